@@ -1,0 +1,1 @@
+"""The app model, and the loaders that build it from each format."""

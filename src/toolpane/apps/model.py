@@ -1,0 +1,96 @@
+"""What every app format loads into."""
+
+from __future__ import annotations
+
+import re
+import uuid
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal
+
+from msgspec import Struct, field
+
+from toolpane.problems import Place
+
+if TYPE_CHECKING:
+    from toolpane.apps.context import Context
+    from toolpane.apps.schemas import InputSchema
+    from toolpane.automations import Program
+
+Verb = Literal["GET", "CREATE", "UPDATE", "DELETE", "TRIGGER"]
+
+APP_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
+TOOL_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
+
+_ID_NAMESPACE = uuid.UUID("6f1d0a52-6c0b-4c59-9f0e-70616e650001")
+
+
+class PythonHandler(Struct, frozen=True):
+    function: Callable[[dict[str, Any], Context], Any]
+    is_async: bool
+
+
+class AutomationHandler(Struct, frozen=True):
+    program: Program
+    slug: str
+    # How the automation gets its payload: as the variable `arguments`, as a `tools/call` request in
+    # `body` (the workspace's MCP entry), or with each of the payload's keys as a variable.
+    takes: Literal["arguments", "request", "variables"]
+
+
+Handler = PythonHandler | AutomationHandler
+
+
+class Tool(Struct, frozen=True, kw_only=True):
+    name: str
+    place: Place
+    description: str
+    input: InputSchema
+    verb: Verb
+    handler: Handler
+    title: str | None = None
+    # MCP annotations that the author wrote. They win over those that follow from the verb.
+    annotations: dict[str, Any] = field(default_factory=dict)
+    output_schema: dict[str, Any] | None = None
+    # Whether a result may hold a surface.
+    surface: bool = False
+    # Who must approve each call: `caller`, `admin` or `group:NAME`.
+    approval: str | None = None
+
+
+class Endpoint(Struct, frozen=True, kw_only=True):
+    """A workspace automation with a URL, other than the MCP entry."""
+
+    # As declared, without a leading slash: `status`, `jobs/:id` or `files/*path`.
+    path: str
+    place: Place
+    handler: Handler
+    # Whether anything that it can reach has an effect.
+    writes: bool
+
+
+class AppModel(Struct, frozen=True, kw_only=True):
+    name: str
+    id: str
+    format: Literal["forge", "workspace", "python"]
+    title: str
+    description: str = ""
+    tools: dict[str, Tool]
+    # What an `on_action` may name.
+    functions: dict[str, Handler] = field(default_factory=dict)
+    # In the order of matching: exact paths first.
+    endpoints: tuple[Endpoint, ...] = ()
+    # Where a workspace's URL has its MCP endpoint, after `/webhooks/`.
+    mcp_path: str = "mcp"
+    scopes: tuple[str, ...] = ()
+    # Hosts whose images load without a click: `example.com` or `*.example.com`.
+    image_hosts: tuple[str, ...] = ()
+
+
+def derived_id(name: str) -> str:
+    """The id of an app that declares none."""
+    return str(uuid.uuid5(_ID_NAMESPACE, name))
+
+
+def name_of_folder(folder_name: str) -> str:
+    """The name of an app that declares none, made fit for a URL."""
+    return re.sub(r"[^A-Za-z0-9_.-]+", "-", folder_name).strip(".-")[:100] or "app"

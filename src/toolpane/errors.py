@@ -1,0 +1,21 @@
+"""The exceptions whose messages are written for the person or model that gets them."""
+
+
+class ToolError(Exception):
+    """Raise this in a handler to fail the call with a message that the caller may read."""
+
+
+class Refused(Exception):
+    """Toolpane will not do what was asked. The message names the cause, and the fix if there is one."""
+
+    status = 400
+
+
+class Forbidden(Refused):
+    status = 403
+
+
+class NotFound(Refused):
+    """The thing does not exist, or the one who asks may not know that it does."""
+
+    status = 404

@@ -1,0 +1,81 @@
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+from hypothesis import settings
+from playwright.sync_api import sync_playwright
+
+ROOT = Path(__file__).parent.parent
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def missing(what):
+    """A test without its outside program is skipped on a laptop, and fails in CI."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+@pytest.fixture(scope="session")
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(scope="session")
+def node():
+    """The environment in which Node 22 and the packages of package.json can be run."""
+    path = os.pathsep.join(
+        [str(ROOT / ".tools/node/bin"), str(ROOT / "node_modules/.bin"), os.environ["PATH"]]
+    )
+    env = {**os.environ, "PATH": path}
+    program = shutil.which("node", path=path)
+    if not program or int(subprocess.check_output([program, "-p", "parseInt(process.versions.node)"])) < 22:
+        missing("Node 22 or later on the PATH")
+    with FileLock(ROOT / ".tools/npm.lock"):
+        if not (ROOT / "node_modules").exists():
+            subprocess.run(["npm", "ci"], cwd=ROOT, env=env, check=True)
+    return env
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    names = [os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome"]
+    return next(filter(None, map(shutil.which, names)), None) or missing(
+        "Chromium or Chrome on the PATH, or its path in $CHROMIUM"
+    )
+
+
+# Playwright's sync API keeps an event loop running in this thread, so it must not outlive its module.
+@pytest.fixture(scope="module")
+def browser(chromium):
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
+
+
+@pytest.fixture
+def page(browser):
+    """A page in a fresh profile. An uncaught script error or a CSP violation fails the test."""
+    context = browser.new_context()
+    context.set_default_timeout(15_000)
+    errors = []
+    context.on("weberror", lambda error: errors.append(str(error.error)))
+    context.on("console", lambda line: "Content Security Policy" in line.text and errors.append(line.text))
+    yield context.new_page()
+    context.close()
+    assert errors == []
+
+
+@pytest.fixture
+def axe(node):
+    """A function that lists a page's accessibility violations."""
+    source = (ROOT / "node_modules/axe-core/axe.min.js").read_text()
+
+    def violations(page):
+        page.evaluate(source)
+        found = page.evaluate("axe.run({preload: false})")["violations"]
+        return [f"{each['id']}: {[node['html'] for node in each['nodes']]}" for each in found]
+
+    return violations
