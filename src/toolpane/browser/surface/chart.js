@@ -1,0 +1,119 @@
+import { cellNumber, cellText } from "./cells.js";
+import { box, fill, htmlNode, svgNode, textOrHide } from "./dom.js";
+import { dataTable } from "./table.js";
+import { asList, asText, isRecord, member } from "./values.js";
+
+/** @import {Draw} from "./part.js" */
+/** @typedef {{key: string, header: string, values: number[]}} Series */
+
+const TINTS = 8;
+const { format: shortNumber } = new Intl.NumberFormat(undefined, { notation: "compact", maximumSignificantDigits: 4 });
+
+/** @param {number} index */
+const tint = (index) => `tint${index % TINTS}`;
+
+/** @param {string[]} names */
+const chartLegend = (names) =>
+  fill(
+    box("legend"),
+    names.map((name, at) => htmlNode("span", {}, htmlNode("i", { class: tint(at) }), name)),
+  );
+
+/** Round values that span the data and zero, from the top down. @param {number[]} values */
+function axisTicks(values) {
+  const low = values.reduce((a, b) => Math.min(a, b), 0);
+  const high = values.reduce((a, b) => Math.max(a, b), 0) || (low ? 0 : 1);
+  const rough = high / 5 - low / 5;
+  const unit = 10 ** Math.floor(Math.log10(rough));
+  const step = unit * ([1, 2, 5].find((times) => times * unit >= rough) ?? 10);
+  const top = Math.ceil(high / step);
+  return Array.from({ length: top - Math.floor(low / step) + 1 }, (_, at) => (top - at) * step);
+}
+
+/** Marks are placed in percent and labels are HTML, so text keeps its size at any width. @param {string[]} labels @param {Series[]} series @param {boolean} bars */
+function axesChart(labels, series, bars) {
+  const ticks = axisTicks(series.flatMap(({ values }) => values).filter(Number.isFinite));
+  const band = 100 / labels.length;
+  /** @param {number} value */
+  const y = (value) => ((ticks[0] - value) / (ticks[0] - ticks[ticks.length - 1])) * 100;
+  const grid = ticks.map((tick) => `M0 ${y(tick)}H100`).join("");
+  const lines = svgNode("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none" }, svgNode("path", { d: grid }));
+  const plot = svgNode("svg", {}, lines);
+  series.forEach(({ header, values }, index) => {
+    let d = "";
+    values.forEach((value, at) => {
+      if (!Number.isFinite(value)) return;
+      const x = (at + 0.5) * band;
+      d += `${Number.isFinite(values[at - 1]) ? "L" : "M"}${x} ${y(value)}h0`;
+      if (!bars && labels.length > 40) return;
+      const width = Math.min(band * 0.7, 12 * series.length) / series.length;
+      const shape = bars
+        ? {
+            x: `${x + (index - series.length / 2 + 0.04) * width}%`,
+            y: `${Math.min(y(value), y(0))}%`,
+            width: `${width * 0.92}%`,
+            height: `${Math.abs(y(value) - y(0))}%`,
+            rx: 2,
+          }
+        : { cx: `${x}%`, cy: `${y(value)}%`, r: 3 };
+      const tip = svgNode("title", {}, `${labels[at]}, ${header}: ${value}`);
+      plot.append(svgNode(bars ? "rect" : "circle", { class: tint(index), ...shape }, tip));
+    });
+    if (!bars) lines.append(svgNode("path", { class: tint(index), d }));
+  });
+  const every = Math.ceil(labels.length / 8);
+  const across = box("x-axis");
+  for (let at = every >> 1; at < labels.length; at += every) {
+    const label = htmlNode("span", { title: labels[at] }, labels[at]);
+    Object.assign(label.style, { left: `${(at + 0.5) * band}%`, width: `${band * every}%` });
+    across.append(label);
+  }
+  const down = box("y-axis", ...ticks.map((tick) => htmlNode("span", {}, shortNumber(tick))));
+  return box("axes", down, plot, across, chartLegend(series.map(({ header }) => header)));
+}
+
+/** @param {string[]} labels @param {number[]} values */
+function pieChart(labels, values) {
+  const slices = labels.map((label, at) => ({ label, value: values[at] })).filter(({ value }) => value > 0);
+  const total = slices.reduce((sum, { value }) => sum + value, 0);
+  if (slices.length > TINTS) {
+    const rest = slices.sort((a, b) => b.value - a.value).splice(TINTS - 1);
+    slices.push({ label: `${rest.length} others`, value: rest.reduce((sum, { value }) => sum + value, 0) });
+  }
+  const names = slices.map(({ label, value }) => `${label} · ${Math.round((value / total) * 100)}%`);
+  let start = 0;
+  const arcs = slices.map(({ label, value }, at) => {
+    const share = (value / total) * 100;
+    const dash = { "stroke-dasharray": `${Math.max(share - 0.4, 0.1)} 100`, "stroke-dashoffset": -start };
+    start += share;
+    const tip = svgNode("title", {}, `${label}: ${value}`);
+    return svgNode("circle", { class: tint(at), r: 40, pathLength: 100, ...dash }, tip);
+  });
+  return box("pie", svgNode("svg", { viewBox: "-50 -50 100 100" }, ...arcs), chartLegend(names));
+}
+
+/** @type {Draw} */
+export function drawChart(part) {
+  const node = box("chart stack");
+  function update() {
+    const records = asList(part.value("data")).filter(isRecord);
+    const x = part.text("x");
+    const labels = records.map((record) => cellText(member(record, x)));
+    const series = asList(part.value("series")).map((each) => {
+      const key = asText(isRecord(each) ? each.key : each);
+      const values = records.map((record) => cellNumber(member(record, key)));
+      return { key, header: asText(member(each, "label")) || key, values };
+    });
+    const name = part.text("title");
+    const title = htmlNode("h2");
+    textOrHide(title, name);
+    if (!records.length || !series.length) return node.replaceChildren(title, box("note", "No data to chart."));
+    const type = ["line", "pie"].find((type) => type === part.text("type")) ?? "bar";
+    const picture = type === "pie" ? pieChart(labels, series[0].values) : axesChart(labels, series, type === "bar");
+    picture.role = "img";
+    picture.ariaLabel = `${name || "Chart"}: ${type} chart of ${series.map(({ header }) => header).join(", ")} by ${x}`;
+    const table = box("records", ...dataTable(records, [{ key: x, header: x }, ...series], name, 12).content);
+    node.replaceChildren(title, picture, htmlNode("details", {}, htmlNode("summary", {}, "Show data"), table));
+  }
+  return { node, update };
+}

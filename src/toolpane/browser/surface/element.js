@@ -1,0 +1,60 @@
+import { htmlNode } from "./dom.js";
+import { View } from "./view.js";
+
+const STYLE_SHEETS = ["../theme.css", "controls.css", "surface.css", "utilities.css"];
+
+/** `<toolpane-surface>` draws a surface, and fires `action` when one of its buttons is pressed. */
+export class SurfaceElement extends HTMLElement {
+  /** For a host that cannot fetch: the text of all the style sheets, set before the first `show`. */
+  static styles = "";
+
+  #root = this.attachShadow({ mode: "open" });
+  // Hidden until the styles are in.
+  #frame = htmlNode("div", { hidden: "" });
+  #interactive = true;
+  /** @type {View | undefined} */
+  #view;
+
+  /** @param {any} surface @param {import("./view.js").ShowOptions} [options] */
+  show(surface, options = {}) {
+    if (!this.#view) this.#addStyles();
+    this.#interactive = options.interactive ?? true;
+    this.#view = new View(surface, options);
+    this.#frame.replaceChildren(this.#view.node);
+  }
+
+  get interactive() {
+    return this.#interactive;
+  }
+
+  set interactive(on) {
+    this.#interactive = on;
+    this.#view?.setInteractive(on);
+  }
+
+  /** @param {string} id @param {import("./loader.js").LoaderState} [state] */
+  setLoader(id, state = {}) {
+    this.#view?.loaders.get(id)?.(state);
+  }
+
+  async #addStyles() {
+    this.#root.append(this.#frame);
+    if (SurfaceElement.styles) {
+      const sheet = new CSSStyleSheet();
+      sheet.replaceSync(SurfaceElement.styles);
+      this.#root.adoptedStyleSheets = [sheet];
+    } else {
+      await Promise.all(STYLE_SHEETS.map((path) => this.#link(path)));
+    }
+    this.#frame.hidden = false;
+  }
+
+  /** @param {string} path */
+  #link(path) {
+    const link = htmlNode("link", { rel: "stylesheet", href: new URL(path, import.meta.url) });
+    this.#root.append(link);
+    return new Promise((settle) => Object.assign(link, { onload: settle, onerror: settle }));
+  }
+}
+
+if (!customElements.get("toolpane-surface")) customElements.define("toolpane-surface", SurfaceElement);

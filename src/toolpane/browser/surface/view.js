@@ -1,0 +1,148 @@
+import { drawChart } from "./chart.js";
+import { drawAlert, drawBadge, drawDivider, drawList, drawProgress, drawText, drawUnknown } from "./display.js";
+import { box } from "./dom.js";
+import {
+  drawButton,
+  drawCheckBox,
+  drawSelect,
+  drawSlider,
+  drawTextArea,
+  drawTextField,
+  VALUE_PROPS,
+} from "./inputs.js";
+import { drawCard, drawColumn, drawModal, drawRow, drawTabs } from "./layout.js";
+import { drawLoader } from "./loader.js";
+import { drawAvatar, drawImage } from "./media.js";
+import { DataModel, isBinding } from "./model.js";
+import { Part } from "./part.js";
+import { drawDataTable } from "./table.js";
+import { asId, drawingOrder } from "./tree.js";
+import { asFlag, asList, member } from "./values.js";
+
+/** @import {Draw} from "./part.js" */
+/** @typedef {{interactive?: boolean, dataModel?: any, imageHosts?: string[], chosen?: string | null}} ShowOptions */
+/** @typedef {{name: string, sourceComponentId: string, dataModel: Record<string, any>}} ActionDetail */
+
+const COMPONENTS = {
+  Row: drawRow,
+  Column: drawColumn,
+  Card: drawCard,
+  Tabs: drawTabs,
+  Modal: drawModal,
+  Text: drawText,
+  Badge: drawBadge,
+  Alert: drawAlert,
+  Progress: drawProgress,
+  Divider: drawDivider,
+  Avatar: drawAvatar,
+  Button: drawButton,
+  TextField: drawTextField,
+  TextArea: drawTextArea,
+  Select: drawSelect,
+  CheckBox: drawCheckBox,
+  Switch: drawCheckBox,
+  Slider: drawSlider,
+  DataTable: drawDataTable,
+  List: drawList,
+  Image: drawImage,
+  Loader: drawLoader,
+  Chart: drawChart,
+};
+
+// Deeper components follow their parent instead of going inside it: a very deep DOM crashes the tab.
+const MAX_NESTING = 32;
+
+/** One drawing of one surface. */
+export class View {
+  node = box("surface stack");
+  /** @type {{input: HTMLElement, check: () => boolean, update: () => void}[]} */
+  fields = [];
+  /** @type {{node: HTMLElement, update: () => void}[]} */
+  buttons = [];
+  /** @type {Map<string, (state: import("./loader.js").LoaderState) => void>} */
+  loaders = new Map();
+
+  /** @param {any} surface @param {ShowOptions} options */
+  constructor(surface, { interactive = true, dataModel, imageHosts, chosen }) {
+    this.model = new DataModel(dataModel ?? surface?.data_model);
+    this.waits = asFlag(surface?.wait_for_action);
+    this.live = this.waits && interactive;
+    this.imageHosts = asList(imageHosts);
+    this.chosen = chosen;
+    const parts = new Map(drawingOrder(surface?.components).map((place) => [place, new Part(place, this)]));
+    for (const part of parts.values()) this.#writeDefault(part);
+    /** @type {Map<unknown, (child: Part) => HTMLElement>} */
+    const slots = new Map();
+    for (const [place, part] of parts) {
+      const home = slots.get(place.parent)?.(part) ?? this.node;
+      const { node, slot } = this.#draw(part);
+      home.append(node);
+      slots.set(place, slot && place.depth < MAX_NESTING ? slot : () => home);
+    }
+  }
+
+  /** @param {boolean} on */
+  setInteractive(on) {
+    this.live = this.waits && on;
+    for (const { update } of [...this.fields, ...this.buttons]) this.#attempt(update);
+  }
+
+  /** Runs `update` now, and after each write to a path that `part` is bound to. @param {Part} part @param {() => void} update */
+  follow(part, update) {
+    const run = () => this.#attempt(update);
+    for (const { path } of Object.values(part.spec).filter(isBinding)) this.model.watch(path, run);
+    run();
+  }
+
+  /** @param {string} name @param {string} sourceComponentId @param {boolean} validate */
+  press(name, sourceComponentId, validate) {
+    const [invalid] = validate ? this.fields.filter(({ check }) => !check()) : [];
+    if (invalid) {
+      invalid.input.dispatchEvent(new Event("reveal", { bubbles: true }));
+      return invalid.input.focus();
+    }
+    const detail = { name, sourceComponentId, dataModel: this.model.snapshot() };
+    this.node.dispatchEvent(new CustomEvent("action", { bubbles: true, composed: true, detail }));
+  }
+
+  /** Disabled buttons count, so that Enter never presses Reject because Approve is off. @param {HTMLElement} input */
+  pressDefault(input) {
+    const visible = this.buttons.map(({ node }) => node).filter((node) => node.checkVisibility());
+    const near = visible.filter((node) => node.closest("dialog") === input.closest("dialog"));
+    const buttons = near.length ? near : visible;
+    const primary = buttons.filter((node) => node.dataset.variant === "primary");
+    const [only, other] = primary.length ? primary : buttons;
+    if (!other) only?.click();
+  }
+
+  /** @param {Part} part */
+  #writeDefault(part) {
+    const binding = part.given(...(member(VALUE_PROPS, asId(part.spec.component)) ?? []));
+    if (isBinding(binding) && "default" in binding && this.model.get(binding.path) === undefined) {
+      this.model.set(binding.path, binding.default);
+    }
+  }
+
+  /** @param {Part} part */
+  #draw(part) {
+    /** @type {Draw} */
+    const draw = member(COMPONENTS, asId(part.spec.component)) ?? drawUnknown;
+    const drawing = this.#attempt(() => draw(part)) ?? { node: box("note", "This part cannot be shown."), update() {} };
+    const own = drawing.node.className;
+    drawing.node.dataset.id = part.id;
+    this.follow(part, () => {
+      drawing.node.className = `${own} ${part.text("className")}`.trim();
+      drawing.update();
+    });
+    return drawing;
+  }
+
+  /** One flawed component must not blank the rest. @template T @param {() => T} step */
+  #attempt(step) {
+    try {
+      return step();
+    } catch (error) {
+      console.warn("A component could not be drawn:", error);
+    }
+  }
+}
