@@ -1,0 +1,30 @@
+"""Surfaces: what a tool shows, and what a person may answer.
+
+A surface is plain JSON, as authored. It may be malformed in any way, and is read as the renderer reads it.
+"""
+
+from toolpane.surfaces.answers import Answer, check_answer
+from toolpane.surfaces.catalog import CATALOG_ID
+from toolpane.surfaces.elicitation import Form, answer_from_form, elicitation_form
+from toolpane.surfaces.review import Flaw, flaws
+from toolpane.surfaces.schema import json_schema
+from toolpane.surfaces.text import as_text, title
+from toolpane.surfaces.tree import MAX_COMPONENTS
+from toolpane.surfaces.waits import LoaderSpec, loaders
+
+__all__ = [
+    "CATALOG_ID",
+    "MAX_COMPONENTS",
+    "Answer",
+    "Flaw",
+    "Form",
+    "LoaderSpec",
+    "answer_from_form",
+    "as_text",
+    "check_answer",
+    "elicitation_form",
+    "flaws",
+    "json_schema",
+    "loaders",
+    "title",
+]

@@ -1,0 +1,143 @@
+"""A surface as an MCP elicitation form, in the part of that format which every revision accepts."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec import Struct
+
+from toolpane.errors import Refused
+from toolpane.surfaces.bindings import Draft, bound_to
+from toolpane.surfaces.inputs import Input
+from toolpane.surfaces.text import Writer
+from toolpane.surfaces.tree import Node, Tree
+from toolpane.surfaces.values import flag, line, number, words
+from toolpane.surfaces.waits import loader_spec
+
+MAX_FIELDS = 50
+MAX_CHOICES = 500
+
+_FORMATS = {"email": "email", "url": "uri", "date": "date"}
+_HINTS = {"time": "As HH:MM.", "datetime-local": "As YYYY-MM-DDTHH:MM.", "json": "As JSON."}
+
+
+class Form(Struct, frozen=True):
+    message: str
+    schema: dict[str, Any]
+
+
+def elicitation_form(surface: Any) -> Form | None:
+    """None where a form could not do what the surface does."""
+    layout = _Layout(surface)
+    return layout.form() if layout.fits else None
+
+
+def answer_from_form(surface: Any, content: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """The component id and data model to give to `check_answer`. Raises `Refused`."""
+    layout = _Layout(surface)
+    if not layout.fits:
+        raise Refused("This surface cannot be answered through a form. Use its link.")
+    if not isinstance(content, dict):
+        raise Refused("A form's content must be an object.")
+    return layout.answer(content)
+
+
+class _Layout:
+    """Which input or button each property and choice stands for."""
+
+    def __init__(self, surface: Any) -> None:
+        tree = Tree(surface)
+        self._writer = Writer(tree, markdown=False)
+        self._model = model = tree.model
+        inputs = self._writer.inputs
+        reachable = list(tree.reachable(model))
+        buttons = [node for node in reachable if node.kind == "Button" and node.id and node.action]
+        fields = [inputs[node] for node in reachable if node in inputs and inputs[node].path]
+        by_path = {field.path: field for field in reversed(fields)}
+        fields = [field for field in fields if by_path[field.path] is field]
+        self.fits = (
+            0 < len(buttons) <= MAX_CHOICES
+            and len(fields) <= MAX_FIELDS
+            and all(field.type(model) != "password" for field in inputs.values())
+            and all(0 < len(f.choices(model)) <= MAX_CHOICES for f in fields if f.node.kind == "Select")
+            and not any(loader_spec(node, model) for node in tree.nodes)
+            # A form cannot change as it is filled in.
+            and not any(bound_to(prop) in by_path for node in tree.nodes for prop in _reactive(node))
+        )
+        if self.fits:
+            *keys, self._choice = _distinct([*(".".join(field.path) for field in fields), "action"])
+            self._fields = dict(zip(keys, fields, strict=True))
+            self._buttons = dict(zip(_distinct(node.action or "" for node in buttons), buttons, strict=True))
+
+    def form(self) -> Form:
+        properties = {key: self._property(field) for key, field in self._fields.items()}
+        # A Cancel button must work on an empty form, and then `check_answer` alone enforces `required`.
+        strict = all(flag(node.get("validate", self._model)) for node in self._buttons.values())
+        required = [key for key, field in self._fields.items() if strict and self._is_missing(field)]
+        labels = [line(node.get("label", self._model), 200) or key for key, node in self._buttons.items()]
+        drawn = {*self._buttons.values(), *(field.node for field in self._fields.values())}
+        message = self._writer.write(without=drawn) or line(self._writer.tree.surface.get("text"), 1_000)
+        if len(self._buttons) > 1:
+            properties[self._choice] = {"title": "Action", **_enum(list(self._buttons), labels)}
+            required.append(self._choice)
+        else:
+            message += f"\n\nAccepting means “{labels[0]}”."
+        schema = {"type": "object", "properties": properties, "required": required}
+        return Form(message.strip() or "Choose an action.", schema)
+
+    def answer(self, content: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+        chosen = content.get(self._choice) if len(self._buttons) > 1 else next(iter(self._buttons))
+        if not isinstance(chosen, str) or chosen not in self._buttons:
+            raise Refused(f"`{self._choice}` must be one of: {line(', '.join(self._buttons), 500)}.")
+        draft = Draft(self._model)
+        for key, field in self._fields.items():
+            if (value := content.get(key)) is not None:
+                options = self._options(field) if isinstance(value, str) else {}
+                draft.write(field.path, options[value][0] if options and value in options else value)
+        return self._buttons[chosen].id or "", draft.model
+
+    def _is_missing(self, field: Input) -> bool:
+        return field.is_required(self._model) and not field.is_filled(self._model)
+
+    def _options(self, field: Input) -> dict[str, tuple[Any, str]]:
+        options = field.choices(self._model).values()
+        return dict(zip(_distinct(words(value) for value, _ in options), options, strict=True))
+
+    def _property(self, field: Input) -> dict[str, Any]:
+        model, kind, value = self._model, field.type(self._model), field.value(self._model)
+        schema: dict[str, Any]
+        hint = _HINTS.get(kind)
+        if kind == "boolean":
+            schema = {"type": "boolean", "default": flag(value)}
+        elif kind == "number":
+            low, high, step = field.limits(model)
+            whole = step is not None and step % 1 == 0 and (low or 0) % 1 == 0
+            schema = {"type": "integer" if whole else "number", "minimum": low, "maximum": high}
+            schema["default"] = None if field.fault(value, model) else number(value)
+            hint = f"In steps of {words(step)}." if step not in (None, 1) else None
+        elif kind == "choice":
+            options, current = self._options(field), field.chosen(value, model)
+            schema = _enum(list(options), [label for _, label in options.values()])
+            schema["default"] = next((key for key, option in options.items() if option is current), None)
+        else:
+            schema = {"type": "string", "format": _FORMATS.get(kind), "default": words(value) or None}
+        schema["description"] = hint or line(field.node.get("placeholder", model), 200) or None
+        return {"title": field.label(model)} | {key: item for key, item in schema.items() if item is not None}
+
+
+def _reactive(node: Node) -> list[Any]:
+    return [node.gate, *map(node.json.get, ("options", "min", "max", "step", "required", "type"))]
+
+
+def _enum(values: list[str], labels: list[str]) -> dict[str, Any]:
+    return {"type": "string", "enum": values} | ({} if labels == values else {"enumNames": labels})
+
+
+def _distinct(names: Iterable[str]) -> list[str]:
+    taken: dict[str, int] = {}
+    for name in names:
+        unique = name
+        while unique in taken:
+            taken[name] += 1
+            unique = f"{name} ({taken[name]})"
+        taken[unique] = 1
+    return list(taken)

@@ -1,0 +1,63 @@
+"""How a prop's JSON is read as text, a number or a flag. The renderer reads it the same way."""
+
+import math
+import re
+from typing import Any
+
+import msgspec
+
+NUMERAL = r"^\s*[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?\s*$"
+
+_numeral = re.compile(NUMERAL).match
+
+
+def words(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    if value is None:
+        return ""
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    try:
+        return msgspec.json.encode(value, enc_hook=str).decode()
+    except (RecursionError, ValueError, TypeError):
+        return "…"
+
+
+def number(value: Any) -> int | float | None:
+    """A finite number, which may have arrived as a string."""
+    if isinstance(value, str):
+        if len(value) > 100 or not _numeral(value):
+            return None
+        value = int(value) if value.strip().lstrip("+-").isdigit() else float(value)
+    if type(value) is int:
+        return value if value.bit_length() < 1024 else None
+    return value if type(value) is float and math.isfinite(value) else None
+
+
+def flag(value: Any) -> bool:
+    return value not in (None, False, "", "false")
+
+
+def name(value: Any) -> str | None:
+    """An id or an action's name. YAML and templates turn `1` into a number."""
+    return words(value) or None if type(value) in (str, int, float) else None
+
+
+def items(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def identity(value: Any) -> Any:
+    """Equal for two scalars that a browser cannot tell apart, where every number is a double."""
+    if type(value) in (int, float) and (finite := number(value)) is not None:
+        return ("number", float(finite))
+    return id(value) if isinstance(value, dict | list) else value
+
+
+def clip(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def line(value: Any, limit: int = 100) -> str:
+    return " ".join(clip(words(value), limit).split())

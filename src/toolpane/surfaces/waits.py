@@ -1,0 +1,35 @@
+"""The Loaders of a surface, whose clocks and polls are the server's to keep."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from toolpane.surfaces.tree import Node, Tree
+from toolpane.surfaces.values import words
+
+
+class LoaderSpec(Struct, frozen=True):
+    id: str
+    action: str
+    # Seconds. None when there is a `poll`, which wins.
+    timeout: float | None
+    # As written: whoever polls must check that it is a path of the app.
+    poll: str | None
+    interval: float
+
+
+def loaders(surface: Any) -> list[LoaderSpec]:
+    tree = Tree(surface)
+    return [spec for node in tree.nodes if (spec := loader_spec(node, tree.model))]
+
+
+def loader_spec(node: Node, model: Any) -> LoaderSpec | None:
+    if node.kind != "Loader" or node.id is None or node.action is None:
+        return None
+    poll = node.get("poll", model)
+    poll = "…" if isinstance(poll, dict | list) else words(poll) or None
+    timeout = None if poll else node.number("timeout", model)
+    interval = max(1.0, float(node.number("interval", model) or 0))
+    return LoaderSpec(
+        node.id, node.action, None if timeout is None else max(0.0, float(timeout)), poll, interval
+    )
