@@ -1,9 +1,8 @@
-import { cellNumber, cellText } from "./cells.js";
 import { box, fill, htmlNode, svgNode, textOrHide } from "./dom.js";
-import { dataTable } from "./table.js";
+import { cellNumber, cellText, dataTable } from "./table.js";
 import { asList, asText, isRecord, member } from "./values.js";
 
-/** @import {Draw} from "./part.js" */
+/** @import {Draw} from "./model.js" */
 /** @typedef {{key: string, header: string, values: number[]}} Series */
 
 const TINTS = 8;

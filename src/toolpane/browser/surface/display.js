@@ -1,7 +1,7 @@
 import { box, fill, htmlNode, setAttributes, textOrHide } from "./dom.js";
 import { asList, asText, isRecord, member } from "./values.js";
 
-/** @import {Draw} from "./part.js" */
+/** @import {Draw} from "./model.js" */
 
 /** @type {Draw} */
 export function drawText(part) {

@@ -1,8 +1,8 @@
 import { box, fill, freshId, htmlNode, setAttributes, textOrHide } from "./dom.js";
 import { isBinding } from "./model.js";
-import { asFlag, asList, asNumber, asText, isBlank, isRecord } from "./values.js";
+import { asFlag, asList, asName, asNumber, asText, isBlank, isRecord } from "./values.js";
 
-/** @import {Draw, Drawing, Part} from "./part.js" */
+/** @import {Draw, Drawing, Part} from "./model.js" */
 
 /**
  * @typedef {object} Control
@@ -23,12 +23,13 @@ export const VALUE_PROPS = {
   Switch: ["checked", "value"],
 };
 
-const FIELD_TYPES = /^(email|password|number|tel|url|search|date|time|datetime-local|month|week)$/;
+const FIELD_TYPES = /^(email|password|number|tel|url|search|date|time|datetime-local)$/;
 
 /** A labelled control, kept in step with the data model. @param {Part} part @param {Control} control @returns {Drawing} */
 function drawField(part, { input, read, write, configure, arrange = (label) => [label, input] }) {
   const names = VALUE_PROPS[part.spec.component];
   const binding = part.given(...names);
+  const { model } = part.view;
   input.id = freshId();
   const label = htmlNode("label", { class: "label", for: input.id });
   const problem = htmlNode("div", { class: "problem", id: `${input.id}p`, role: "alert", hidden: "" });
@@ -38,7 +39,7 @@ function drawField(part, { input, read, write, configure, arrange = (label) => [
 
   function complaint() {
     if (input.disabled) return "";
-    if (input.validity.badInput || input.validity.typeMismatch) return input.validationMessage;
+    if (!input.validity.valid) return input.validationMessage;
     if (!part.flag("required")) return "";
     if (input.type === "checkbox") return asFlag(value) ? "" : "Check this to continue.";
     return isBlank(value) || isBlank(input.value) ? "This field is required." : "";
@@ -60,7 +61,8 @@ function drawField(part, { input, read, write, configure, arrange = (label) => [
       "aria-required": required && input.type !== "range" && "true",
     });
     const reset = configure?.() === true;
-    const next = isBinding(binding) ? part.value(...names) : value;
+    // A default does not refill an input that the person emptied.
+    const next = !isBinding(binding) ? value : model.get(binding.path) === null ? null : model.resolve(binding);
     // Writing back what was just typed would move the caret, and turn "7." into "7".
     if (!drawn || reset || next !== value) write(next);
     value = next;
@@ -70,7 +72,7 @@ function drawField(part, { input, read, write, configure, arrange = (label) => [
 
   input.oninput = () => {
     value = read();
-    if (isBinding(binding)) part.view.model.set(binding.path, value);
+    if (isBinding(binding)) model.set(binding.path, value);
     if (!problem.hidden) check();
   };
   part.view.fields.push({ input, check, update });
@@ -79,7 +81,7 @@ function drawField(part, { input, read, write, configure, arrange = (label) => [
 
 /** @type {Draw} */
 export function drawTextField(part) {
-  const input = htmlNode("input", { class: "input", step: "any" });
+  const input = htmlNode("input", { class: "input" });
   input.onkeydown = (event) => {
     if (event.key !== "Enter" || event.isComposing) return;
     event.preventDefault();
@@ -90,10 +92,21 @@ export function drawTextField(part) {
     read: () => (input.type === "number" ? (asNumber(input.value) ?? null) : input.value),
     write: (value) => Object.assign(input, { value: asText(value) }),
     configure() {
-      const type = part.text("type");
+      const type = part.text("type").toLowerCase();
+      setAttributes(input, { min: part.number("min"), max: part.number("max"), step: part.number("step") || "any" });
       setAttributes(input, { type: FIELD_TYPES.test(type) ? type : "text", placeholder: part.text("placeholder") });
     },
   });
+}
+
+/** @param {string} text */
+function jsonFault(text) {
+  try {
+    JSON.parse(text.trim() || "0");
+    return "";
+  } catch (error) {
+    return `This must be JSON. ${/** @type {Error} */ (error).message}`;
+  }
 }
 
 /** @type {Draw} */
@@ -101,8 +114,11 @@ export function drawTextArea(part) {
   const input = htmlNode("textarea", { class: "input" });
   return drawField(part, {
     input,
-    read: () => input.value,
-    write: (value) => Object.assign(input, { value: asText(value) }),
+    read() {
+      input.setCustomValidity(part.text("format") === "json" ? jsonFault(input.value) : "");
+      return input.value;
+    },
+    write: (value) => Object.assign(input, { value: asText(value) }).setCustomValidity(""),
     configure: () => setAttributes(input, { rows: part.number("rows") ?? 3, placeholder: part.text("placeholder") }),
   });
 }
@@ -128,7 +144,7 @@ export function drawSelect(part) {
       if (listed === part.value("options")) return false;
       listed = part.value("options");
       const options = asList(listed).map((option) => (isRecord(option) ? option : { value: option }));
-      values = options.map(({ value, label }) => (value === undefined ? label : value));
+      values = options.map(({ value }) => value ?? null);
       const nodes = options.map(({ label }, at) => new Option(asText(label ?? values[at]), asText(values[at])));
       fill(input, [prompt, ...nodes]);
       return true;
@@ -176,13 +192,12 @@ export function drawSlider(part) {
 export function drawButton(part) {
   const node = htmlNode("button", { type: "button", class: "button" });
   const { action } = part.spec;
-  const name = isRecord(action) ? action.name : action;
-  const usable = typeof name === "string" && name !== "";
+  const name = asName(isRecord(action) ? action.name : action);
   node.onclick = () => part.view.press(name, part.id, part.flag("validate", true));
   if (part.id === part.view.chosen) node.ariaPressed = "true";
   function update() {
-    node.textContent = part.text("label") || (usable ? name : part.id);
-    node.disabled = part.disabled || !usable;
+    node.textContent = part.text("label") || name || part.id;
+    node.disabled = part.disabled || !name;
     Object.assign(node.dataset, { variant: part.text("variant") || "outline", size: part.text("size") });
   }
   part.view.buttons.push({ node, update });

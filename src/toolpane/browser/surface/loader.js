@@ -1,7 +1,7 @@
 import { box, htmlNode, setAttributes } from "./dom.js";
 import { asNumber, asText, clamp } from "./values.js";
 
-/** @import {Draw} from "./part.js" */
+/** @import {Draw} from "./model.js" */
 /** @typedef {{progress?: number | null, message?: string | null, elapsed?: number | null, done?: boolean}} LoaderState */
 
 /** It only shows: the server keeps the clock, polls and fires the action. @type {Draw} */

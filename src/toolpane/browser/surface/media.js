@@ -1,6 +1,6 @@
 import { box, htmlNode, smallButton } from "./dom.js";
 
-/** @import {Draw, Part} from "./part.js" */
+/** @import {Draw, Part} from "./model.js" */
 
 /** @param {string} src @param {string[]} hosts @returns {{url: URL, listed: boolean} | undefined} */
 function imageSource(src, hosts) {

@@ -1,16 +1,13 @@
-import { isRecord, member } from "./values.js";
+import { asFlag, asNumber, asText, clamp, isRecord, member } from "./values.js";
 
 /** @param {any} value @returns {value is {path: string, default?: any}} */
 export const isBinding = (value) => isRecord(value) && typeof value.path === "string";
 
-/** The keys of an RFC 6901 pointer. @param {string} path */
-const pointerKeys = (path) =>
-  path
-    ? path
-        .replace(/^\//, "")
-        .split("/")
-        .map((key) => key.replaceAll("~1", "/").replaceAll("~0", "~"))
-    : [];
+/** The keys of an RFC 6901 pointer. What is not one leads nowhere. @param {string} path */
+function pointerKeys(path) {
+  const [first, ...keys] = path.split("/").map((key) => key.replaceAll("~1", "/").replaceAll("~0", "~"));
+  return first || keys.length > 64 ? ["__proto__"] : keys;
+}
 
 /** A data model that copies what it changes, so neither the host's object nor a sent answer is altered. */
 export class DataModel {
@@ -30,17 +27,23 @@ export class DataModel {
     return pointerKeys(path).reduce(member, this.#data);
   }
 
+  /** @param {any} value */
+  resolve(value) {
+    return isBinding(value) ? (this.get(value.path) ?? value.default) : value;
+  }
+
   /** @param {string} path @param {any} value */
   set(path, value) {
     const keys = pointerKeys(path);
-    if (!keys.length || keys.includes("__proto__")) return;
-    let parent = this.#writable(this.#data, "");
-    this.#data = parent;
-    keys.forEach((key, index) => {
-      const next = keys[index + 1];
-      parent[key] = next === undefined ? value : this.#writable(member(parent, key), next);
+    if (keys.includes("__proto__") || value === this.get(path)) return;
+    this.#data = this.#own(this.#data);
+    let parent = this.#data;
+    for (const [index, key] of keys.entries()) {
+      // A list takes only an index near its end.
+      if (Array.isArray(parent) && key !== `${clamp(Math.floor(+key) || 0, 0, parent.length + 100)}`) return;
+      parent[key] = index + 1 < keys.length ? this.#own(member(parent, key)) : value;
       parent = parent[key];
-    });
+    }
     for (const watcher of this.#watchers) {
       if (watcher.keys.every((key, index) => key === (keys[index] ?? key))) watcher.update();
     }
@@ -56,12 +59,60 @@ export class DataModel {
     return this.#data;
   }
 
-  /** A container of our own that can take `key`. @param {any} value @param {string} key @returns {any} */
-  #writable(value, key) {
-    const indexed = Array.isArray(value) && /^(0|[1-9]\d*)$/.test(key) && Number(key) <= value.length;
-    if (this.#copies.has(value) && (indexed || isRecord(value))) return value;
-    const copy = indexed ? [...value] : { ...(isRecord(value) && value) };
+  /** @param {any} value */
+  #own(value) {
+    if (this.#copies.has(value)) return value;
+    const copy = Array.isArray(value) ? [...value] : { ...(isRecord(value) && value) };
     this.#copies.add(copy);
     return copy;
+  }
+}
+
+/**
+ * What a component's function returns. `update` runs at first, and after each write to a path that it is bound to.
+ * @typedef {object} Drawing
+ * @property {HTMLElement} node
+ * @property {() => void} update
+ * @property {(child: Part) => HTMLElement} [slot] Where a child goes. Without it, children follow the node.
+ */
+/** @typedef {(part: Part) => Drawing} Draw */
+
+/** One component's props, resolved against the data model. */
+export class Part {
+  /** @param {import("./tree.js").Place} place @param {import("./view.js").View} view */
+  constructor({ spec, id, tab }, view) {
+    this.spec = spec;
+    this.id = id;
+    this.tab = tab;
+    this.view = view;
+  }
+
+  /** The first of these aliases that is given, unresolved. @param {string[]} names */
+  given(...names) {
+    return names.map((name) => this.spec[name]).find((value) => value != null);
+  }
+
+  /** @param {string[]} names */
+  value(...names) {
+    return this.view.model.resolve(this.given(...names));
+  }
+
+  /** @param {string[]} names */
+  text(...names) {
+    return asText(this.value(...names));
+  }
+
+  /** @param {string} name */
+  number(name) {
+    return asNumber(this.value(name));
+  }
+
+  /** @param {string} name */
+  flag(name, fallback = false) {
+    return asFlag(this.value(name) ?? fallback);
+  }
+
+  get disabled() {
+    return !this.view.live || this.flag("disabled");
   }
 }
