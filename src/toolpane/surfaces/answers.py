@@ -27,10 +27,10 @@ def check_answer(surface: Any, component_id: str, data_model: Any) -> Answer:
         raise Refused(f"This surface has no button `{line(component_id)}` with an action.")
     if data_model is not None and not isinstance(data_model, dict):
         raise Refused("The data model must be an object.")
-    fields = {node: field for node, field in inputs(tree).items() if field.path}
-    first = {field.path: field for field in reversed(fields.values())}
+    fields = [field for field in inputs(tree).values() if field.path]
+    first = {field.path: field for field in reversed(fields)}
     changes = _changes(tree.model, data_model or {}, first)
-    draft, editors = _replay(tree, fields, changes)
+    draft, editors = _replay(tree.model, fields, changes)
     _refuse_locked(fields, changes.keys() - editors.keys(), tree.model)
     for path, field in reversed(first.items()):
         if path in changes and path in editors:
@@ -38,17 +38,16 @@ def check_answer(surface: Any, component_id: str, data_model: Any) -> Answer:
         elif (value := field.value(draft.model)) is not None:
             # The author's own value is not judged, but it too answers in its input's type.
             draft.write(path, field.settle(value, draft.model))
-    _check_button(tree, button, fields, draft.model)
+    _check_button(button, fields, draft.model)
     return Answer(button.action, component_id, draft.model)
 
 
-def _check_button(tree: Tree, button: Node, fields: dict[Node, Input], model: dict[str, Any]) -> None:
-    reachable = set(tree.reachable(model))
-    if button not in reachable:
+def _check_button(button: Node, fields: list[Input], model: dict[str, Any]) -> None:
+    if button.is_disabled(model):
         raise Refused(f"The button `{line(button.id)}` is disabled.")
     if flag(button.get("validate", model)):
-        for node, field in fields.items():
-            if node in reachable and field.is_required(model) and not field.is_filled(model):
+        for field in fields:
+            if field.is_required(model) and not field.node.is_disabled(model) and not field.is_filled(model):
                 raise field.refusal("is required", model)
 
 
@@ -92,43 +91,41 @@ def _same(old: Any, new: Any) -> bool:
 
 
 def _replay(
-    tree: Tree, fields: dict[Node, Input], changes: dict[Steps, Any]
+    stored: dict[str, Any], fields: list[Input], changes: dict[Steps, Any]
 ) -> tuple[Draft, dict[Steps, list[Input]]]:
-    """Apply the changes as a person would have had to: each through an input that is within reach by then.
+    """Apply the changes as a person would have had to: each through an input that is enabled by then.
 
     Judging by the submitted model alone would let a disabled input enable itself.
     """
-    draft = Draft(tree.model)
+    draft = Draft(stored)
     editors: dict[Steps, list[Input]] = defaultdict(list)
-    blocked: dict[Steps | None, list[Node]] = defaultdict(list)
-    opened: set[Node] = set()
-    pending = tree.roots[::-1]
+    waiting: dict[Steps | None, list[Input]] = defaultdict(list)
+    pending = fields[::-1]
     while pending:
-        node = pending.pop()
-        off = node.is_off(tree.model) and node.is_off(draft.model)
-        if node not in opened and not (off and node.kind == "Modal"):
-            opened.add(node)
-            pending += node.children[::-1]
-        if off:
-            blocked[bound_to(node.gate)].append(node)
-        elif field := fields.get(node):
-            if field.path in changes and field.path not in editors:
-                draft.write(field.path, changes[field.path])
-                pending += blocked.pop(field.path, ())
-            editors[field.path].append(field)
+        field = pending.pop()
+        if field.node.is_disabled(stored) and field.node.is_disabled(draft.model):
+            waiting[_switch(field)].append(field)
+            continue
+        if field.path in changes and field.path not in editors:
+            draft.write(field.path, changes[field.path])
+            pending += waiting.pop(field.path, ())
+        editors[field.path].append(field)
     return draft, editors
 
 
-def _refuse_locked(fields: dict[Node, Input], unapplied: set[Steps], stored: dict[str, Any]) -> None:
+def _switch(field: Input) -> Steps | None:
+    return bound_to(field.node.written("disabled"))
+
+
+def _refuse_locked(fields: list[Input], unapplied: set[Steps], stored: dict[str, Any]) -> None:
     """Refuse a change to an input that is disabled for good.
 
     One that another input enables may have been filled in and then disabled again. As in an HTML form,
     its value is dropped.
     """
-    paths = {field.path for field in fields.values()}
-    for node, field in fields.items():
-        gate = bound_to(node.gate)
-        if field.path in unapplied and node.is_off(stored) and (gate == field.path or gate not in paths):
+    paths = {field.path for field in fields}
+    for field in fields:
+        if field.path in unapplied and (_switch(field) == field.path or _switch(field) not in paths):
             raise field.refusal("is disabled, and cannot be changed", stored)
 
 

@@ -6,7 +6,7 @@ from typing import Any, NotRequired, TypedDict
 Steps = tuple[str, ...]
 
 MAX_STEPS = 64
-# A write past the end of a list pads it with nulls, as in a browser, but only this far.
+# A write past the end of a list pads it with nulls, but only this far.
 MAX_PADDING = 100
 
 _MISSING = object()
@@ -22,11 +22,11 @@ def is_binding(value: Any) -> bool:
 
 
 def steps(path: str) -> Steps | None:
-    """None for what is not a pointer."""
-    first, *rest = path.split("/")
-    if first or len(rest) > MAX_STEPS:
+    """A missing first slash is forgiven. None for a pointer past the limit."""
+    found = path.removeprefix("/").split("/") if path else []
+    if len(found) > MAX_STEPS:
         return None
-    return tuple([step.replace("~1", "/").replace("~0", "~") for step in rest] if "~" in path else rest)
+    return tuple([step.replace("~1", "/").replace("~0", "~") for step in found] if "~" in path else found)
 
 
 def pointer(path: Iterable[str]) -> str:

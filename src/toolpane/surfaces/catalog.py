@@ -37,7 +37,18 @@ ButtonVariant = Literal["primary", "default", "secondary", "outline", "ghost", "
 BadgeVariant = Literal["default", "secondary", "outline", "destructive", "warning", "success"]
 AlertVariant = Literal["default", "destructive", "success", "warning", "info", "error"]
 FieldType = Literal[
-    "text", "number", "email", "url", "tel", "search", "password", "date", "time", "datetime-local"
+    "text",
+    "number",
+    "email",
+    "url",
+    "tel",
+    "search",
+    "password",
+    "date",
+    "time",
+    "datetime-local",
+    "month",
+    "week",
 ]
 ChartType = Literal["bar", "line", "pie"]
 LoaderStyle = Literal["spinner", "progress", "image"]
@@ -110,7 +121,7 @@ class Tabs(Component):
 
 
 class Modal(Component):
-    """A dialog over the surface. While it is closed, nothing in it can answer."""
+    """A dialog within the surface. A person can close it, and open it again."""
 
     def __init__(
         self,
@@ -170,9 +181,7 @@ class Alert(Component):
 class Progress(Component):
     """A progress bar."""
 
-    def __init__(
-        self, value: Number = 0, *, max: Number = 100, id: Id = None, className: Words = None
-    ) -> None:
+    def __init__(self, value: Number = 0, *, max: Number = 100, id: Id = None, className: Words = None) -> None:
         self._keep(locals())
 
 
@@ -254,9 +263,7 @@ class TextArea(Component):
         value: Typed,
         placeholder: Words = None,
         rows: Number = 3,
-        format: Annotated[
-            Literal["text", "json"] | Binding, "With `json` it answers the parsed value."
-        ] = "text",
+        format: Annotated[Literal["text", "json"] | Binding, "With `json` it answers the parsed value."] = "text",
         required: Required = False,
         nullable: Nullable = False,
         disabled: Flag = False,
@@ -359,9 +366,7 @@ class List(Component):
         self,
         items: Items,
         *,
-        variant: Annotated[
-            Literal["bullet", "number", "none", "plain"] | Binding, "`plain` is `none`."
-        ] = "bullet",
+        variant: Annotated[Literal["bullet", "number", "none", "plain"] | Binding, "`plain` is `none`."] = "bullet",
         id: Id = None,
         className: Words = None,
     ) -> None:
@@ -410,9 +415,7 @@ class Loader(Component):
         *,
         action: Action = None,
         timeout: Annotated[Number, "Seconds."] = None,
-        poll: Annotated[
-            Words, "A path of the same app, with one leading slash. It wins over `timeout`."
-        ] = None,
+        poll: Annotated[Words, "A path of the same app, with one leading slash. It wins over `timeout`."] = None,
         interval: Annotated[Number, "Seconds between polls, at least 1."] = 30,
         style: Annotated[LoaderStyle | Binding, "`image` is a placeholder shaped by `aspect`."] = "spinner",
         aspect: Literal["square", "landscape", "portrait"] | Binding = "square",

@@ -9,7 +9,7 @@ from toolpane.errors import Refused
 from toolpane.surfaces.bindings import Draft, bound_to
 from toolpane.surfaces.inputs import Input
 from toolpane.surfaces.text import Writer
-from toolpane.surfaces.tree import Node, Tree
+from toolpane.surfaces.tree import Tree
 from toolpane.surfaces.values import flag, line, number, words
 from toolpane.surfaces.waits import loader_spec
 
@@ -17,6 +17,7 @@ MAX_FIELDS = 50
 MAX_CHOICES = 500
 
 _FORMATS = {"email": "email", "url": "uri", "date": "date"}
+_RULES = ("disabled", "options", "min", "max", "step", "required", "type")
 _HINTS = {"time": "As HH:MM.", "datetime-local": "As YYYY-MM-DDTHH:MM.", "json": "As JSON."}
 
 
@@ -49,9 +50,9 @@ class _Layout:
         self._writer = Writer(tree, markdown=False)
         self._model = model = tree.model
         inputs = self._writer.inputs
-        reachable = list(tree.reachable(model))
-        buttons = [node for node in reachable if node.kind == "Button" and node.id and node.action]
-        fields = [inputs[node] for node in reachable if node in inputs and inputs[node].path]
+        enabled = [node for node in tree.nodes if node.kind and not node.is_disabled(model)]
+        buttons = [node for node in enabled if node.kind == "Button" and node.id and node.action]
+        fields = [inputs[node] for node in enabled if node in inputs and inputs[node].path]
         by_path = {field.path: field for field in reversed(fields)}
         fields = [field for field in fields if by_path[field.path] is field]
         self.fits = (
@@ -61,7 +62,7 @@ class _Layout:
             and all(0 < len(f.choices(model)) <= MAX_CHOICES for f in fields if f.node.kind == "Select")
             and not any(loader_spec(node, model) for node in tree.nodes)
             # A form cannot change as it is filled in.
-            and not any(bound_to(prop) in by_path for node in tree.nodes for prop in _reactive(node))
+            and not any(bound_to(node.json.get(key)) in by_path for node in tree.nodes for key in _RULES)
         )
         if self.fits:
             *keys, self._choice = _distinct([*(".".join(field.path) for field in fields), "action"])
@@ -122,10 +123,6 @@ class _Layout:
             schema = {"type": "string", "format": _FORMATS.get(kind), "default": words(value) or None}
         schema["description"] = hint or line(field.node.get("placeholder", model), 200) or None
         return {"title": field.label(model)} | {key: item for key, item in schema.items() if item is not None}
-
-
-def _reactive(node: Node) -> list[Any]:
-    return [node.gate, *map(node.json.get, ("options", "min", "max", "step", "required", "type"))]
 
 
 def _enum(values: list[str], labels: list[str]) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import msgspec
 
 from toolpane.errors import Refused
 from toolpane.surfaces.bindings import Steps, bound_to, pointer
+from toolpane.surfaces.props import CATALOG
 from toolpane.surfaces.tree import INPUTS, Node, Tree
 from toolpane.surfaces.values import flag, identity, items, line, number, words
 
@@ -22,7 +23,11 @@ _FORMATS: dict[str, tuple[str, Any, str]] = {
     "date": (r"\d{4}-\d\d-\d\d", date.fromisoformat, "a date, as YYYY-MM-DD"),
     "time": (_CLOCK, time.fromisoformat, "a time, as HH:MM"),
     "datetime-local": (rf"\d{{4}}-\d\d-\d\dT{_CLOCK}", datetime.fromisoformat, "a time, as YYYY-MM-DDTHH:MM"),
+    "month": (r"\d{4}-(0[1-9]|1[0-2])", str, "a month, as YYYY-MM"),
+    "week": (r"\d{4}-W(0[1-9]|[1-4]\d|5[0-3])", str, "a week, as YYYY-Www"),
 }
+
+_TYPES = CATALOG["TextField"].props["type"].kind.choices
 
 Choices = dict[Any, tuple[Any, str]]
 
@@ -30,13 +35,12 @@ Choices = dict[Any, tuple[Any, str]]
 class Input:
     def __init__(self, node: Node, choices: dict[int, Choices]) -> None:
         self.node = node
-        self.prop = "checked" if node.kind in ("CheckBox", "Switch") else "value"
         # Empty where the value goes nowhere.
-        self.path: Steps = bound_to(node.written(self.prop)) or ()
+        self.path: Steps = bound_to(node.written(node.value_prop)) or ()
         self._choices = choices
 
     def value(self, model: Any) -> Any:
-        return self.node.get(self.prop, model)
+        return self.node.get(self.node.value_prop, model)
 
     def label(self, model: Any) -> str:
         label = line(self.node.get("label", model), 200) or line(self.node.get("placeholder", model), 200)
@@ -46,7 +50,8 @@ class Input:
         """`boolean`, `choice`, `number`, `json`, or a TextField's type."""
         match self.node.kind:
             case "TextField":
-                return line(self.node.get("type", model)).lower() or "text"
+                given = self.node.get("type", model)
+                return str(given) if given in _TYPES else "text"
             case "TextArea":
                 return "json" if self.node.get("format", model) == "json" else "text"
         return {"Select": "choice", "Slider": "number"}.get(self.node.kind, "boolean")
@@ -59,7 +64,7 @@ class Input:
         if id(options) not in self._choices:
             found = self._choices[id(options)] = {}
             for option in options:
-                value = option.get("value") if isinstance(option, dict) else option
+                value = option.get("value", option.get("label")) if isinstance(option, dict) else option
                 label = option.get("label") if isinstance(option, dict) else None
                 found.setdefault(identity(value), (value, line(value if label is None else label, 200)))
         return self._choices[id(options)]
@@ -84,7 +89,12 @@ class Input:
         return value is not None and not (isinstance(value, str) and (not value or value.isspace()))
 
     def chosen(self, value: Any, model: Any) -> tuple[Any, str] | None:
-        return self.choices(model).get(identity(value))
+        """The option with this value. As in the renderer, `2` finds `"2"` if nothing is exact."""
+        choices = self.choices(model)
+        if isinstance(value, dict | list):
+            return None
+        twin = number(value) if isinstance(value, str) else words(value)
+        return choices.get(identity(value)) or (choices.get(identity(twin)) if twin not in (None, "") else None)
 
     def settle(self, value: Any, model: Any) -> Any:
         """The value in the JSON type that this input answers with, where it has such a reading."""
@@ -149,9 +159,7 @@ def _json_fault(text: str) -> str | None:
     return None
 
 
-def _number_fault(
-    value: float | None, low: float | None, high: float | None, step: float | None
-) -> str | None:
+def _number_fault(value: float | None, low: float | None, high: float | None, step: float | None) -> str | None:
     if value is None:
         return "must be a number"
     if low is not None and value < low:

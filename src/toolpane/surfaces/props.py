@@ -7,6 +7,7 @@ from inspect import Parameter, signature
 from typing import Annotated, Any, ClassVar, Literal, NotRequired, TypedDict, get_args, get_origin
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from toolpane.surfaces.bindings import Binding
 from toolpane.surfaces.values import NUMERAL, name, number
@@ -38,7 +39,8 @@ class Prop(Struct, frozen=True):
 
 
 def action_name(action: Any) -> str | None:
-    return name(action.get("name") if isinstance(action, dict) else action)
+    given = action.get("name") if isinstance(action, dict) else action
+    return given if given and isinstance(given, str) else None
 
 
 def _is_scalar(value: Any) -> bool:
@@ -57,6 +59,7 @@ def _entries(description: str, key: str, *, plain: bool) -> Kind:
 
 
 _SCALAR = {"type": ["string", "number", "boolean", "null"]}
+_WORD = {"type": "string", "minLength": 1}
 _NAME = {"type": ["string", "number"], "minLength": 1}
 
 TEXT = Kind("text", _SCALAR, _is_scalar)
@@ -71,19 +74,19 @@ FLAG = Kind(
     lambda value: isinstance(value, bool) or value in ("true", "false", ""),
 )
 ACTION = Kind(
-    "a name, or `{name}`",
-    {"anyOf": [_NAME, {"type": "object", "required": ["name"], "properties": {"name": _NAME}}]},
+    "text, or `{name}`",
+    {"anyOf": [_WORD, {"type": "object", "required": ["name"], "properties": {"name": _WORD}}]},
     lambda value: action_name(value) is not None,
     bindable=False,
 )
 ID = Kind("a name", _NAME, lambda value: name(value) is not None, bindable=False)
-IDS = Kind("a list of ids", _NAME, ID.fits, is_list=True)
+IDS = Kind("a list of ids", _NAME, ID.fits, is_list=True, bindable=False)
 RECORDS = Kind("a list of records", {"type": "object"}, lambda row: isinstance(row, dict), is_list=True)
 OPTIONS = _entries("a list of texts or of `{value, label}`", "value", plain=True)
-COLUMNS = _entries("a list of `{key, header}`", "key", plain=False)
+COLUMNS = _entries("a list of keys or of `{key, header}`", "key", plain=True)
 ITEMS = _entries("a list of texts or of `{id, label}`", "label", plain=True)
 SERIES = _entries("a list of keys or of `{key, label}`", "key", plain=True)
-TABS = _entries("a list of `{id, label, children}`", "children", plain=False)
+TABS = replace(_entries("a list of `{id, label, children}`", "children", plain=False), bindable=False)
 
 
 class Option(TypedDict):
@@ -108,7 +111,7 @@ Action = Annotated[str | None, ACTION]
 Id = Annotated[str | None, ID]
 Records = Annotated[Sequence[Any] | Binding, RECORDS]
 Options = Annotated[Sequence[str | float | Option] | Binding, OPTIONS]
-Columns = Annotated[Sequence[Heading] | Binding, COLUMNS]
+Columns = Annotated[Sequence[str | Heading] | Binding, COLUMNS]
 Items = Annotated[Sequence[str | Mapping[str, Any]] | Binding, ITEMS]
 Series = Annotated[Sequence[str | Line] | Binding, SERIES]
 

@@ -53,8 +53,7 @@ class _Review:
         self.entries = items(surface.get("components"))[:MAX_COMPONENTS]
         # With a component that is only known at run time, nothing can be said to be missing.
         self.complete = not unknown(surface.get("components")) and not any(
-            unknown(each)
-            or (isinstance(each, dict) and any(unknown(each.get(key)) for key in ("id", "component")))
+            unknown(each) or (isinstance(each, dict) and any(unknown(each.get(key)) for key in ("id", "component")))
             for each in self.entries
         )
         self.tabs = {child for node in self.tree.nodes if node.kind == "Tabs" for child in node.children}
@@ -88,9 +87,7 @@ class _Review:
         actors = [node for node in nodes if node.kind in ("Button", "Loader") and "action" in node.json]
         if not flag(surface.get("wait_for_action")):
             fix = "add `wait_for_action: true` to the surface"
-            if idle := next((node for node in nodes if node.kind == "Button"), None) or next(
-                iter(actors), None
-            ):
+            if idle := next((node for node in nodes if node.kind == "Button"), None) or next(iter(actors), None):
                 yield Flaw(("components", idle.index), f"this {idle.kind} will do nothing; {fix}")
             for key in ("on_action", "state", "answered_by"):
                 if surface.get(key) is not None:
@@ -101,9 +98,7 @@ class _Review:
         if surface.get("state") is not None and not surface.get("on_action"):
             yield Flaw(("state",), "only `on_action` gets `state`; add it, or remove `state`")
         if surface.get("send_data_model") is None and any(field.path for field in self.inputs.values()):
-            yield Flaw(
-                ("wait_for_action",), "the inputs' values will not be sent; add `send_data_model: true`"
-            )
+            yield Flaw(("wait_for_action",), "the inputs' values will not be sent; add `send_data_model: true`")
 
     def _entries(self) -> Iterator[Flaw]:
         for index, json in enumerate(self.entries):
@@ -141,9 +136,7 @@ class _Review:
     def _child(self, parent: Node, own: set[Node], id: str) -> str | None:
         child = self.tree.by_id.get(id)
         if child is None:
-            return (
-                f"no component has the id `{line(id)}`{_hint(id, self.tree.by_id)}" if self.complete else None
-            )
+            return f"no component has the id `{line(id)}`{_hint(id, self.tree.by_id)}" if self.complete else None
         if child.start <= parent.start < child.end:
             return f"`{line(id)}` would contain itself; remove it from this list"
         if child not in own or child in self.placed:
@@ -157,9 +150,7 @@ class _Review:
             if key in ("id", "component", "children"):
                 continue
             if key in known or (node in self.tabs and key in ("title", "label")):
-                yield from self._value(
-                    (*at, key), f"`{key}`", value, known[key].kind if key in known else TEXT
-                )
+                yield from self._value((*at, key), f"`{key}`", value, known[key].kind if key in known else TEXT)
             else:
                 yield Flaw((*at, key), f"a {node.kind} has no prop `{line(key)}`{_hint(key, known)}")
 
@@ -181,7 +172,8 @@ class _Review:
         if self.unknown(binding["path"]):
             return
         text = line(binding["path"])
-        if not is_binding(binding) or (path := steps(binding["path"])) is None:
+        path = steps(binding["path"]) if is_binding(binding) else None
+        if path is None or (path and not text.startswith("/")):
             fix = "" if text.startswith("/") else f"; did you mean `/{text.replace('.', '/')}`?"
             yield Flaw((*at, "path"), f"`{text}` is not a JSON Pointer{fix}")
             return
@@ -193,9 +185,7 @@ class _Review:
             if value is _ABSENT:
                 if "default" not in binding and path not in self.written:
                     hint = _hint(step, parent if isinstance(parent, dict) else ())
-                    yield Flaw(
-                        (*at, "path"), f"`data_model` has no `{line(pointer(path[: depth + 1]))}`{hint}"
-                    )
+                    yield Flaw((*at, "path"), f"`data_model` has no `{line(pointer(path[: depth + 1]))}`{hint}")
                 return
         if not (isinstance(value, dict) and "path" in value):
             yield from self._value(at, f"{what}, bound to `{text}`,", value, kind)
@@ -206,7 +196,7 @@ class _Review:
         field = self.inputs.get(node)
         for prop in CATALOG[node.kind].props.values():
             given = prop.name in json or prop.alias in json
-            if prop.needed and not given and not (field and field.prop == prop.name):
+            if prop.needed and not given and not (field and field.node.value_prop == prop.name):
                 yield Flaw(at, f"a {node.kind} needs `{prop.name}`")
         if field and (fault := self._unbound(field)):
             yield Flaw(at, fault)
@@ -214,20 +204,18 @@ class _Review:
             yield Flaw((*at, "src"), "this `src` is blocked; use an http(s) URL or a relative one")
         if node.kind == "Loader":
             if (poll := self._text(json.get("poll"), model)) and not _ONE_SLASH.match(poll):
-                yield Flaw(
-                    (*at, "poll"), "`poll` must be a path with one leading slash, such as `/tools/status`"
-                )
+                yield Flaw((*at, "poll"), "`poll` must be a path with one leading slash, such as `/tools/status`")
             timed = json.get("poll") is not None or json.get("timeout") is not None
             if timed != (json.get("action") is not None):
                 yield Flaw(at, "a Loader fires only if it has an `action`, and `timeout` or `poll`")
 
     def _unbound(self, field: Input) -> str | None:
-        value = field.node.written(field.prop)
+        value = field.node.written(field.node.value_prop)
         if self.unknown(value) or (isinstance(value, dict) and value.get("path") not in (None, "")):
             return None
         if self.surface.get("wait_for_action") in (None, False) or field.node.json.get("disabled") is True:
             return None
-        example = f"{field.prop}: {{path: /{line(field.node.id) or 'name'}}}"
+        example = f"{field.node.value_prop}: {{path: /{line(field.node.id) or 'name'}}}"
         return f"what is entered here goes nowhere; bind it, as in `{example}`"
 
     def _text(self, written: Any, model: Any) -> str:

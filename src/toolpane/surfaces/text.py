@@ -18,7 +18,7 @@ MAX_ITEMS = 50
 
 _INLINE = re.compile(r"[\\`*\[\]|~]|<(?=\S)|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])")
 _LINE_START = re.compile(r"^(?:(?=[#>=]|[-+](?![0-9]))|[0-9]{1,9}(?=[.)](?:\s|$)))", re.MULTILINE)
-_TITLES = {"Card": "title", "Modal": "title", "DataTable": "title", "Chart": "title", "Alert": "title"}
+_TITLED = {"Card", "Modal", "DataTable", "Chart", "Alert"}
 _CAPTIONS = {"Text": "content", "Alert": "message", "Loader": "message"}
 
 
@@ -29,20 +29,18 @@ def as_text(surface: Any) -> str:
 def title(surface: Any) -> str:
     """One short line of plain text."""
     writer = Writer(Tree(surface))
-    nodes, model = list(writer.tree.reachable(writer.model)), writer.model
+    nodes, model = writer.tree.nodes, writer.model
     candidates = (
         *(
             node.get("content" if node.kind == "Text" else "title", model)
             for node in nodes
-            if node.kind in _TITLES or (node.kind == "Text" and node.get("variant", model) == "heading")
+            if node.kind in _TITLED or (node.kind == "Text" and node.get("variant", model) == "heading")
         ),
         *(node.get(_CAPTIONS[node.kind], model) for node in nodes if node.kind in _CAPTIONS),
         writer.tree.surface.get("text"),
         *(node.get("label", model) for node in nodes if node.kind),
     )
-    return next(
-        (text for each in candidates if not isinstance(each, dict | list) and (text := line(each))), ""
-    )
+    return next((text for each in candidates if not isinstance(each, dict | list) and (text := line(each))), "")
 
 
 class Writer:
@@ -62,13 +60,11 @@ class Writer:
     def write(self, without: Container[Node] = ()) -> str:
         blocks: list[str] = []
         left = {True: BUDGET, False: BUDGET}
-        omitted = hidden_until = 0
+        omitted = 0
         in_list, tab = False, None
         labels = self._tab_labels()
         for node in self.tree.nodes:
-            if node.kind == "Modal" and node.is_off(self.model):
-                hidden_until = max(hidden_until, node.end)
-            if node.start < hidden_until or node in without:
+            if node in without:
                 continue
             is_control = node.kind == "Button" or node in self.inputs
             if left[is_control] <= 0:
@@ -94,13 +90,13 @@ class Writer:
         return labels
 
     def _control(self, node: Node) -> str:
-        off = ["disabled"] if node.is_off(self.model) else []
+        off = ["disabled"] if node.is_disabled(self.model) else []
         if field := self.inputs.get(node):
             notes = [self._expects(field), *(["required"] if field.is_required(self.model) else []), *off]
             label = self._paragraph(field.label(self.model))
             return f"- {label} ({', '.join(notes)}){self._shown(field)}"
-        label = self._line(node.get("label", self.model))
-        if node.action and line(node.action, 200) != line(node.get("label", self.model), 200):
+        label = self._line(node.get("label", self.model)) or self._line(node.action)
+        if node.action and self._line(node.action) != label:
             off.insert(0, f"action {self._line(node.action)}")
         return f"- Button: {label}" + (f" ({', '.join(off)})" if off else "")
 
@@ -110,15 +106,11 @@ class Writer:
                 return "yes or no"
             case "choice":
                 choices = field.choices(self.model)
-                shown = [
-                    self._line(label, 60) for (_, label), _ in zip(choices.values(), range(20), strict=False)
-                ]
+                shown = [self._line(label, 60) for (_, label), _ in zip(choices.values(), range(20), strict=False)]
                 return "one of: " + " / ".join(shown) + _more(len(choices) - len(shown), " and {} more")
             case "number":
                 low, high, _ = field.limits(self.model)
-                limits = (
-                    f" {word} {words(end)}" for word, end in (("from", low), ("to", high)) if end is not None
-                )
+                limits = (f" {word} {words(end)}" for word, end in (("from", low), ("to", high)) if end is not None)
                 return "number" + "".join(limits)
         return self._line(kind)
 
@@ -171,7 +163,7 @@ class Writer:
     def _list(self, entries: list[Any], *, numbered: bool) -> str:
         lines = [
             f"{f'{count}.' if numbered else '-'} "
-            + self._paragraph(line(entry.get("label") if isinstance(entry, dict) else entry, 300))
+            + self._paragraph(line(entry.get("label", entry.get("id")) if isinstance(entry, dict) else entry, 300))
             for count, entry in enumerate(entries[:MAX_ITEMS], 1)
         ]
         return "\n".join(lines) + _more(len(entries) - MAX_ITEMS, "\n\n({} more items are not shown.)")

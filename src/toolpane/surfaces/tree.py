@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from toolpane.surfaces import catalog
-from toolpane.surfaces.bindings import resolve
+from toolpane.surfaces.bindings import Draft, bound_to, read, resolve
 from toolpane.surfaces.props import CATALOG, action_name
 from toolpane.surfaces.values import flag, items, name, number
 
@@ -66,14 +66,20 @@ class Node(Struct, eq=False):
         return action_name(self.json.get("action"))
 
     @property
-    def gate(self) -> Any:
-        """The prop, as written, that can put this component out of reach."""
-        return self.kind and self.written("open" if self.kind == "Modal" else "disabled")
+    def value_prop(self) -> str:
+        """Which of an input's props holds its value."""
+        return "checked" if "checked" in CATALOG[self.kind].props else "value"
 
-    def is_off(self, model: Any) -> bool:
-        if self.kind == "Modal":
-            return not flag(self.get("open", model))
-        return bool(self.kind) and flag(self.get("disabled", model))
+    def listed(self) -> Iterator[tuple[str | None, dict[str, Any] | None]]:
+        """The ids that it names as children, each with its entry of `tabs`."""
+        for tab in items(self.json.get("tabs")) if self.kind == "Tabs" else ():
+            if isinstance(tab, dict):
+                yield from ((name(child), tab) for child in items(tab.get("children")))
+        for child in items(self.json.get("children")):
+            yield name(child), None
+
+    def is_disabled(self, model: Any) -> bool:
+        return flag(self.get("disabled", model))
 
 
 class Tree:
@@ -82,28 +88,24 @@ class Tree:
         model = self.surface.get("data_model")
         self.model: dict[str, Any] = model if isinstance(model, dict) else {}
         self.by_id: dict[str, Node] = {}
-        self.roots: list[Node] = []
         # In drawing order.
         self.nodes: list[Node] = []
-        self._unread: dict[int, Iterator[Any]] = {}
         found = list(self._read())
-        listed = {child for node in found for child, _ in self._listed(node)}
-        self._unread.clear()
+        listed = {child for node in found for child, _ in node.listed()}
         # What the true roots leave undrawn is in a cycle.
         for node in [node for node in found if node.id is None or node.id not in listed] + found:
             if node.start < 0:
                 self._draw(node)
+        self._write_defaults()
 
-    def reachable(self, model: Any) -> Iterator[Node]:
-        """The nodes that are neither disabled nor inside a closed Modal."""
-        hidden_until = 0
+    def _write_defaults(self) -> None:
+        """An input's default is in the data model from the start, where other bindings see it."""
+        draft = Draft(self.model)
         for node in self.nodes:
-            if node.start < hidden_until:
-                continue
-            if not node.is_off(model):
-                yield node
-            elif node.kind == "Modal":
-                hidden_until = node.end
+            binding: Any = node.kind in INPUTS and node.written(node.value_prop)
+            if (path := bound_to(binding)) and "default" in binding and read(draft.model, path, ...) is ...:
+                draft.write(path, binding["default"])
+        self.model = draft.model
 
     def _read(self) -> Iterator[Node]:
         for index, json in enumerate(items(self.surface.get("components"))[:MAX_COMPONENTS]):
@@ -114,22 +116,7 @@ class Tree:
                     self.by_id[id] = node
                 yield node
 
-    def _listed(self, node: Node) -> Iterator[tuple[str | None, dict[str, Any] | None]]:
-        if node.kind == "Tabs":
-            for tab in self._once(node.json.get("tabs")):
-                if isinstance(tab, dict):
-                    yield from ((name(child), tab) for child in self._once(tab.get("children")))
-        if "children" in node.json:
-            for child in self._once(node.json["children"]):
-                yield name(child), None
-
-    def _once(self, written: Any) -> Iterator[Any]:
-        """Many components may be bound to one long list. Each item counts once, so it is read once."""
-        value = resolve(written, self.model)
-        return self._unread.setdefault(id(value), iter(value)) if isinstance(value, list) else iter(())
-
     def _draw(self, root: Node) -> None:
-        self.roots.append(root)
         stack = [self._enter(root)]
         while stack:
             parent, listed = stack[-1]
@@ -146,4 +133,4 @@ class Tree:
     def _enter(self, node: Node) -> tuple[Node, Iterator[tuple[str | None, dict[str, Any] | None]]]:
         node.start = len(self.nodes)
         self.nodes.append(node)
-        return node, self._listed(node)
+        return node, node.listed()

@@ -29,19 +29,20 @@ def number(value: Any) -> int | float | None:
     if isinstance(value, str):
         if len(value) > 100 or not _numeral(value):
             return None
-        value = int(value) if value.strip().lstrip("+-").isdigit() else float(value)
+        text = value.strip()
+        value = int(text) if text.lstrip("+-").isdigit() else float(text)
     if type(value) is int:
         return value if value.bit_length() < 1024 else None
     return value if type(value) is float and math.isfinite(value) else None
 
 
 def flag(value: Any) -> bool:
-    return value not in (None, False, "", "false")
+    return value is True or value == "true"
 
 
 def name(value: Any) -> str | None:
-    """An id or an action's name. YAML and templates turn `1` into a number."""
-    return words(value) or None if type(value) in (str, int, float) else None
+    """An id. YAML and templates turn `1` into a number."""
+    return None if isinstance(value, dict | list) else words(value) or None
 
 
 def items(value: Any) -> list[Any]:

@@ -30,6 +30,4 @@ def loader_spec(node: Node, model: Any) -> LoaderSpec | None:
     poll = "…" if isinstance(poll, dict | list) else words(poll) or None
     timeout = None if poll else node.number("timeout", model)
     interval = max(1.0, float(node.number("interval", model) or 0))
-    return LoaderSpec(
-        node.id, node.action, None if timeout is None else max(0.0, float(timeout)), poll, interval
-    )
+    return LoaderSpec(node.id, node.action, None if timeout is None else max(0.0, float(timeout)), poll, interval)
