@@ -36,16 +36,18 @@ function drawField(part, { input, read, write, configure, arrange = (label) => [
   /** @type {any} */
   let value = binding;
   let drawn = false;
+  let touched = false;
 
-  function complaint() {
+  /** What the person typed must fit whichever button they press, or the server refuses it. @param {boolean} strict */
+  function complaint(strict) {
     if (input.disabled) return "";
-    if (!input.validity.valid) return input.validationMessage;
-    if (!part.flag("required")) return "";
+    if (input.validity.badInput ? strict : touched && !input.validity.valid) return input.validationMessage;
+    if (!strict || !part.flag("required")) return "";
     if (input.type === "checkbox") return asFlag(value) ? "" : "Check this to continue.";
     return isBlank(value) || isBlank(input.value) ? "This field is required." : "";
   }
-  function check() {
-    const text = complaint();
+  function check(strict = true) {
+    const text = complaint(strict);
     textOrHide(problem, text);
     setAttributes(input, { "aria-invalid": !!text && "true", "aria-describedby": !!text && problem.id });
     return !text;
@@ -72,6 +74,7 @@ function drawField(part, { input, read, write, configure, arrange = (label) => [
 
   input.oninput = () => {
     value = read();
+    touched = true;
     if (isBinding(binding)) model.set(binding.path, value);
     if (!problem.hidden) check();
   };
