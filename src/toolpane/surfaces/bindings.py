@@ -6,10 +6,8 @@ from typing import Any, NotRequired, TypedDict
 Steps = tuple[str, ...]
 
 MAX_STEPS = 64
-# A write past the end of a list pads it with nulls, but only this far.
+# A write past the end of a list pads it with nulls, as in the renderer, but only this far.
 MAX_PADDING = 100
-
-_MISSING = object()
 
 
 class Binding(TypedDict):
@@ -22,11 +20,11 @@ def is_binding(value: Any) -> bool:
 
 
 def steps(path: str) -> Steps | None:
-    """A missing first slash is forgiven. None for a pointer past the limit."""
-    found = path.removeprefix("/").split("/") if path else []
-    if len(found) > MAX_STEPS:
+    """None for what is not a pointer."""
+    first, *rest = path.split("/")
+    if first or len(rest) > MAX_STEPS:
         return None
-    return tuple([step.replace("~1", "/").replace("~0", "~") for step in found] if "~" in path else found)
+    return tuple([step.replace("~1", "/").replace("~0", "~") for step in rest] if "~" in path else rest)
 
 
 def pointer(path: Iterable[str]) -> str:
@@ -45,17 +43,18 @@ def member(parent: Any, step: str, missing: Any = None) -> Any:
     return missing
 
 
-def read(model: Any, path: Steps, missing: Any = None) -> Any:
+def read(model: Any, path: Steps) -> Any:
     for step in path:
-        model = member(model, step, missing=_MISSING)
-    return missing if model is _MISSING else model
+        model = member(model, step)
+    return model
 
 
 def resolve(value: Any, model: Any) -> Any:
     if not is_binding(value):
         return value
     path = steps(value["path"])
-    return value.get("default") if path is None else read(model, path, value.get("default"))
+    found = None if path is None else read(model, path)
+    return value.get("default") if found is None else found
 
 
 class Draft:

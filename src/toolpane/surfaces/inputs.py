@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from toolpane.errors import Refused
-from toolpane.surfaces.bindings import Steps, bound_to, pointer
+from toolpane.surfaces.bindings import Steps, bound_to, pointer, read
 from toolpane.surfaces.props import CATALOG
 from toolpane.surfaces.tree import INPUTS, Node, Tree
 from toolpane.surfaces.values import flag, identity, items, line, number, words
@@ -40,7 +40,8 @@ class Input:
         self._choices = choices
 
     def value(self, model: Any) -> Any:
-        return self.node.get(self.node.value_prop, model)
+        # A binding's default is in the model already, and must not refill an input that was emptied.
+        return read(model, self.path) if self.path else self.node.get(self.node.value_prop, model)
 
     def label(self, model: Any) -> str:
         label = line(self.node.get("label", model), 200) or line(self.node.get("placeholder", model), 200)
@@ -51,7 +52,7 @@ class Input:
         match self.node.kind:
             case "TextField":
                 given = self.node.get("type", model)
-                return str(given) if given in _TYPES else "text"
+                return kind if isinstance(given, str) and (kind := given[:20].lower()) in _TYPES else "text"
             case "TextArea":
                 return "json" if self.node.get("format", model) == "json" else "text"
         return {"Select": "choice", "Slider": "number"}.get(self.node.kind, "boolean")

@@ -7,7 +7,6 @@ from inspect import Parameter, signature
 from typing import Annotated, Any, ClassVar, Literal, NotRequired, TypedDict, get_args, get_origin
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from toolpane.surfaces.bindings import Binding
 from toolpane.surfaces.values import NUMERAL, name, number
@@ -39,8 +38,7 @@ class Prop(Struct, frozen=True):
 
 
 def action_name(action: Any) -> str | None:
-    given = action.get("name") if isinstance(action, dict) else action
-    return given if given and isinstance(given, str) else None
+    return name(action.get("name") if isinstance(action, dict) else action)
 
 
 def _is_scalar(value: Any) -> bool:
@@ -59,7 +57,6 @@ def _entries(description: str, key: str, *, plain: bool) -> Kind:
 
 
 _SCALAR = {"type": ["string", "number", "boolean", "null"]}
-_WORD = {"type": "string", "minLength": 1}
 _NAME = {"type": ["string", "number"], "minLength": 1}
 
 TEXT = Kind("text", _SCALAR, _is_scalar)
@@ -74,19 +71,19 @@ FLAG = Kind(
     lambda value: isinstance(value, bool) or value in ("true", "false", ""),
 )
 ACTION = Kind(
-    "text, or `{name}`",
-    {"anyOf": [_WORD, {"type": "object", "required": ["name"], "properties": {"name": _WORD}}]},
+    "a name, or `{name}`",
+    {"anyOf": [_NAME, {"type": "object", "required": ["name"], "properties": {"name": _NAME}}]},
     lambda value: action_name(value) is not None,
     bindable=False,
 )
 ID = Kind("a name", _NAME, lambda value: name(value) is not None, bindable=False)
-IDS = Kind("a list of ids", _NAME, ID.fits, is_list=True, bindable=False)
+IDS = Kind("a list of ids", _NAME, ID.fits, is_list=True)
 RECORDS = Kind("a list of records", {"type": "object"}, lambda row: isinstance(row, dict), is_list=True)
 OPTIONS = _entries("a list of texts or of `{value, label}`", "value", plain=True)
 COLUMNS = _entries("a list of keys or of `{key, header}`", "key", plain=True)
 ITEMS = _entries("a list of texts or of `{id, label}`", "label", plain=True)
 SERIES = _entries("a list of keys or of `{key, label}`", "key", plain=True)
-TABS = replace(_entries("a list of `{id, label, children}`", "children", plain=False), bindable=False)
+TABS = _entries("a list of `{id, label, children}`", "children", plain=False)
 
 
 class Option(TypedDict):

@@ -173,7 +173,7 @@ class _Review:
             return
         text = line(binding["path"])
         path = steps(binding["path"]) if is_binding(binding) else None
-        if path is None or (path and not text.startswith("/")):
+        if path is None:
             fix = "" if text.startswith("/") else f"; did you mean `/{text.replace('.', '/')}`?"
             yield Flaw((*at, "path"), f"`{text}` is not a JSON Pointer{fix}")
             return

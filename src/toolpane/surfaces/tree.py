@@ -70,14 +70,6 @@ class Node(Struct, eq=False):
         """Which of an input's props holds its value."""
         return "checked" if "checked" in CATALOG[self.kind].props else "value"
 
-    def listed(self) -> Iterator[tuple[str | None, dict[str, Any] | None]]:
-        """The ids that it names as children, each with its entry of `tabs`."""
-        for tab in items(self.json.get("tabs")) if self.kind == "Tabs" else ():
-            if isinstance(tab, dict):
-                yield from ((name(child), tab) for child in items(tab.get("children")))
-        for child in items(self.json.get("children")):
-            yield name(child), None
-
     def is_disabled(self, model: Any) -> bool:
         return flag(self.get("disabled", model))
 
@@ -90,8 +82,10 @@ class Tree:
         self.by_id: dict[str, Node] = {}
         # In drawing order.
         self.nodes: list[Node] = []
+        self._unread: dict[int, Iterator[Any]] = {}
         found = list(self._read())
-        listed = {child for node in found for child, _ in node.listed()}
+        listed = {child for node in found for child, _ in self._listed(node)}
+        self._unread.clear()
         # What the true roots leave undrawn is in a cycle.
         for node in [node for node in found if node.id is None or node.id not in listed] + found:
             if node.start < 0:
@@ -103,7 +97,7 @@ class Tree:
         draft = Draft(self.model)
         for node in self.nodes:
             binding: Any = node.kind in INPUTS and node.written(node.value_prop)
-            if (path := bound_to(binding)) and "default" in binding and read(draft.model, path, ...) is ...:
+            if (path := bound_to(binding)) and "default" in binding and read(draft.model, path) is None:
                 draft.write(path, binding["default"])
         self.model = draft.model
 
@@ -115,6 +109,20 @@ class Tree:
                 if id is not None:
                     self.by_id[id] = node
                 yield node
+
+    def _listed(self, node: Node) -> Iterator[tuple[str | None, dict[str, Any] | None]]:
+        """The ids that a node names as children, each with its entry of `tabs`."""
+        for tab in self._once(node.json.get("tabs")) if node.kind == "Tabs" else ():
+            if isinstance(tab, dict):
+                yield from ((name(child), tab) for child in self._once(tab.get("children")))
+        if "children" in node.json:
+            for child in self._once(node.json["children"]):
+                yield name(child), None
+
+    def _once(self, written: Any) -> Iterator[Any]:
+        """Many components may be bound to one long list. Each item counts once, so it is read once."""
+        value = resolve(written, self.model)
+        return self._unread.setdefault(id(value), iter(value)) if isinstance(value, list) else iter(())
 
     def _draw(self, root: Node) -> None:
         stack = [self._enter(root)]
@@ -133,4 +141,4 @@ class Tree:
     def _enter(self, node: Node) -> tuple[Node, Iterator[tuple[str | None, dict[str, Any] | None]]]:
         node.start = len(self.nodes)
         self.nodes.append(node)
-        return node, node.listed()
+        return node, self._listed(node)

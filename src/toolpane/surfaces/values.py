@@ -37,12 +37,12 @@ def number(value: Any) -> int | float | None:
 
 
 def flag(value: Any) -> bool:
-    return value is True or value == "true"
+    return value not in (None, False, "", "false")
 
 
 def name(value: Any) -> str | None:
-    """An id. YAML and templates turn `1` into a number."""
-    return None if isinstance(value, dict | list) else words(value) or None
+    """An id or an action's name. YAML and templates turn `1` into a number."""
+    return (words(value) or None) if type(value) in (str, int, float) else None
 
 
 def items(value: Any) -> list[Any]:

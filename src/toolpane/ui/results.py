@@ -81,7 +81,7 @@ def _flatten(roots: Iterable[Component | None]) -> list[dict[str, Any]]:
     flat: list[dict[str, Any]] = []
     pending: list[tuple[dict[str, Any], Iterable[Any]]] = [({}, roots)]
     for parent, children in pending:
-        ids = parent["children"] = []
+        ids = []
         for child in children:
             if isinstance(child, Component):
                 json = child.json.copy()
@@ -89,7 +89,7 @@ def _flatten(roots: Iterable[Component | None]) -> list[dict[str, Any]]:
                 json["id"] = ids[-1]
                 flat.append(json)
             elif isinstance(child, Tab) and parent.get("component") == "Tabs":
-                json = {"id": child.id, "label": child.label}
+                json = {"id": child.id, "label": child.label, "children": []}
                 parent.setdefault("tabs", []).append(json)
             elif child is None:
                 continue
@@ -100,4 +100,6 @@ def _flatten(roots: Iterable[Component | None]) -> list[dict[str, Any]]:
                 )
             if child.children:
                 pending.append((json, child.children))
+        if ids:
+            parent["children"] = ids
     return flat
