@@ -11,6 +11,12 @@ class Refused(Exception):
     status = 400
 
 
+class Unauthorized(Refused):
+    """The request has no credential, or one that does not work here."""
+
+    status = 401
+
+
 class Forbidden(Refused):
     status = 403
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
@@ -23,6 +24,10 @@ class Problem(Struct, frozen=True, order=True):
     place: Place
     severity: Severity
     message: str
+
+    def under(self, folder: Path) -> "Problem":
+        """The same problem, with a path that an editor started in this directory can open."""
+        return Problem(Place(str(folder / self.place.file), self.place.line), self.severity, self.message)
 
     def __str__(self) -> str:
         label = "" if self.severity == "error" else f"{self.severity}: "

@@ -1,0 +1,45 @@
+"""The `TOOLPANE_*` environment variables."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+from platformdirs import user_data_dir
+
+from toolpane.errors import Refused
+
+PREFIX = "TOOLPANE_"
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    data: Annotated[
+        str, Meta(description="The data folder. By default it is your system's folder for application data.")
+    ] = ""
+    public_url: Annotated[
+        str,
+        Meta(
+            pattern=r"^(https?://[^/?#@\s]+/?)?$",
+            description="The address at which people and clients reach `serve`, with no path.",
+        ),
+    ] = ""
+    call_seconds: Annotated[float, Meta(gt=0, description="How long a handler may run.")] = 55
+    calls_per_minute: Annotated[int, Meta(gt=0, description="Each user's limit under `serve`, on each worker.")] = 600
+    ask_days: Annotated[float, Meta(gt=0, description="How long an ask waits before it expires.")] = 7
+    lease_seconds: Annotated[
+        float, Meta(gt=0, description="How long a worker may be silent before others take over its work.")
+    ] = 15
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.data or user_data_dir("toolpane", appauthor=False)).expanduser().absolute()
+
+
+def from_environment() -> Settings:
+    given = {name: value for name in Settings.__struct_fields__ if (value := os.getenv(PREFIX + name.upper()))}
+    try:
+        return msgspec.convert(given, Settings, strict=False)
+    except msgspec.ValidationError as error:
+        cause, _, name = str(error).rpartition(" - at `$.")
+        raise Refused(f"{PREFIX}{name.rstrip('`').upper()} is not valid. {cause}.") from None

@@ -1,0 +1,133 @@
+"""The first tables."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+KEY = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+
+
+def upgrade() -> None:
+    op.create_table(
+        "audit",
+        sa.Column("id", SERIAL, nullable=False),
+        sa.Column("at", sa.Double, nullable=False),
+        sa.Column("site_id", sa.Text),
+        sa.Column("actor", sa.Text, nullable=False),
+        sa.Column("door", sa.Text, nullable=False),
+        sa.Column("event", sa.Text, nullable=False),
+        sa.Column("app", sa.Text),
+        sa.Column("version", sa.Text),
+        sa.Column("target", sa.Text),
+        sa.Column("outcome", sa.Text, nullable=False),
+        sa.Column("milliseconds", sa.Double),
+        sa.Column("ask_id", sa.Text),
+        sa.Column("detail", sa.Text),
+        sa.PrimaryKeyConstraint("id", name="audit_pk"),
+    )
+    op.create_index("audit_site_id_ix", "audit", ["site_id"])
+    op.create_table(
+        "signals",
+        sa.Column("id", SERIAL, nullable=False),
+        sa.Column("topic", sa.Text, nullable=False),
+        sa.Column("sender", sa.Text, nullable=False),
+        sa.Column("at", sa.Double, nullable=False),
+        sa.PrimaryKeyConstraint("id", name="signals_pk"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "sites",
+        sa.Column("id", sa.Text, nullable=False),
+        sa.Column("slug", sa.Text, nullable=False),
+        sa.Column("created_at", sa.Double, nullable=False),
+        sa.PrimaryKeyConstraint("id", name="sites_pk"),
+        sa.UniqueConstraint("slug", name="sites_slug_uq"),
+    )
+    op.create_table(
+        "users",
+        sa.Column("id", sa.Text, nullable=False),
+        sa.Column("email", sa.Text, nullable=False),
+        sa.Column("created_at", sa.Double, nullable=False),
+        sa.PrimaryKeyConstraint("id", name="users_pk"),
+        sa.UniqueConstraint("email", name="users_email_uq"),
+    )
+    op.create_table(
+        "versions",
+        sa.Column("number", SERIAL, nullable=False),
+        sa.Column("digest", sa.Text, nullable=False),
+        sa.Column("app", sa.Text, nullable=False),
+        sa.Column("app_id", sa.Text, nullable=False),
+        sa.Column("added_at", sa.Double, nullable=False),
+        sa.Column("archive", sa.LargeBinary, nullable=False),
+        sa.PrimaryKeyConstraint("number", name="versions_pk"),
+        sa.UniqueConstraint("digest", name="versions_digest_uq"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("versions_app_ix", "versions", ["app"])
+    op.create_table(
+        "asks",
+        sa.Column("id", sa.Text, nullable=False),
+        sa.Column("site_id", sa.Text, nullable=False),
+        sa.Column("app", sa.Text, nullable=False),
+        sa.Column("version", sa.Text, nullable=False),
+        sa.Column("tool", sa.Text, nullable=False),
+        sa.Column("caller_id", sa.Text, nullable=False),
+        sa.Column("caller_email", sa.Text, nullable=False),
+        sa.Column("external", sa.Boolean, nullable=False),
+        sa.Column("title", sa.Text, nullable=False),
+        sa.Column("status", sa.Text, nullable=False),
+        sa.Column("created_at", sa.Double, nullable=False),
+        sa.Column("expires_at", sa.Double, nullable=False),
+        sa.Column("answered_by", sa.Text),
+        sa.Column("on_action", sa.Text),
+        sa.Column("fingerprint", sa.Text),
+        sa.Column("due_at", sa.Double),
+        sa.Column("lease", sa.Text),
+        sa.Column("started_at", sa.Double),
+        sa.Column("closed_at", sa.Double),
+        sa.Column("answerer_id", sa.Text),
+        sa.Column("next_id", sa.Text),
+        sa.Column("answer", sa.Text),
+        sa.Column("loaders", sa.Text),
+        sa.Column("arguments", sa.Text),
+        sa.Column("state", sa.Text),
+        sa.Column("result", sa.Text),
+        sa.Column("content", sa.Text, nullable=False),
+        sa.Column("surface", sa.Text, nullable=False),
+        sa.ForeignKeyConstraint(["site_id"], ["sites.id"], name="asks_site_id_fk", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name="asks_pk"),
+        sa.UniqueConstraint("fingerprint", name="asks_fingerprint_uq"),
+    )
+    op.create_index("asks_answerer_id_closed_at_ix", "asks", ["answerer_id", "closed_at"])
+    op.create_index("asks_caller_id_closed_at_ix", "asks", ["caller_id", "closed_at"])
+    op.create_index("asks_caller_id_status_created_at_ix", "asks", ["caller_id", "status", "created_at"])
+    op.create_index("asks_due_at_ix", "asks", ["due_at"])
+    op.create_index(
+        "asks_site_id_answered_by_status_created_at_ix",
+        "asks",
+        ["site_id", "answered_by", "status", "created_at"],
+    )
+    op.create_table(
+        "members",
+        sa.Column("site_id", sa.Text, nullable=False),
+        sa.Column("user_id", sa.Text, nullable=False),
+        sa.Column("role", sa.Text, nullable=False),
+        sa.Column("groups", sa.Text, nullable=False),
+        sa.ForeignKeyConstraint(["site_id"], ["sites.id"], name="members_site_id_fk", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name="members_user_id_fk", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("site_id", "user_id", name="members_pk"),
+    )
+    op.create_index("members_user_id_ix", "members", ["user_id"])
+    op.create_table(
+        "storage",
+        sa.Column("site_id", sa.Text, nullable=False),
+        sa.Column("app", sa.Text, nullable=False),
+        sa.Column("key", KEY, nullable=False),
+        sa.Column("value", sa.Text, nullable=False),
+        sa.Column("expires_at", sa.Double),
+        sa.ForeignKeyConstraint(["site_id"], ["sites.id"], name="storage_site_id_fk", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("site_id", "app", "key", name="storage_pk"),
+    )

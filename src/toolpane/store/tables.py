@@ -1,0 +1,178 @@
+"""Every table. A change here needs a migration; a test compares the two.
+
+Times are seconds since the epoch.
+"""
+
+from typing import Any
+
+import msgspec
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+)
+from sqlalchemy.engine import Dialect
+
+from toolpane import jsontext
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "%(table_name)s_pk",
+        "fk": "%(table_name)s_%(column_0_name)s_fk",
+        "uq": "%(table_name)s_%(column_0_N_name)s_uq",
+        "ix": "%(table_name)s_%(column_0_N_name)s_ix",
+    }
+)
+
+
+class Json(TypeDecorator[Any]):
+    """JSON in a text column. SQLite would turn `1.0` into `1` in a column declared as JSON."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
+        return None if value is None else jsontext.dumps(value)
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
+        return None if value is None else msgspec.json.decode(value)
+
+
+Serial = BigInteger().with_variant(Integer(), "sqlite")
+# Sorts by code point on both databases, which prefix queries rely on.
+Key = Text().with_variant(Text(collation="C"), "postgresql")
+
+
+def required(name: str, kind: Any = Text, **options: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False, **options)
+
+
+def owner(name: str, target: str, **options: Any) -> Column[Any]:
+    """A reference to the row that this one cannot outlive."""
+    return Column(name, Text, ForeignKey(target, ondelete="CASCADE"), nullable=False, **options)
+
+
+sites = Table(
+    "sites",
+    metadata,
+    required("id", primary_key=True),
+    required("slug", unique=True),
+    required("created_at", Double),
+)
+
+users = Table(
+    "users",
+    metadata,
+    required("id", primary_key=True),
+    required("email", unique=True),
+    required("created_at", Double),
+)
+
+members = Table(
+    "members",
+    metadata,
+    owner("site_id", "sites.id", primary_key=True),
+    owner("user_id", "users.id", primary_key=True, index=True),
+    required("role"),
+    required("groups", Json),
+)
+
+versions = Table(
+    "versions",
+    metadata,
+    # The order in which versions were added.
+    required("number", Serial, primary_key=True),
+    required("digest", unique=True),
+    required("app", index=True),
+    required("app_id"),
+    required("added_at", Double),
+    required("archive", LargeBinary),
+    sqlite_autoincrement=True,
+)
+
+storage = Table(
+    "storage",
+    metadata,
+    owner("site_id", "sites.id", primary_key=True),
+    required("app", primary_key=True),
+    required("key", Key, primary_key=True),
+    required("value"),
+    Column("expires_at", Double),
+)
+
+asks = Table(
+    "asks",
+    metadata,
+    required("id", primary_key=True),
+    owner("site_id", "sites.id"),
+    required("app"),
+    required("version"),
+    required("tool"),
+    required("caller_id"),
+    required("caller_email"),
+    required("external", Boolean),
+    required("title"),
+    required("status"),
+    required("created_at", Double),
+    required("expires_at", Double),
+    Column("answered_by", Text),
+    Column("on_action", Text),
+    # Held by an approval while it is pending, so that the same call finds it again.
+    Column("fingerprint", Text, unique=True),
+    # When the sweep must next look at the row: its expiry, a Loader's timeout or the end of a lease.
+    Column("due_at", Double, index=True),
+    Column("lease", Text),
+    Column("started_at", Double),
+    Column("closed_at", Double),
+    Column("answerer_id", Text),
+    Column("next_id", Text),
+    Column("answer", Json),
+    Column("loaders", Json),
+    Column("arguments", Json),
+    Column("state", Json),
+    Column("result", Json),
+    required("content", Json),
+    required("surface", Json),
+    Index(None, "caller_id", "status", "created_at"),
+    Index(None, "site_id", "answered_by", "status", "created_at"),
+    Index(None, "caller_id", "closed_at"),
+    Index(None, "answerer_id", "closed_at"),
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    required("id", Serial, primary_key=True),
+    required("at", Double),
+    # No foreign keys: a record outlives what it speaks of.
+    Column("site_id", Text, index=True),
+    required("actor"),
+    required("door"),
+    required("event"),
+    Column("app", Text),
+    Column("version", Text),
+    Column("target", Text),
+    required("outcome"),
+    Column("milliseconds", Double),
+    Column("ask_id", Text),
+    Column("detail", Text),
+)
+
+signals = Table(
+    "signals",
+    metadata,
+    required("id", Serial, primary_key=True),
+    required("topic"),
+    required("sender"),
+    required("at", Double),
+    sqlite_autoincrement=True,
+)
