@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from toolpane.apps.model import HOST, answerer_fault
 from toolpane.documents import Mapping, Sequence
 from toolpane.problems import Report, did_you_mean
 
@@ -42,6 +43,24 @@ class Fields:
             else:
                 self.report.error(place, f"each entry of `{key}` must be a mapping of `key: value` lines")
 
+    def approval(self) -> str | None:
+        value = self.source.get("approval")
+        if fault := value is not None and answerer_fault(value):
+            self.report.error(self.at("approval"), f"`approval` {fault}")
+        return value if isinstance(value, str) else None
+
+    def hosts(self, key: str) -> tuple[str, ...]:
+        items = self.sequence(key)
+        for item, place in zip(items, items.places, strict=True):
+            if not HOST.fullmatch(str(item)):
+                self.report.error(place, f"`{item}` is not a host; write `example.com` or `*.example.com`")
+        return tuple(str(item).lower() for item in items)
+
+    def warn_over(self, key: str, size: int, limit: int, unit: str) -> None:
+        """Atlassian's limits do not hold here, but an author who also deploys there will want to know."""
+        if size > limit:
+            self.report.warning(self.at(key), f"`{key}` has {size} {unit}; Atlassian accepts at most {limit}")
+
     def _read(self, key: str, kind: Any, expected: str, required: bool) -> Any:
         value = self.source.get(key)
         if isinstance(value, kind):
@@ -50,7 +69,5 @@ class Fields:
             self.report.error(self.at(key), f"`{key}` must be {expected}")
         elif required:
             typo = next((each for each in self.source if each != key and did_you_mean(each, [key])), None)
-            self.report.error(
-                self.at(key), f"`{key}` is missing" + (f"; is `{typo}` a typo?" if typo else "")
-            )
+            self.report.error(self.at(key), f"`{key}` is missing" + (f"; is `{typo}` a typo?" if typo else ""))
         return None

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 import uuid
 from collections.abc import Callable
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct, field
 
-from toolpane.problems import Place
+from toolpane.problems import Place, did_you_mean
 
 if TYPE_CHECKING:
     from toolpane.apps.context import Context
@@ -20,6 +21,11 @@ Verb = Literal["GET", "CREATE", "UPDATE", "DELETE", "TRIGGER"]
 
 APP_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
 TOOL_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
+GROUP_NAME = re.compile(r"\w[\w .@-]{0,99}")
+HOST = re.compile(r"(\*\.)?[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*")
+
+WAIT_TOOL = "wait_for_answer"
+VIEW_TOOL = "toolpane_view"
 
 _ID_NAMESPACE = uuid.UUID("6f1d0a52-6c0b-4c59-9f0e-70616e650001")
 
@@ -27,6 +33,8 @@ _ID_NAMESPACE = uuid.UUID("6f1d0a52-6c0b-4c59-9f0e-70616e650001")
 class PythonHandler(Struct, frozen=True):
     function: Callable[[dict[str, Any], Context], Any]
     is_async: bool
+    # Raises `ToolError` for arguments that fit the schema, but that the function would refuse anyway.
+    precheck: Callable[[dict[str, Any]], object] | None = None
 
 
 class AutomationHandler(Struct, frozen=True):
@@ -67,8 +75,13 @@ class Endpoint(Struct, frozen=True, kw_only=True):
     # Whether anything that it can reach has an effect.
     writes: bool
 
+    @property
+    def name(self) -> str:
+        """Its name in switches and the audit. No tool's name starts with a slash."""
+        return "/" + self.path
 
-class AppModel(Struct, frozen=True, kw_only=True):
+
+class AppModel(Struct, frozen=True, kw_only=True, dict=True):
     name: str
     id: str
     format: Literal["forge", "workspace", "python"]
@@ -84,6 +97,31 @@ class AppModel(Struct, frozen=True, kw_only=True):
     scopes: tuple[str, ...] = ()
     # Hosts whose images load without a click: `example.com` or `*.example.com`.
     image_hosts: tuple[str, ...] = ()
+
+    @cached_property
+    def targets(self) -> dict[str, Tool]:
+        """All that can be called: the tools, and each endpoint in the guise of one."""
+        from toolpane.apps.schemas import InputSchema
+
+        return self.tools | {
+            each.name: Tool(
+                name=each.name,
+                place=each.place,
+                description="",
+                input=InputSchema({}),
+                verb="TRIGGER" if each.writes else "GET",
+                handler=each.handler,
+            )
+            for each in self.endpoints
+        }
+
+
+def answerer_fault(value: Any) -> str | None:
+    """What is wrong with the value of an `approval` or an `answered_by`."""
+    kind, _, group = str(value).partition(":")
+    if value in ("caller", "admin") or (kind == "group" and GROUP_NAME.fullmatch(group)):
+        return None
+    return "must be `caller`, `admin` or `group:NAME`" + did_you_mean(str(value), ["caller", "admin"])
 
 
 def derived_id(name: str) -> str:

@@ -8,6 +8,7 @@ from urllib.parse import unquote
 import jsonschema_rs
 import msgspec
 
+from toolpane import jsontext
 from toolpane.errors import ToolError
 from toolpane.problems import Place, Report, did_you_mean
 
@@ -22,17 +23,15 @@ class InputSchema:
     def __init__(self, schema: dict[str, Any]) -> None:
         """Raises `ValueError` for a schema that is not valid."""
         self._schema = {"type": "object", **schema}
-        self._validator = jsonschema_rs.validator_for(
-            self._schema, retriever=_no_remote, validate_formats=False
-        )
+        self._validator = jsonschema_rs.validator_for(self._schema, retriever=_no_remote, validate_formats=False)
         self.listed = for_listing(self._schema)
 
     def accept(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The arguments as the handler should get them, or a `ToolError` that a model can act on."""
-        arguments = self._mend(arguments, self._schema)
-        if self._validator.is_valid(arguments):
-            return arguments
-        faults = map(self._explain, islice(self._validator.iter_errors(arguments), 10))
+        mended: dict[str, Any] = self._mend(arguments, self._schema)
+        if self._validator.is_valid(mended):
+            return mended
+        faults = map(self._explain, islice(self._validator.iter_errors(mended), 10))
         raise ToolError("Invalid arguments. " + " ".join(faults))
 
     def _mend(self, value: Any, schema: Any) -> Any:
@@ -43,8 +42,8 @@ class InputSchema:
             if any(map(_allows_text, self._alternatives(schema))):
                 return value
             try:
-                parsed = msgspec.json.decode(value)
-            except (msgspec.DecodeError, RecursionError):
+                parsed = jsontext.decode(value)
+            except msgspec.DecodeError:
                 return value
             if type(parsed) is str:
                 return value
@@ -54,13 +53,18 @@ class InputSchema:
             return {
                 key: self._mend(item, properties.get(key))
                 for key, item in value.items()
-                if item is not None or key in required
+                if item is not None or key in required or self._keeps_null(properties.get(key), schema)
             }
         if type(value) is list and (shape := self._only(schema, "items")) and "prefixItems" not in shape:
             return [self._mend(item, shape["items"]) for item in value]
         if type(value) is dict and (shape := self._only(schema, "additionalProperties")):
             return {key: self._mend(item, shape["additionalProperties"]) for key, item in value.items()}
         return value
+
+    def _keeps_null(self, schema: Any, parent: Any) -> bool:
+        """Inside an argument, a null that the schema allows is data: it may mean "clear this field"."""
+        kinds = (each.get("type", "null") for each in self._alternatives(schema))
+        return parent is not self._schema and any("null" in kind for kind in kinds)
 
     def _only(self, schema: Any, keyword: str) -> dict[str, Any] | None:
         """The one alternative that has the keyword. With several, there is no telling what was meant."""
@@ -99,9 +103,7 @@ class InputSchema:
             case jsonschema_rs.ValidationErrorKind.AdditionalProperties(unexpected=[name, *_]):
                 hint = did_you_mean(name, properties) or f"; known: {', '.join(properties) or 'none'}."
                 return f"`{'.'.join([*path, name])[:200]}` is not an argument{hint}"
-            case (
-                jsonschema_rs.ValidationErrorKind.AnyOf() | jsonschema_rs.ValidationErrorKind.OneOfNotValid()
-            ):
+            case jsonschema_rs.ValidationErrorKind.AnyOf() | jsonschema_rs.ValidationErrorKind.OneOfNotValid():
                 message = "; or ".join(branch[0].message[-200:] for branch in error.kind.context if branch)
             case jsonschema_rs.ValidationErrorKind.Enum():
                 message = f"expected {self._expects(schema)}"
@@ -111,7 +113,7 @@ class InputSchema:
 
     def _expects(self, schema: Any) -> str:
         kinds = [
-            "one of " + msgspec.json.encode(each["enum"]).decode() if "enum" in each else each.get("type")
+            "one of " + jsontext.dumps(each["enum"]) if "enum" in each else each.get("type")
             for each in self._alternatives(schema)
         ]
         return " or ".join(" or ".join(kind) if isinstance(kind, list) else kind for kind in kinds if kind)

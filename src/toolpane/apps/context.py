@@ -1,0 +1,50 @@
+"""What a handler knows about its call, and what it can reach."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
+
+if TYPE_CHECKING:
+    from toolpane.store.database import Database
+    from toolpane.store.storage import Storage
+
+Role = Literal["viewer", "member", "admin"]
+Progress = Callable[[float, float | None, str | None], None]
+
+
+class User(Struct, frozen=True):
+    """A person, with their role and groups in the site of the call."""
+
+    id: str
+    email: str
+    role: Role
+    groups: tuple[str, ...] = ()
+
+
+class Site(Struct, frozen=True):
+    id: str
+    slug: str
+
+
+class Context(Struct, frozen=True):
+    user: User
+    site: Site
+    app: str
+    _database: Database
+    _progress: Progress | None = None
+
+    @property
+    def storage(self) -> Storage:
+        """This app's key-value store in this site."""
+        # Imported here so that `import toolpane` does not load the database layer.
+        from toolpane.store.storage import Storage
+
+        return Storage(self._database, self.site.id, self.app)
+
+    def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
+        """Tell the caller how far the call has come. It never waits, and works from sync handlers too."""
+        if self._progress:
+            self._progress(done, total, message)

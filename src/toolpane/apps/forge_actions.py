@@ -1,0 +1,102 @@
+"""Turns a manifest's action into a tool."""
+
+import copy
+from typing import Any, cast, get_args
+
+from toolpane.apps.context import Context
+from toolpane.apps.fields import Fields
+from toolpane.apps.forge_functions import Functions
+from toolpane.apps.model import PythonHandler, Tool, Verb
+from toolpane.apps.schemas import compile_schema
+from toolpane.documents import plain
+from toolpane.problems import did_you_mean
+
+_FORGE_TYPES = ("string", "integer", "number", "boolean")
+_TYPES = (*_FORGE_TYPES, "array", "object")
+
+
+def read_action(key: str, action: Fields, functions: Functions) -> Tool | None:
+    description = (action.text("description", required=True) or "").strip()
+    action.warn_over("description", len(description), 255, "characters")
+    schema = _schema(action)
+    verb, approval, surface, title = (
+        _verb(action),
+        action.approval(),
+        action.flag("surface"),
+        action.text("name"),
+    )
+    checked = compile_schema(schema, action.at("inputs"), action.report)
+    for unknown in action.source:
+        # Forge lets unknown keys through, but a misspelt `approval` would leave the tool unguarded.
+        if unknown != "approval" and unknown.lower().startswith(("aprov", "approv", "apporv")):
+            action.report.error(action.at(unknown), f"unknown key `{unknown}`; did you mean `approval`?")
+    if (handler := _handler(action, functions)) is None:
+        return None
+    return Tool(
+        name=key,
+        place=action.at("key"),
+        title=title,
+        description=description,
+        input=checked,
+        verb=verb,
+        handler=_with_forge_payload(handler, key, schema["properties"]),
+        surface=functions.may_show_surface(action.source["function"]) if surface is None else surface,
+        approval=approval,
+    )
+
+
+def _handler(action: Fields, functions: Functions) -> PythonHandler | None:
+    if "endpoint" not in action.source:
+        name = action.text("function", required=True)
+        return None if name is None else functions.find(name, action.at("function"))
+    both = "an action has `function` or `endpoint`, never both"
+    remote = "remote actions (`endpoint`) are not supported; use a `function`"
+    action.report.error(action.at("endpoint"), both if "function" in action.source else remote)
+    return None
+
+
+def _verb(action: Fields) -> Verb:
+    verb = action.text("actionVerb", required=True)
+    if verb is not None and verb not in get_args(Verb):
+        fix = did_you_mean(verb, get_args(Verb)) or f"; use one of {', '.join(get_args(Verb))}"
+        action.report.error(action.at("actionVerb"), f"`{verb}` is not an `actionVerb`{fix}")
+    return cast(Verb, verb)
+
+
+def _schema(action: Fields) -> dict[str, Any]:
+    inputs = action.section("inputs")
+    action.warn_over("inputs", len(inputs.source), 10, "entries")
+    if "context" in inputs.source:
+        action.report.error(inputs.at("context"), "`context` is set by the server; give this input another name")
+    declared = {name: inputs.section(name) for name in inputs.source}
+    schema = {"type": "object", "properties": {name: _property(each) for name, each in declared.items()}}
+    required = [name for name, each in declared.items() if each.flag("required") and "default" not in each.source]
+    # Some clients pass a dummy argument to a tool that has none, so only a tool with inputs is strict.
+    return schema | ({"required": required} if required else {}) | {"additionalProperties": not declared}
+
+
+def _property(declared: Fields) -> dict[str, Any]:
+    kind = declared.text("type", required=True)
+    if kind is not None and kind not in _TYPES:
+        fix = did_you_mean(kind, _TYPES) or f"; use one of {', '.join(_FORGE_TYPES)}"
+        declared.report.error(declared.at("type"), f"`{kind}` is not an input type{fix}")
+    elif kind is not None and kind not in _FORGE_TYPES:
+        declared.report.warning(declared.at("type"), f"Atlassian does not accept `{kind}` inputs")
+    schema = {key: plain(value) for key, value in declared.source.items() if key != "required" and value is not None}
+    texts = {key: (declared.text(key) or "").strip() for key in ("title", "description") if key in schema}
+    return schema | texts | {"type": kind if kind in _TYPES else "string"}
+
+
+def _with_forge_payload(handler: PythonHandler, key: str, inputs: dict[str, Any]) -> PythonHandler:
+    defaults = {name: each["default"] for name, each in inputs.items() if "default" in each}
+    integers = {name for name, each in inputs.items() if each["type"] == "integer"}
+
+    def call(arguments: dict[str, Any], context: Context) -> Any:
+        payload = copy.deepcopy(defaults) if defaults else {}
+        for name, value in arguments.items():
+            if name in inputs:
+                payload[name] = int(value) if name in integers else value
+        payload["context"] = {"cloudId": context.site.id, "moduleKey": key}
+        return handler.function(payload, context)
+
+    return PythonHandler(call, handler.is_async)

@@ -1,0 +1,106 @@
+"""Imports an app's Python files apart from those of every other app and version.
+
+Each load gets a package of its own. Inside it, `import orders` finds the app's `orders.py`, as it would
+if the folder were on `sys.path`.
+"""
+
+import builtins
+import importlib
+import itertools
+import sys
+import traceback
+from collections.abc import Sequence
+from importlib.abc import MetaPathFinder
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.util import module_from_spec
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
+
+from toolpane.problems import Place, Report
+
+PREFIX = "toolpane_app_"
+
+_numbers = itertools.count(1)
+
+
+class Modules:
+    def __init__(self, app_folder: Path, source: Path, report: Report) -> None:
+        self._app_folder = app_folder
+        self._report = report
+        self._failed: set[str] = set()
+        self._package = f"{PREFIX}{next(_numbers)}"
+        self._names = _importable(source)
+        spec = ModuleSpec(self._package, None, is_package=True)
+        spec.submodule_search_locations = [str(source)]
+        package = sys.modules[self._package] = module_from_spec(spec)
+        package.__dict__["__builtins__"] = {**vars(builtins), "__import__": self._import}
+        if _FINDER not in sys.meta_path:
+            sys.meta_path.insert(0, _FINDER)
+        importlib.invalidate_caches()
+
+    def load(self, name: str, file: str) -> ModuleType | None:
+        """Import a module by its dotted name, or report why it cannot be imported."""
+        try:
+            return None if name in self._failed else importlib.import_module(f"{self._package}.{name}")
+        except (Exception, SystemExit) as error:
+            self._failed.add(name)
+            self._report.error(self._place_of(error) or Place(file), self._explain(error))
+            return None
+
+    def place(self, path: str | None, line: int | None) -> Place | None:
+        """The place of a line, if its file is one of the app's."""
+        if path and Path(path).is_relative_to(self._app_folder):
+            return Place(Path(path).relative_to(self._app_folder).as_posix(), line or 1)
+        return None
+
+    def _place_of(self, error: BaseException) -> Place | None:
+        lines = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+        if isinstance(error, SyntaxError):
+            lines.append((error.filename or "", error.lineno))
+        return next(filter(None, itertools.starmap(self.place, reversed(lines))), None)
+
+    def _explain(self, error: BaseException) -> str:
+        message = error.msg if isinstance(error, SyntaxError) else str(error)
+        fix = "; install it where Toolpane is installed" if isinstance(error, ModuleNotFoundError) else ""
+        return f"{type(error).__name__}: {message.replace(self._package + '.', '')}{fix}"
+
+    def _import(
+        self, name: str, globals: Any = None, locals: Any = None, fromlist: Sequence[str] = (), level: int = 0
+    ) -> ModuleType:
+        top = name.partition(".")[0]
+        if level or top not in self._names:
+            return builtins.__import__(name, globals, locals, fromlist, level)
+        module = builtins.__import__(f"{self._package}.{name}", globals, locals, fromlist)
+        return module if fromlist else sys.modules[f"{self._package}.{top}"]
+
+
+def _importable(source: Path) -> set[str]:
+    files = {path.stem for path in source.glob("*.py")}
+    packages = {path.parent.name for path in source.glob("*/__init__.py")}
+    # As in Python itself, a folder without `__init__.py` gives way to an installed package.
+    folders = {path.parent.name for path in source.glob("[!.]*/*.py")} - packages
+    return files | packages | {name for name in folders if not PathFinder.find_spec(name)}
+
+
+class _Loader(SourceFileLoader):
+    def get_code(self, fullname: str) -> CodeType:
+        # No bytecode cache: it would litter the app's folder, and miss two saves within one second.
+        return self.source_to_code(self.get_data(self.path), self.path)
+
+    def exec_module(self, module: ModuleType) -> None:
+        module.__dict__["__builtins__"] = vars(sys.modules[self.name.partition(".")[0]])["__builtins__"]
+        super().exec_module(module)
+
+
+class _Finder(MetaPathFinder):
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(fullname, path) if fullname.startswith(PREFIX) else None
+        if spec and isinstance(spec.loader, SourceFileLoader):
+            spec.loader = _Loader(fullname, spec.loader.path)
+        return spec
+
+
+_FINDER = _Finder()
