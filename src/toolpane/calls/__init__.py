@@ -1,0 +1,1 @@
+"""The one call path, and the asks that it opens."""

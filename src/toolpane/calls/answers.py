@@ -1,0 +1,96 @@
+"""The ways in which a pending ask ends. Whichever comes first wins."""
+
+import time
+from typing import Any
+
+from sqlalchemy import Connection
+
+from toolpane import surfaces
+from toolpane.apps.context import User
+from toolpane.calls import follow_ups
+from toolpane.calls.approvals import APPROVE
+from toolpane.calls.asks import answerer_in_words, ask_url, may_answer
+from toolpane.calls.core import Core
+from toolpane.errors import Forbidden, Refused
+from toolpane.store import asks as stored
+from toolpane.store import audit
+from toolpane.store.asks import Answer, Ask, Status
+
+
+async def answer(core: Core, ask: Ask, user: User, component_id: str, data_model: Any, *, verified: bool) -> Ask:
+    """Record a person's answer. Returns the ask as it now stands, which may be with an earlier answer.
+
+    Only the page door, which has seen a signed-in browser, may pass `verified`.
+    """
+    door = "page" if verified else "mcp"
+    try:
+        if not may_answer(core, ask, user):
+            raise Forbidden(f"This must be answered by {answerer_in_words(ask)}, and not by its caller.")
+        if ask.answered_by and not verified:
+            raise Forbidden(f"This can be answered only on its page: {ask_url(core, ask.id)}")
+    except Refused as error:
+        core.audit.note(follow_ups.record_of(ask, user.email, door, "answer", "refused", str(error)))
+        raise
+    if ask.status != "pending":
+        return ask
+    checked = surfaces.check_answer(ask.surface, component_id, data_model)
+    given = Answer(
+        name=checked.name,
+        component_id=checked.component_id,
+        data_model=checked.data_model,
+        at=time.time(),
+        user_id=user.id,
+        email=user.email,
+        verified=verified,
+    )
+    return await record_answer(core, ask, given, door)
+
+
+async def record_answer(core: Core, ask: Ask, given: Answer, door: str) -> Ask:
+    lease = follow_ups.new_lease(core) if ask.on_action or (ask.is_approval and given.name == APPROVE) else {}
+    ask, won = await core.database.write(_record, ask.id, given, door, lease)
+    if won and lease:
+        core.detach(follow_ups.run(core, ask))
+    return ask
+
+
+def _record(connection: Connection, ask_id: str, given: Answer, door: str, lease: dict[str, Any]) -> tuple[Ask, bool]:
+    ask = _expired_if_due(connection, stored.lock(connection, ask_id), given.at)
+    if ask.status != "pending":
+        return ask, False
+    trust = "verified" if given.verified else "relayed" if given.email else "automatic"
+    detail = f"{given.name[:200]} (asked by {ask.caller_email})"
+    audit.append(connection, follow_ups.record_of(ask, given.email or "Loader", door, "answer", trust, detail))
+    changes = _closing("running" if lease else "answered") | lease
+    return stored.change(connection, ask, answer=given, answerer_id=given.user_id, **changes), True
+
+
+async def cancel(core: Core, ask: Ask, user: User, door: str) -> Ask:
+    if user.id != ask.caller_id:
+        raise Forbidden("Only its caller can cancel an ask.")
+
+    def close(connection: Connection) -> Ask:
+        current = stored.lock(connection, ask.id)
+        if current.status != "pending":
+            return current
+        audit.append(connection, follow_ups.record_of(ask, user.email, door, "cancel"))
+        return stored.change(connection, current, **_closing("cancelled"))
+
+    return await core.database.write(close)
+
+
+async def expire(core: Core, ask: Ask) -> Ask:
+    return await core.database.write(
+        lambda connection: _expired_if_due(connection, stored.lock(connection, ask.id), time.time())
+    )
+
+
+def _expired_if_due(connection: Connection, ask: Ask, now: float) -> Ask:
+    if ask.status != "pending" or ask.expires_at > now:
+        return ask
+    audit.append(connection, follow_ups.record_of(ask, "Toolpane", "clock", "expire"))
+    return stored.change(connection, ask, **_closing("expired"))
+
+
+def _closing(status: Status) -> dict[str, Any]:
+    return {"status": status, "closed_at": time.time(), "due_at": None, "fingerprint": None}

@@ -1,0 +1,29 @@
+"""One call, as a door describes it to the call path."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+from toolpane.apps.context import Progress
+from toolpane.sites.access import Caller
+from toolpane.store.asks import Ask
+
+if TYPE_CHECKING:
+    from toolpane.automations import Step
+
+
+class Call(Struct):
+    caller: Caller
+    app: str
+    # A tool's name, or an endpoint's.
+    name: str
+    arguments: dict[str, Any]
+    progress: Progress | None = None
+    # Collects the steps of an automation.
+    trace: list[Step] | None = None
+    # The answered ask that this call follows up: it is the approved call, or the ask's `on_action`.
+    follows: Ask | None = None
+    # A Loader's poll may not change data through a tool, nor open an ask.
+    is_poll: bool = False

@@ -1,0 +1,54 @@
+"""What every door shares within one worker."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine
+from typing import Any
+
+from toolpane.apps.model import Tool
+from toolpane.calls.limits import RateLimit
+from toolpane.runners.python import Threads
+from toolpane.settings import Settings
+from toolpane.sites.access import Access
+from toolpane.sites.local import LocalAccess
+from toolpane.sites.versions import Versions
+from toolpane.store.audit import Audit
+from toolpane.store.database import Database
+from toolpane.store.signals import EVERYTHING
+
+log = logging.getLogger("toolpane")
+
+
+class Core:
+    def __init__(self, settings: Settings, database: Database, versions: Versions, access: Access, key: str) -> None:
+        self.settings = settings
+        self.database = database
+        self.versions = versions
+        self.access = access
+        self.key = key
+        self.public_url = settings.public_url.rstrip("/")
+        # One user, who is the app's author: no sign-in, no rate limit, and errors in full.
+        self.local = isinstance(access, LocalAccess)
+        self.audit = Audit(database)
+        self.threads = Threads()
+        self.rate = RateLimit(settings.calls_per_minute)
+        # Tools that Toolpane adds to every app.
+        self.own_tools: dict[str, Tool] = {}
+        self.detached: set[asyncio.Task[Any]] = set()
+        # Once set, waits and streams end early.
+        self.stopping = False
+
+    def detach(self, work: Coroutine[Any, Any, Any]) -> None:
+        """Run work that must go on after its request has ended."""
+        task = asyncio.create_task(work)
+        self.detached.add(task)
+        task.add_done_callback(self._finished)
+
+    def begin_stop(self) -> None:
+        self.stopping = True
+        self.database.signals.deliver([EVERYTHING])
+
+    def _finished(self, task: asyncio.Task[Any]) -> None:
+        self.detached.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            log.error("Background work failed", exc_info=error)

@@ -1,0 +1,68 @@
+"""Starts and stops a worker's core, with the chores that it does in between."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from toolpane.calls.core import Core
+from toolpane.calls.waiting import add_wait_tool, catch_up
+from toolpane.settings import Settings
+from toolpane.sites.access import Access
+from toolpane.sites.versions import Versions
+from toolpane.store import asks as stored
+from toolpane.store import signals
+from toolpane.store.database import Database
+from toolpane.store.keys import load_key
+
+DRAIN_SECONDS = 10
+
+log = logging.getLogger("toolpane")
+
+
+@asynccontextmanager
+async def open_core(
+    settings: Settings, folder: Path, make_access: Callable[[Database, Versions], Access]
+) -> AsyncIterator[Core]:
+    database = Database(folder)
+    versions = Versions(database, folder / "versions")
+    core = Core(settings, database, versions, make_access(database, versions), load_key(folder))
+    add_wait_tool(core)
+    chores = [
+        asyncio.create_task(core.audit.flush_forever()),
+        every(signals.POLL_SECONDS, lambda: database.read(database.signals.poll)),
+        every(signals.KEEP_SECONDS, lambda: database.write(signals.forget_old)),
+        every(1, lambda: _sweep(core)),
+    ]
+    try:
+        yield core
+    finally:
+        core.begin_stop()
+        if core.detached:
+            await asyncio.wait(core.detached, timeout=DRAIN_SECONDS)
+        for task in (leftovers := [*chores, *core.detached]):
+            task.cancel()
+        await asyncio.wait(leftovers)
+        await core.audit.flush()
+        database.close()
+
+
+def every(seconds: float, chore: Callable[[], Awaitable[object]]) -> asyncio.Task[None]:
+    async def repeat() -> None:
+        while True:
+            await asyncio.sleep(seconds)
+            try:
+                await chore()
+            except Exception:
+                log.exception("A chore failed, and will be tried again")
+
+    return asyncio.create_task(repeat())
+
+
+async def _sweep(core: Core) -> None:
+    """Asks that nobody watches still expire, time out and get taken over."""
+    for ask_id in [] if core.stopping else await core.database.read(stored.due, time.time()):
+        if ask := await core.database.read(stored.get, ask_id):
+            await catch_up(core, ask)

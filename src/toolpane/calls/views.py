@@ -1,0 +1,153 @@
+"""How an ask stands, as a person sees it: on its page, in the chat or in an MCP Apps host."""
+
+import time
+import zlib
+from typing import Any
+
+from msgspec import Struct
+
+from toolpane import jsontext
+from toolpane.apps.context import User
+from toolpane.calls.approvals import APPROVE
+from toolpane.calls.asks import answerer_in_words, ask_url, find_ask, loaders_of, may_answer
+from toolpane.calls.core import Core
+from toolpane.calls.follow_ups import may_run_again
+from toolpane.calls.outcomes import result_of
+from toolpane.calls.results import Result
+from toolpane.calls.waiting import MAX_SECONDS, watch
+from toolpane.errors import NotFound
+from toolpane.store.asks import Ask
+from toolpane.surfaces.passwords import without_passwords
+
+_VARIANTS = {
+    "Pending": "warning",
+    "Running": "info",
+    "Answered": "success",
+    "Approved": "success",
+    "Expired": "secondary",
+    "Cancelled": "secondary",
+}
+_NOTES = {
+    "expired": "Nobody answered in time, and nothing ran.",
+    "cancelled": "Its caller cancelled it, and nothing ran.",
+    "interrupted": "The server stopped while this ran. Check whether it took effect before running it again.",
+}
+
+
+class View(Struct, kw_only=True, rename="camel"):
+    id: str
+    url: str
+    status: str
+    # Changes whenever there is something new to show.
+    revision: str
+    label: str
+    variant: str
+    note: str
+    # Left out for a viewer who already has it.
+    surface: dict[str, Any] | None
+    image_hosts: tuple[str, ...]
+    data_model: dict[str, Any] | None
+    chosen: str | None
+    loaders: dict[str, dict[str, Any]]
+    result: dict[str, Any] | None
+    # The ask that followed from this one, if this person may see it.
+    next_id: str | None
+    can_answer: bool
+    needs_page: bool
+    can_cancel: bool
+    can_run_again: bool
+
+
+def label_of(ask: Ask) -> str:
+    if ask.status == "answered" and ask.is_approval and ask.answer:
+        return "Approved" if ask.answer.name == APPROVE else "Rejected"
+    return ask.status.capitalize()
+
+
+def variant_of(ask: Ask) -> str:
+    """The colour of the label."""
+    return _VARIANTS.get(label_of(ask), "destructive")
+
+
+def comment_of(ask: Ask) -> str:
+    comment = ask.answer and without_passwords(ask.surface, ask.answer.data_model).get("comment")
+    return comment if isinstance(comment, str) else ""
+
+
+async def next_view(core: Core, ask: Ask, user: User, seen: str | None) -> View:
+    """The view, once it differs from the revision that the viewer has seen."""
+    seconds = min(MAX_SECONDS, core.settings.call_seconds * 0.9)
+    await watch(core, ask.id, seconds, lambda current: _revision(current) != seen)
+    return await view_of(core, *await find_ask(core, ask.id, user.id), with_surface=seen is None)
+
+
+async def view_of(core: Core, ask: Ask, user: User, *, with_surface: bool = True) -> View:
+    installation = await core.access.installation(ask.site_id, ask.app)
+    result, answer = result_of(ask, user.id), ask.answer
+    can_answer = ask.status == "pending" and may_answer(core, ask, user)
+    return View(
+        id=ask.id,
+        url=ask_url(core, ask.id),
+        status=ask.status,
+        revision=_revision(ask),
+        label=label_of(ask),
+        variant=variant_of(ask),
+        note=note_on(ask, can_answer),
+        surface=ask.surface if with_surface else None,
+        image_hosts=installation.image_hosts if installation else (),
+        data_model=without_passwords(ask.surface, answer.data_model) if answer else None,
+        chosen=answer.component_id if answer else None,
+        loaders=_loaders(ask),
+        result=None if ask.next_id or not result else shown_result(result),
+        next_id=await _visible(core, ask.next_id, user),
+        can_answer=can_answer,
+        needs_page=ask.answered_by is not None,
+        can_cancel=ask.status == "pending" and user.id == ask.caller_id,
+        can_run_again=may_run_again(ask, user),
+    )
+
+
+def shown_result(result: Result) -> dict[str, Any]:
+    return {"text": result.text, "surface": result.surface, "isError": result.is_error}
+
+
+def _revision(ask: Ask) -> str:
+    polled = [(state.response, state.error) for state in (ask.loaders or {}).values()]
+    return f"{ask.status}.{zlib.crc32(jsontext.encode(polled)):x}"
+
+
+def note_on(ask: Ask, can_answer: bool) -> str:
+    if ask.status == "pending":
+        failed = next((state.error for state in (ask.loaders or {}).values() if state.error), None)
+        return (
+            f"The last check failed. {failed}"
+            if failed
+            else ""
+            if can_answer
+            else f"Waiting for {answerer_in_words(ask)}."
+        )
+    if ask.status in _NOTES or not ask.answer:
+        return _NOTES.get(ask.status, "")
+    if not ask.answer.email:
+        return "Its loader gave up." if ask.answer.name.endswith("_error") else "Its loader finished."
+    did = "Answered" if not ask.is_approval else "Approved" if ask.answer.name == APPROVE else "Rejected"
+    return f"{did} by {ask.answer.email}" + ("." if ask.answer.verified else ", through their MCP client.")
+
+
+def _loaders(ask: Ask) -> dict[str, dict[str, Any]]:
+    shown = {}
+    for loader in loaders_of(ask.surface, ask.answered_by):
+        state = (ask.loaders or {}).get(loader.id)
+        response = (state and state.response) or {}
+        shown[loader.id] = {key: response[key] for key in ("progress", "message") if key in response} | {
+            "elapsed": (ask.closed_at or time.time()) - ask.created_at,
+            "done": ask.status != "pending",
+        }
+    return shown
+
+
+async def _visible(core: Core, ask_id: str | None, user: User) -> str | None:
+    try:
+        return ask_id and (await find_ask(core, ask_id, user.id))[0].id
+    except NotFound:
+        return None

@@ -1,0 +1,1 @@
+"""Runs a handler, in whatever language it is written."""

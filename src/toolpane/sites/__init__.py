@@ -1,0 +1,1 @@
+"""Who may do what: sites, their members, and the apps installed in them."""
