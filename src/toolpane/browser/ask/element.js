@@ -1,0 +1,154 @@
+import { box, htmlNode, smallButton, textOrHide } from "../surface/dom.js";
+import { SurfaceElement } from "../surface/element.js";
+
+/**
+ * @typedef {{ text: string, surface: object | null, isError: boolean }} ShownResult
+ * @typedef {object} AskView The server's `View`.
+ * @property {string} id
+ * @property {string} url
+ * @property {string} status
+ * @property {string} revision
+ * @property {string} label
+ * @property {string} variant
+ * @property {string} note
+ * @property {object | null} surface
+ * @property {string[]} imageHosts
+ * @property {object | null} dataModel
+ * @property {string | null} chosen
+ * @property {Record<string, import("../surface/loader.js").LoaderState>} loaders
+ * @property {ShownResult | null} result
+ * @property {string | null} nextId
+ * @property {boolean} canAnswer
+ * @property {boolean} needsPage
+ * @property {boolean} canCancel
+ * @property {boolean} canRunAgain
+ *
+ * @typedef {object} AskChannel How a host reaches the server. A failure with `final` set is not worth retrying.
+ * @property {(id: string, seen?: string) => Promise<AskView>} next Resolves once the ask differs from `seen`.
+ * @property {(id: string, componentId: string, dataModel: object) => Promise<AskView>} answer
+ * @property {(id: string, deed: "cancel" | "run-again") => Promise<AskView>} [act]
+ * @property {(view: AskView) => void} [openPage] Set by a host whose answers are only relayed.
+ */
+
+const RETRY_MILLISECONDS = 2000;
+
+/** A result that waits for nobody. @param {ShownResult} result @param {string[]} imageHosts */
+export function resultNode(result, imageHosts) {
+  if (!result.surface) {
+    return htmlNode("div", { class: "alert ask-result", "data-variant": result.isError && "error" }, result.text);
+  }
+  const element = new SurfaceElement();
+  element.show(result.surface, { interactive: false, imageHosts });
+  return element;
+}
+
+/** `<toolpane-ask>` shows an ask as the server has it, sends its answer, and goes on to whatever follows. */
+export class AskElement extends HTMLElement {
+  #surface = new SurfaceElement();
+  #problem = htmlNode("div", { class: "alert", "data-variant": "error", role: "alert", hidden: "" });
+  #status = htmlNode("div", { class: "ask-status", role: "status" });
+  #sequel = box("ask-sequel");
+  /** @type {AskChannel} */
+  #channel;
+  /** @type {object | null} */
+  #source = null;
+  /** @type {AskView | undefined} */
+  #view;
+
+  /** @param {AskChannel} channel @param {string} id @param {AskView} [view] */
+  constructor(channel, id, view) {
+    super();
+    this.#channel = channel;
+    this.#surface.addEventListener("action", (event) => {
+      event.stopPropagation();
+      const { sourceComponentId, dataModel } = /** @type {CustomEvent} */ (event).detail;
+      this.#send(() => channel.answer(id, sourceComponentId, dataModel));
+    });
+    this.append(this.#surface, this.#problem, this.#status, this.#sequel);
+    if (view) this.#show(view);
+    // By then its maker has put it on the page.
+    setTimeout(() => this.#follow(id));
+  }
+
+  /** @param {string} id */
+  async #follow(id) {
+    let lost = false;
+    while (this.isConnected && ["pending", "running", undefined].includes(this.#view?.status)) {
+      try {
+        this.#show(await this.#channel.next(id, lost ? undefined : this.#view?.revision));
+        if (lost) textOrHide(this.#problem, "");
+        lost = false;
+      } catch (/** @type {any} */ error) {
+        lost = true;
+        textOrHide(this.#problem, error.final ? error.message : "Cannot reach the server. Trying again…");
+        if (error.final) return;
+        await new Promise((resume) => setTimeout(resume, RETRY_MILLISECONDS));
+      }
+    }
+  }
+
+  /** @param {() => Promise<AskView>} request */
+  async #send(request) {
+    const wasInterrupted = this.#view?.status === "interrupted";
+    this.#surface.interactive = false;
+    textOrHide(this.#problem, "");
+    try {
+      const view = await request();
+      this.#show(view);
+      if (wasInterrupted) this.#follow(view.id);
+    } catch (/** @type {any} */ error) {
+      textOrHide(this.#problem, error.message);
+    }
+    this.#surface.interactive = this.#takesInput();
+  }
+
+  #takesInput() {
+    return !!this.#view?.canAnswer && !(this.#view.needsPage && this.#channel.openPage);
+  }
+
+  /** @param {AskView} view */
+  #show(view) {
+    const before = this.#view;
+    if (before && isStale(view, before)) return;
+    this.#view = view;
+    this.#source ??= view.surface;
+    // Drawing again would lose what the person has typed, so it happens only when the answer arrives.
+    if (!before || view.chosen !== before.chosen) {
+      const { imageHosts, dataModel, chosen } = view;
+      this.#surface.show(this.#source, { imageHosts, dataModel: dataModel ?? undefined, chosen: chosen ?? undefined });
+    }
+    this.#surface.interactive = this.#takesInput();
+    for (const [id, state] of Object.entries(view.loaders)) this.#surface.setLoader(id, state);
+    if (before?.revision === view.revision) return;
+    this.#status.replaceChildren(...this.#statusOf(view));
+    if (view.nextId) this.#sequel.replaceChildren(new AskElement(this.#channel, view.nextId));
+    else if (view.result) this.#sequel.replaceChildren(resultNode(view.result, view.imageHosts));
+    this.dispatchEvent(new CustomEvent("askchange", { detail: view, bubbles: true }));
+  }
+
+  /** @param {AskView} view */
+  #statusOf(view) {
+    const { act, openPage } = this.#channel;
+    const parts = [
+      htmlNode("span", { class: "badge", "data-variant": view.variant }, view.label),
+      box("ask-note", view.note),
+    ];
+    if (openPage && ((view.canAnswer && view.needsPage) || view.canRunAgain)) {
+      parts.push(smallButton("Open in Toolpane", () => openPage(view), { "data-variant": "primary" }));
+    }
+    if (act && view.canCancel) {
+      parts.push(smallButton("Withdraw", () => this.#send(() => act(view.id, "cancel")), { "data-variant": "ghost" }));
+    }
+    if (act && view.canRunAgain)
+      parts.push(smallButton("Run again", () => this.#send(() => act(view.id, "run-again"))));
+    return parts;
+  }
+}
+
+/** Replies can cross on the way, and an ask never goes back. @param {AskView} view @param {AskView} shown */
+function isStale(view, shown) {
+  if (view.status === "pending") return shown.status !== "pending";
+  return view.status === "running" && ["answered", "failed"].includes(shown.status);
+}
+
+if (!customElements.get("toolpane-ask")) customElements.define("toolpane-ask", AskElement);

@@ -1,0 +1,66 @@
+"""The headers in which a 2026 request repeats its body, for proxies. They must agree with it."""
+
+import base64
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from toolpane.apps.schemas import InputSchema
+from toolpane.mcp.messages import HEADER_MISMATCH, Message, RpcError
+from toolpane.sites.access import Installation
+
+Headers = dict[bytes, bytes]
+
+_PLAIN = re.compile(rb"[\t -~]*")
+
+
+def check_mirrors(headers: Headers, message: Message, installation: Installation) -> None:
+    _compare(headers, b"mcp-method", message.method)
+    if not (params := message.params):
+        return
+    if message.method == "resources/read":
+        _compare(headers, b"mcp-name", params.uri)
+    elif message.method == "tools/call":
+        _compare(headers, b"mcp-name", params.name)
+        tool = installation.app.tools.get(params.name or "")
+        for header, path in _mirrored(tool.input) if tool else ():
+            value: Any = params.arguments
+            for step in path:
+                value = value.get(step) if isinstance(value, dict) else None
+            _compare(headers, header, value)
+
+
+def _compare(headers: Headers, name: bytes, value: Any) -> None:
+    sent = headers.get(name)
+    if sent is None:
+        if value is not None:
+            raise RpcError(HEADER_MISMATCH, f"Header mismatch: `{name.decode().title()}` is missing")
+    elif value is None or not _agrees(sent, value):
+        raise RpcError(HEADER_MISMATCH, f"Header mismatch: `{name.decode().title()}` differs from the body")
+
+
+def _agrees(sent: bytes, value: Any) -> bool:
+    try:
+        if sent.startswith(b"=?base64?") and sent.endswith(b"?="):
+            sent = base64.b64decode(sent[9:-2], validate=True)
+        elif not _PLAIN.fullmatch(sent):
+            return False
+        if isinstance(value, str):
+            return sent.decode() == value
+        return sent.decode() == str(value).lower() if isinstance(value, bool) else bool(float(sent) == value)
+    except ValueError:
+        return False
+
+
+@lru_cache(maxsize=10_000)
+def _mirrored(schema: InputSchema) -> list[tuple[bytes, tuple[str, ...]]]:
+    return list(_marked(schema.listed, ()))
+
+
+def _marked(schema: dict[str, Any], path: tuple[str, ...]) -> Iterator[tuple[bytes, tuple[str, ...]]]:
+    for name, each in schema.get("properties", {}).items():
+        if isinstance(each, dict):
+            if header := each.get("x-mcp-header"):
+                yield f"mcp-param-{header}".lower().encode(), (*path, name)
+            yield from _marked(each, (*path, name))

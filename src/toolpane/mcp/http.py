@@ -1,0 +1,222 @@
+"""The Streamable HTTP transport, as a plain ASGI handler. It keeps nothing between requests."""
+
+import asyncio
+import re
+import secrets
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+from msgspec import UNSET
+from msgspec.structs import astuple
+from starlette.types import Receive, Scope, Send
+
+from toolpane.bodies import read_body
+from toolpane.calls.core import Core
+from toolpane.errors import NotFound, Refused, Unauthorized
+from toolpane.mcp.elicitation import take_response
+from toolpane.mcp.headers import Headers, check_mirrors
+from toolpane.mcp.messages import (
+    HEADER_MISMATCH,
+    INVALID_REQUEST,
+    LEGACY,
+    MODERN,
+    Message,
+    RpcError,
+    parse,
+    unsupported_version,
+)
+from toolpane.mcp.methods import respond, tell_of_changes
+from toolpane.mcp.peers import Client, Peer, stated_client
+from toolpane.mcp.replies import Reply
+from toolpane.sites.access import Caller, Installation
+from toolpane.store.signals import ORDER, announce
+
+T = TypeVar("T")
+
+# An app's name, or its id, or a workspace's name and the path of its MCP entry.
+ENDPOINT = re.compile(r"/(?:mcp/([^/]+)|forge/([^/]+)|v2/workspaces/slug:([^/]+)/webhooks/((?:.+/)?mcp))/?")
+
+# Finds the caller from the `Authorization` header and the app's name, or raises `Unauthorized`.
+Authenticate = Callable[[bytes | None, str], Awaitable[Caller]]
+
+# Most calls end sooner than this, and never pay for a task that listens for a hang-up.
+_WATCH_AFTER_SECONDS = 0.05
+
+_CORS = [
+    (b"access-control-allow-origin", b"*"),
+    (b"access-control-expose-headers", b"WWW-Authenticate, Mcp-Session-Id"),
+]
+_UNKNOWN_CLIENT = Client(LEGACY[-1])
+
+
+class Endpoint:
+    def __init__(self, core: Core, authenticate: Authenticate) -> None:
+        self._core = core
+        self._authenticate = authenticate
+
+    async def serve(self, scope: Scope, receive: Receive, send: Send, headers: Headers, url: re.Match[str]) -> None:
+        reply = Reply(send, headers.get(b"accept", b""))
+        if b"origin" in headers:
+            reply.headers += _CORS
+        try:
+            if scope["method"] == "OPTIONS":
+                reply.headers += _preflight(headers)
+                await reply.finish(200 if reply.takes_json else 202)
+                return
+            app = url[1] or url[3] or await self._core.access.app_with_id(url[2].lower()) or ""
+            caller = await self._authenticate(headers.get(b"authorization"), app)
+            installation = await self._core.access.installation(caller.site.id, app)
+            if installation is None or url[4] not in (None, installation.app.mcp_path):
+                raise NotFound(f"No app answers at {url[0][:200]} on the site `{caller.site.slug}`.")
+            peer = Peer(self._core, caller, app, _UNKNOWN_CLIENT, reply.push if reply.takes_stream else None)
+            exchange = _Exchange(peer, installation, headers, receive, reply)
+            if scope["method"] == "POST":
+                status, body = await exchange.post(parse(await read_body(receive)))
+            else:
+                status, body = await exchange.other(scope["method"])
+        except RpcError as error:
+            status, body = error.status, error.reply()
+        except Refused as error:
+            if isinstance(error, Unauthorized):
+                reply.headers.append((b"www-authenticate", self._challenge(scope, headers)))
+            status, body = error.status, RpcError(INVALID_REQUEST, str(error)).reply()
+        await reply.finish(status, body)
+
+    def _challenge(self, scope: Scope, headers: Headers) -> bytes:
+        path = quote(scope["path"].rstrip("/"), safe="/:")
+        error = 'error="invalid_token", ' if b"authorization" in headers else ""
+        metadata = f"{self._core.public_url}/.well-known/oauth-protected-resource{path}"
+        return f'Bearer {error}resource_metadata="{metadata}"'.encode()
+
+
+def _preflight(headers: Headers) -> list[tuple[bytes, bytes]]:
+    return [
+        (b"access-control-allow-methods", b"GET, POST, DELETE"),
+        (b"access-control-allow-headers", headers.get(b"access-control-request-headers", b"*")),
+        (b"access-control-max-age", b"7200"),
+    ]
+
+
+class _Exchange:
+    """One authenticated HTTP request."""
+
+    __slots__ = ("_headers", "_installation", "_peer", "_receive", "_reply", "_session", "_watcher")
+
+    def __init__(
+        self, peer: Peer, installation: Installation, headers: Headers, receive: Receive, reply: Reply
+    ) -> None:
+        self._peer = peer
+        self._installation = installation
+        self._headers = headers
+        self._receive = receive
+        self._reply = reply
+        self._session: str | None = None
+        self._watcher: asyncio.Task[None] | None = None
+
+    async def post(self, message: Message | list[Message | RpcError]) -> tuple[int, bytes]:
+        if isinstance(message, list):
+            return await self._batch(message)
+        try:
+            self._identify(message)
+            if message.method is None or message.id is UNSET:
+                await self._take(message)
+                return 202, b""
+        except RpcError as error:
+            return error.status, error.reply(message.id)
+        if self._peer.client.version == MODERN:
+            return await self._until_hang_up(respond(self._peer, message))
+        return await self._until_cancelled(message)
+
+    async def other(self, method: str) -> tuple[int, bytes]:
+        if method != "GET" or b"mcp-session-id" not in self._headers or not self._reply.takes_stream:
+            self._reply.headers.append((b"allow", b"POST, OPTIONS"))
+            raise RpcError(INVALID_REQUEST, "This is an MCP endpoint. Add its URL to an MCP client.", status=405)
+        self._resume_session()
+        self._reply.open_stream()
+        await self._until_hang_up(tell_of_changes(self._peer, {}))
+        return 200, b""
+
+    def _identify(self, message: Message) -> None:
+        header = self._headers.get(b"mcp-protocol-version", b"").decode("latin-1")
+        is_request = message.method is not None and message.id is not UNSET
+        meta = message.params and message.params.meta
+        if meta and meta.version and meta.version != header and (is_request or header):
+            raise RpcError(HEADER_MISMATCH, "Header mismatch: `Mcp-Protocol-Version` differs from the body")
+        if header == MODERN and message.method == "initialize" and not (meta and meta.version):
+            header = ""  # a client that falls back to the handshake may still send the newer header
+        client = stated_client(message, expected=header == MODERN) if is_request else None
+        if client is None:
+            if header and header != MODERN and header not in LEGACY:
+                raise unsupported_version(header)
+            self._peer.client = Client(header) if header else _UNKNOWN_CLIENT
+            return self._resume_session()
+        self._peer.client = client
+        if client.version == MODERN:
+            return check_mirrors(self._headers, message, self._installation)
+        # The session id carries the client's capabilities, so that no worker has to remember them.
+        sealed = self._peer.seal("session", [secrets.token_urlsafe(9), *astuple(client)])
+        self._reply.headers.append((b"mcp-session-id", sealed.encode()))
+        return None
+
+    def _resume_session(self) -> None:
+        if (sealed := self._headers.get(b"mcp-session-id")) and self._peer.client.version != MODERN:
+            if not (session := self._peer.unseal("session", sealed.decode("latin-1"))):
+                raise RpcError(INVALID_REQUEST, "Unknown session. Send `initialize` again.", status=404)
+            self._session, self._peer.client = session[0], Client(*session[1:])
+
+    async def _take(self, message: Message) -> None:
+        if message.method is None:
+            await take_response(self._peer, message.id, message.result)
+        elif message.method == "notifications/cancelled" and self._session and message.params:
+            await self._peer.core.database.write(announce, self._cancel_topic(message.params.request_id))
+
+    async def _batch(self, messages: list[Message | RpcError]) -> tuple[int, bytes]:
+        if self._headers.get(b"mcp-protocol-version", b"2025-03-26") != b"2025-03-26":
+            raise RpcError(INVALID_REQUEST, "Invalid request: only protocol 2025-03-26 has batches")
+        replies = [each.reply() if isinstance(each, RpcError) else (await self.post(each))[1] for each in messages]
+        return (200, b"[%b]" % b",".join(filter(None, replies))) if any(replies) else (202, b"")
+
+    async def _until_hang_up(self, work: Awaitable[T]) -> T | tuple[int, bytes]:
+        """In 2026, a client cancels by closing the connection."""
+        task = asyncio.current_task()
+        assert task
+        timer = task.get_loop().call_later(_WATCH_AFTER_SECONDS, self._watch, task)
+        try:
+            return await work
+        except asyncio.CancelledError:
+            if not (self._watcher and self._watcher.done()) or task.uncancel():
+                raise
+            return 202, b""
+        finally:
+            timer.cancel()
+            if self._watcher:
+                self._watcher.cancel()
+
+    def _watch(self, task: asyncio.Task[Any]) -> None:
+        async def cancel_on_hang_up() -> None:
+            while (await self._receive())["type"] != "http.disconnect":
+                pass
+            task.cancel()
+
+        self._watcher = asyncio.create_task(cancel_on_hang_up())
+
+    async def _until_cancelled(self, message: Message) -> tuple[int, bytes]:
+        """In 2025, a lost connection cancels nothing. A notification does, and it may reach another worker."""
+        task = asyncio.current_task()
+        if not task or not self._session:
+            return await respond(self._peer, message)
+        signals, topic = self._peer.core.database.signals, self._cancel_topic(message.id)
+        signals.listen(topic, task.cancel)
+        try:
+            return await respond(self._peer, message)
+        except asyncio.CancelledError:
+            if self._peer.core.stopping:
+                raise
+            task.uncancel()
+            return 202, b""
+        finally:
+            signals.ignore(topic, task.cancel)
+
+    def _cancel_topic(self, request_id: object) -> str:
+        return f"{ORDER}cancel:{self._session}:{request_id!a:.200}"

@@ -1,0 +1,112 @@
+"""JSON-RPC messages, as far as this server reads them."""
+
+from typing import Any, Literal
+
+import msgspec
+from msgspec import UNSET, Struct, UnsetType, field
+
+from toolpane import jsontext
+
+MODERN = "2026-07-28"
+# These start with `initialize`. The first is offered to a client that asks for any other.
+LEGACY = ("2025-11-25", "2025-06-18", "2025-03-26")
+
+MAX_BATCH = 50
+
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+HEADER_MISMATCH = -32020
+UNSUPPORTED_VERSION = -32022
+
+Id = int | str
+
+
+class Meta(Struct, gc=False):
+    version: str | None = field(default=None, name="io.modelcontextprotocol/protocolVersion")
+    capabilities: dict[str, Any] | None = field(default=None, name="io.modelcontextprotocol/clientCapabilities")
+    progress_token: Id | float | None = field(default=None, name="progressToken")
+
+
+class Params(Struct, rename="camel", gc=False):
+    meta: Meta | None = field(default=None, name="_meta")
+    name: str | None = None
+    arguments: dict[str, Any] | str | None = None
+    uri: str | None = None
+    protocol_version: str | None = None
+    capabilities: dict[str, Any] | None = None
+    request_id: Id | None = None
+    notifications: dict[str, Any] | None = None
+    request_state: str | None = None
+    input_responses: dict[str, Any] | None = None
+
+
+class Message(Struct, gc=False):
+    """A request, a notification (it has no id), or the client's response to a request (it has no method)."""
+
+    jsonrpc: Literal["2.0"]
+    id: Id | UnsetType = UNSET
+    method: str | None = None
+    params: Params | None = None
+    result: Any = UNSET
+    error: Any = UNSET
+
+
+class RpcError(Exception):
+    def __init__(self, code: int, message: str, *, status: int = 400, data: Any = None, id: Id | None = None):
+        self.code = code
+        self.message = message
+        self.status = status
+        self.data = data
+        self.id = id
+
+    def reply(self, id: Id | UnsetType = UNSET) -> bytes:
+        error = {"code": self.code, "message": self.message} | ({"data": self.data} if self.data else {})
+        return jsontext.encode({"jsonrpc": "2.0", "id": self.id if id is UNSET else id, "error": error})
+
+
+_decode = msgspec.json.Decoder(Message).decode
+
+
+def parse(data: bytes) -> Message | list[Message | RpcError]:
+    """One message, or the batch that only 2025-03-26 has."""
+    try:
+        if not jsontext.may_be_deep(data) and (message := _decode(data)).method is not None:
+            return message
+    except (msgspec.DecodeError, UnicodeError):
+        pass  # the slower reading below says what is wrong
+    try:
+        value = jsontext.decode(data)
+    except msgspec.DecodeError as error:
+        raise RpcError(PARSE_ERROR, f"Parse error: {error}") from None
+    if isinstance(value, list):
+        if not 0 < len(value) <= MAX_BATCH:
+            raise RpcError(INVALID_REQUEST, f"Invalid request: a batch holds 1 to {MAX_BATCH} messages")
+        return [_converted(each) for each in value]
+    if isinstance(converted := _converted(value), RpcError):
+        raise converted
+    return converted
+
+
+def _converted(value: Any) -> Message | RpcError:
+    id = value.get("id") if isinstance(value, dict) and type(value.get("id")) in (int, str) else None
+    try:
+        message = msgspec.convert(value, Message)
+    except msgspec.ValidationError as error:
+        if "`$.params" in str(error):
+            return RpcError(INVALID_PARAMS, f"Invalid params: {error}", id=id)
+        return RpcError(INVALID_REQUEST, f"Invalid request: {error}", id=id)
+    if message.method is None and message.result is UNSET and message.error is UNSET:
+        return RpcError(INVALID_REQUEST, "Invalid request: `method` is missing", id=id)
+    return message
+
+
+def notification(method: str, params: dict[str, Any]) -> bytes:
+    return jsontext.encode({"jsonrpc": "2.0", "method": method, "params": params})
+
+
+def unsupported_version(requested: str) -> RpcError:
+    data = {"supported": [MODERN, *LEGACY], "requested": requested[:100]}
+    return RpcError(UNSUPPORTED_VERSION, "Unsupported protocol version", data=data)
