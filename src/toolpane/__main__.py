@@ -1,0 +1,3 @@
+from toolpane.cli import main
+
+main()

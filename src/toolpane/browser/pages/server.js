@@ -1,0 +1,60 @@
+// How Toolpane's own pages talk to it.
+
+/** The JSON that the server put into the page. @returns {any} */
+export const pageData = () => JSON.parse(document.getElementById("data")?.textContent ?? "null");
+
+/** @param {string} path @param {RequestInit} [init] @returns {Promise<any>} */
+async function request(path, init) {
+  const response = await fetch(path, { ...init, headers: { accept: "application/json" } });
+  if (response.ok) return response.json();
+  const { error } = await response.json().catch(() => ({ error: `The server answered ${response.status}.` }));
+  throw Object.assign(new Error(error), { final: response.status < 500 });
+}
+
+/** @param {string} path @param {object} [body] */
+export const post = (path, body = {}) => request(path, { method: "POST", body: JSON.stringify(body) });
+
+/**
+ * A GET that the server holds until there is news. A browser opens only six connections to one host,
+ * so a tab in the background lets go of its own.
+ * @param {string} path @param {string} [seen] @returns {Promise<any>}
+ */
+export async function longPoll(path, seen) {
+  while (true) {
+    if (document.hidden)
+      await new Promise((wake) => document.addEventListener("visibilitychange", wake, { once: true }));
+    const hiding = new AbortController();
+    const abort = () => hiding.abort();
+    document.addEventListener("visibilitychange", abort);
+    try {
+      return await request(seen === undefined ? path : `${path}?seen=${encodeURIComponent(seen)}`, {
+        signal: hiding.signal,
+      });
+    } catch (error) {
+      if (!hiding.signal.aborted) throw error;
+    } finally {
+      document.removeEventListener("visibilitychange", abort);
+    }
+  }
+}
+
+/** Calls `changed` with each new revision of what is at `path`. @param {string} path @param {string} seen @param {(news: any) => void} changed */
+export async function keepFresh(path, seen, changed) {
+  for (let revision = seen; ; ) {
+    try {
+      const news = await longPoll(path, revision);
+      if (news.revision !== revision) changed(news);
+      revision = news.revision;
+    } catch (/** @type {any} */ error) {
+      if (error.final) return location.reload();
+      await new Promise((resume) => setTimeout(resume, 1000));
+    }
+  }
+}
+
+/** @type {import("../ask/element.js").AskChannel} */
+export const pageChannel = {
+  next: (id, seen) => longPoll(`/asks/${id}/view`, seen),
+  answer: (id, componentId, dataModel) => post(`/asks/${id}/answer`, { componentId, dataModel }),
+  act: (id, deed) => post(`/asks/${id}/${deed}`),
+};

@@ -1,0 +1,13 @@
+// The server writes times in UTC. This shows them in the reader's own zone.
+const format = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+
+function localize() {
+  for (const node of document.querySelectorAll("time[datetime]:not([title])")) {
+    const at = new Date(node.getAttribute("datetime") ?? "");
+    node.setAttribute("title", at.toISOString());
+    node.textContent = format.format(at);
+  }
+}
+
+localize();
+new MutationObserver(localize).observe(document.body, { childList: true, subtree: true });

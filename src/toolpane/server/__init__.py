@@ -1,0 +1,1 @@
+"""Puts the doors together into a running server."""

@@ -1,0 +1,49 @@
+"""`toolpane dev`: the pages and the MCP endpoint, for the one local user."""
+
+import asyncio
+import gc
+import sys
+import webbrowser
+from collections.abc import Sequence
+from pathlib import Path
+
+from toolpane.mcp.http import Endpoint
+from toolpane.mcp.view import add_view_tool
+from toolpane.server.folders import open_folders
+from toolpane.server.front import Front, loopback_only
+from toolpane.server.listening import serve_http
+from toolpane.server.pages import pages_app
+from toolpane.server.process import listen, on_stop_signal
+from toolpane.settings import Settings
+from toolpane.sites import local
+from toolpane.sites.access import Caller
+from toolpane.web import endpoints, workbench
+
+_CALLER = Caller(local.USER, local.SITE, "mcp")
+_LINKS = [("Workbench", "/workbench"), ("Inbox", "/asks"), ("Gallery", "/gallery")]
+
+
+async def run_dev(settings: Settings, folders: Sequence[Path], port: int) -> None:
+    with listen("127.0.0.1", port) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        async with open_folders(settings, folders, url) as served:
+            core = served.core
+            add_view_tool(core)
+            pages = pages_app(core, [*workbench.routes, *endpoints.routes], _LINKS)
+            following = asyncio.create_task(served.follow_saves())
+            on_stop_signal(core.begin_stop)
+            print(
+                f"Toolpane is at {url}",
+                *(f"  MCP: {url}/mcp/{name}" for name in served.names.values()),
+                sep="\n",
+            )
+            sys.stdout.flush()
+            if sys.stdout.isatty():
+                core.detach(asyncio.to_thread(webbrowser.open, url))
+            gc.freeze()  # what start-up made will stay, so later collections need not walk it
+            await serve_http(core, Front(loopback_only, pages, Endpoint(core, _anyone)), listener)
+            following.cancel()
+
+
+async def _anyone(authorization: bytes | None, app: str) -> Caller:
+    return _CALLER

@@ -1,0 +1,43 @@
+"""Runs an ASGI app on uvicorn."""
+
+import contextlib
+import socket
+from collections.abc import Iterator
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from toolpane.calls.core import Core
+
+
+class Server(uvicorn.Server):
+    """Stops when its core does. Signals are the process's business, since stdio has a server too."""
+
+    def __init__(self, core: Core, app: ASGIApp) -> None:
+        config = uvicorn.Config(
+            app,
+            interface="asgi3",
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            # Longer than common proxies keep a connection idle, so that it is they who close it.
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=int(core.settings.call_seconds) + 5,
+        )
+        super().__init__(config)
+        self._core = core
+
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield
+
+    async def on_tick(self, counter: int) -> bool:
+        return await super().on_tick(counter) or self._core.stopping
+
+
+async def serve_http(core: Core, app: ASGIApp, listener: socket.socket) -> None:
+    """Returns once the core is stopping and the requests under way have ended."""
+    await Server(core, app).serve([listener])

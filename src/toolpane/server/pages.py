@@ -1,0 +1,52 @@
+"""The pages of a server, as one Starlette app."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import BaseRoute, Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from toolpane import browser
+from toolpane.calls.core import Core
+from toolpane.errors import Refused
+from toolpane.web import asks, inbox
+from toolpane.web.forgery import RefuseForgery
+from toolpane.web.pages import json_reply, show_error
+
+
+class _BrowserCode(StaticFiles):
+    def file_response(self, *args: Any, **kwargs: Any) -> Response:
+        response = super().file_response(*args, **kwargs)
+        # The files' names carry no hash, so a browser must ask whether its copy is still good.
+        response.headers["cache-control"] = "no-cache"
+        return response
+
+
+def pages_app(core: Core, routes: Sequence[BaseRoute], links: Sequence[tuple[str, str]]) -> Starlette:
+    """The pages that every server has, with those that are given. The first link is the start page."""
+
+    async def start(request: Request) -> Response:
+        return RedirectResponse(links[0][1], 303)
+
+    async def health(request: Request) -> Response:
+        return json_reply({"status": "stopping" if core.stopping else "ok"}, 503 if core.stopping else 200)
+
+    app = Starlette(
+        routes=[
+            *routes,
+            *inbox.routes,
+            *asks.routes,
+            Route("/", start),
+            Route("/healthz", health),
+            Mount("/static", _BrowserCode(directory=browser.FOLDER)),
+        ],
+        middleware=[Middleware(RefuseForgery)],
+        exception_handlers=dict.fromkeys([Refused, HTTPException, Exception], show_error),
+    )
+    app.state.core, app.state.links = core, links
+    return app

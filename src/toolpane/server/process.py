@@ -1,0 +1,44 @@
+"""What a server's process sets up: its socket, its event loop, its log and its signals."""
+
+import asyncio
+import logging
+import os
+import signal
+import socket
+import sys
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+from toolpane.errors import Refused
+
+T = TypeVar("T")
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except (OSError, OverflowError) as error:
+        cause = os.strerror(error.errno or 0) if isinstance(error, OSError) and (error.errno or 0) > 0 else error
+        raise Refused(f"Cannot listen on {host}:{port}: {cause}. Choose another --port.") from None
+
+
+def run(main: Coroutine[Any, Any, T]) -> T:
+    logging.basicConfig(format="%(levelname)s %(message)s")
+    if sys.platform == "win32":
+        return asyncio.run(main)
+    import uvloop
+
+    return uvloop.run(main)
+
+
+def on_stop_signal(stop: Callable[[], object]) -> None:
+    """The first Ctrl-C or SIGTERM stops gently, and a second at once."""
+    loop = asyncio.get_running_loop()
+
+    def handle(number: int, frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        loop.call_soon_threadsafe(stop)
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, handle)

@@ -1,0 +1,57 @@
+"""`toolpane stdio`: MCP over the standard streams, and ask pages on loopback."""
+
+import asyncio
+import socket
+import zlib
+from pathlib import Path
+
+from toolpane.calls.core import Core
+from toolpane.errors import Refused
+from toolpane.mcp.stdio import Connection, take_standard_streams
+from toolpane.mcp.view import add_view_tool
+from toolpane.server.folders import open_folders
+from toolpane.server.process import listen, on_stop_signal
+from toolpane.settings import Settings
+from toolpane.sites import local
+from toolpane.sites.access import Caller
+
+
+async def run_stdio(settings: Settings, folder: Path) -> None:
+    source, output = take_standard_streams()
+    with _listen_for(folder) as listener:
+        async with open_folders(settings, [folder], f"http://127.0.0.1:{listener.getsockname()[1]}") as served:
+            core = served.core
+            add_view_tool(core)
+            connection = Connection(core, Caller(local.USER, local.SITE, "stdio"), served.names[folder], output)
+            on_stop_signal(connection.close)
+            tasks = [
+                asyncio.create_task(served.follow_saves()),
+                asyncio.create_task(_serve_pages(core, listener)),
+            ]
+            await connection.serve(source)
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+
+
+def _listen_for(folder: Path) -> socket.socket:
+    """The same port each time, if it is free, so that an ask's link outlives a restart."""
+    try:
+        return listen("127.0.0.1", 20_000 + zlib.crc32(bytes(folder.resolve())) % 10_000)
+    except Refused:
+        return listen("127.0.0.1", 0)
+
+
+async def _serve_pages(core: Core, listener: socket.socket) -> None:
+    """Most sessions never open a page, so the web server is not even imported until one does."""
+    loop, knocked = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(listener.fileno(), knocked.set)
+    try:
+        await knocked.wait()
+    finally:
+        loop.remove_reader(listener.fileno())
+    from toolpane.server.front import Front, loopback_only
+    from toolpane.server.listening import serve_http
+    from toolpane.server.pages import pages_app
+
+    await serve_http(core, Front(loopback_only, pages_app(core, [], [("Inbox", "/asks")]), None), listener)

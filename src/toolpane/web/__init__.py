@@ -1,0 +1,1 @@
+"""The web door: Toolpane's pages, and the plain endpoints of workspaces."""

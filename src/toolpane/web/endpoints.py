@@ -1,0 +1,94 @@
+"""A workspace's plain endpoints. Each is exposed, authorized and audited like a tool."""
+
+import re
+from typing import Any
+from urllib.parse import parse_qsl
+
+import msgspec
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from toolpane import jsontext
+from toolpane.apps.endpoints import match_endpoint
+from toolpane.bodies import read_body
+from toolpane.calls.call import Call
+from toolpane.calls.path import perform
+from toolpane.calls.results import Result
+from toolpane.errors import Forbidden, NotFound, Refused
+from toolpane.sites import local
+from toolpane.sites.access import Caller
+from toolpane.web.forgery import is_cross_origin
+from toolpane.web.pages import core_of, json_reply
+
+# Whatever an endpoint returns, and whatever type it gives it, no browser will run it as a page of ours.
+_INERT = {
+    "content-security-policy": "sandbox; default-src 'none'; frame-ancestors 'none'",
+    "x-content-type-options": "nosniff",
+    "cross-origin-resource-policy": "same-origin",
+}
+_SCRIPT_OR_STYLE = re.compile("script|css", re.IGNORECASE)
+_OUR_CREDENTIALS = ("authorization", "proxy-authorization", "cookie")
+# Response headers that speak for the whole origin or the connection, and so are not an app's to set.
+_NOT_THEIRS = re.compile(
+    "set-cookie|clear-site-data|strict-transport|service-worker|alt-svc|nel$|report|access-control|x-accel"
+    "|content-(length|encoding|security)|transfer-encoding|connection|upgrade"
+)
+_HEADER = re.compile(r"[\w-]+: [ -~]*", re.ASCII)
+
+
+async def call_endpoint(request: Request) -> Response:
+    core, app, path = core_of(request), request.path_params["app"], request.path_params["path"]
+    caller = await _caller(request)
+    installation = await core.access.installation(caller.site.id, app)
+    if not (found := installation and match_endpoint(installation.app.endpoints, path)):
+        raise NotFound(f"No endpoint answers at {request.url.path[:200]}.")
+    variables = {
+        "method": request.method,
+        "headers": {name: value for name, value in request.headers.items() if name not in _OUR_CREDENTIALS},
+        "query": dict(request.query_params),
+        "pathParams": found[1],
+        "body": await _body(request),
+    }
+    result = await perform(core, Call(caller, app, found[0], variables))
+    return json_reply({"error": result.text}, result.status or 500) if result.is_error else _response(result)
+
+
+async def _caller(request: Request) -> Caller:
+    # Even a GET may have an effect, so a link or an image on another site must not set one off.
+    if is_cross_origin(request):
+        raise Forbidden("A page on another site cannot call this endpoint.")
+    return Caller(local.USER, local.SITE, "endpoint")
+
+
+async def _body(request: Request) -> Any:
+    body, kind = await read_body(request.receive), request.headers.get("content-type", "")
+    if "x-www-form-urlencoded" in kind:
+        return dict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))
+    if "json" not in kind and body:
+        return body.decode(errors="replace")
+    try:
+        return jsontext.decode(body or b"{}")
+    except msgspec.DecodeError as error:
+        raise Refused(f"The request's body is not valid: {error}") from None
+
+
+def _response(result: Result) -> Response:
+    given = {name.lower(): value.strip() for name, value in (result.headers or {}).items()}
+    headers = {k: v for k, v in given.items() if _HEADER.fullmatch(f"{k}: {v}") and not _NOT_THEIRS.match(k)}
+    kind, value, status = headers.pop("content-type", "application/json"), result.value, result.status or 200
+    body = value.encode() if isinstance(value, str) and "json" not in kind else jsontext.encode(value)
+    # Our pages trust scripts and styles from this origin, so an endpoint may not serve them.
+    kind = "text/plain" if _SCRIPT_OR_STYLE.search(kind) else kind
+    return Response(
+        b"" if status in (204, 304) else body, status, {"cache-control": "no-store"} | headers | _INERT, kind
+    )
+
+
+routes = [
+    Route(
+        "/v2/workspaces/slug:{app}/webhooks/{path:path}",
+        call_endpoint,
+        methods=["GET", "POST", "PUT", "PATCH", "DELETE"],
+    )
+]

@@ -1,0 +1,28 @@
+"""Refuses a request that a page of another origin made a browser send with our cookie (CSRF)."""
+
+from starlette.requests import Request
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from toolpane.errors import Forbidden
+from toolpane.web.pages import show_error
+
+
+class RefuseForgery:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope)
+        if request.method in ("GET", "HEAD", "OPTIONS") or not is_cross_origin(request):
+            return await self._app(scope, receive, send)
+        refusal = await show_error(request, Forbidden("This request came from another site's page, so it was refused."))
+        return await refusal(scope, receive, send)
+
+
+def is_cross_origin(request: Request) -> bool:
+    """Browsers set both headers, and no page can change them. A request with neither is not a browser's."""
+    if site := request.headers.get("sec-fetch-site"):
+        return site not in ("same-origin", "none")
+    origin = request.headers.get("origin")
+    own = (request.app.state.core.public_url, f"http://{request.headers.get('host')}")
+    return origin is not None and origin not in (own if request.app.state.core.local else own[:1])

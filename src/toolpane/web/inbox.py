@@ -1,0 +1,46 @@
+"""The inbox page, which follows changes as they happen."""
+
+import asyncio
+import time
+import zlib
+
+from markupsafe import Markup
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from toolpane.calls.inbox import inbox_of, sites_of
+from toolpane.calls.waiting import MAX_SECONDS
+from toolpane.sites.access import ACCESS_CHANGED
+from toolpane.store.asks import inbox_topic
+from toolpane.store.signals import until
+from toolpane.web.pages import core_of, json_reply, page, templates
+from toolpane.web.visitors import signed_in
+
+SHOWN = 50
+MOST = 1000
+
+
+async def show(request: Request) -> Response:
+    revision, lists = await _lists(request, MOST if "show" in request.query_params else SHOWN)
+    return page(request, "inbox.html", lists=lists, data=revision)
+
+
+async def changes(request: Request) -> Response:
+    core, seen, deadline = core_of(request), request.query_params.get("seen", ""), time.time() + MAX_SECONDS
+    sites = await core.database.read(sites_of, await signed_in(request))
+    with core.database.signals.watch(ACCESS_CHANGED, *map(inbox_topic, sites)) as changed:
+        while True:
+            revision, lists = await _lists(request, MOST if seen.startswith(f"{MOST}.") else SHOWN)
+            if revision != seen or core.stopping or not await until(changed, deadline - time.time()):
+                return json_reply({"revision": revision, "html": str(lists) if revision != seen else ""})
+            await asyncio.sleep(0.2)  # on a busy site, one reading covers many changes
+
+
+async def _lists(request: Request, shown: int) -> tuple[str, Markup]:
+    inbox = await inbox_of(core_of(request), await signed_in(request), shown + 1)
+    html = templates.get_template("inbox_lists.html").render(inbox=inbox, shown=shown, most=MOST)
+    return f"{shown}.{zlib.crc32(html.encode()):x}", Markup(html)
+
+
+routes = [Route("/asks", show), Route("/asks/changes", changes)]

@@ -1,0 +1,86 @@
+"""What all pages share: templates, headers, replies and errors."""
+
+from datetime import UTC, datetime
+from http import HTTPStatus
+from typing import Any, TypeVar
+
+import msgspec
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
+
+from toolpane import jsontext
+from toolpane.bodies import read_body
+from toolpane.calls.core import Core
+from toolpane.errors import Refused
+
+T = TypeVar("T")
+
+HEADERS = {
+    # No `form-action`: Chromium applies it to the redirects that follow a form, which breaks OAuth callbacks.
+    "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+    "img-src 'self' http: https:; base-uri 'none'; frame-ancestors 'none'",
+    "x-frame-options": "DENY",
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "same-origin",
+    "cache-control": "no-store",
+}
+
+
+def _time(at: float) -> Markup:
+    moment = datetime.fromtimestamp(at, UTC)
+    return Markup('<time datetime="{}">{} UTC</time>').format(moment.isoformat(), f"{moment:%Y-%m-%d %H:%M}")
+
+
+templates = Environment(
+    loader=PackageLoader("toolpane.web"),
+    autoescape=True,
+    auto_reload=False,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+templates.filters["time"] = _time
+templates.policies.update({"json.dumps_function": jsontext.dumps, "json.dumps_kwargs": {}})
+
+
+def core_of(request: Request) -> Core:
+    core: Core = request.app.state.core
+    return core
+
+
+def page(request: Request, template: str, status: int = 200, **values: Any) -> Response:
+    core = core_of(request)
+    shared = {
+        "request": request,
+        "links": request.app.state.links,
+        "local": core.local,
+        "public_url": core.public_url,
+    }
+    return HTMLResponse(templates.get_template(template).render(shared | values), status, HEADERS)
+
+
+def json_reply(value: Any, status: int = 200) -> Response:
+    return Response(jsontext.encode(value), status, HEADERS, "application/json")
+
+
+async def json_body(request: Request, shape: type[T]) -> T:
+    try:
+        return msgspec.convert(jsontext.decode(await read_body(request.receive)), shape)
+    except msgspec.DecodeError as error:
+        raise Refused(f"The request's body is not valid: {error}") from None
+
+
+async def show_error(request: Request, error: Exception) -> Response:
+    if isinstance(error, Refused):
+        status, message = error.status, str(error)
+    elif isinstance(error, HTTPException):
+        status = error.status_code
+        message = "There is nothing at this address. Check the link." if status == 404 else error.detail
+    else:
+        status, message = 500, "Something went wrong on the server. Try again; its log has the cause."
+    if "text/html" not in request.headers.get("accept", ""):
+        return json_reply({"error": message}, status)
+    return page(request, "error.html", status, title=HTTPStatus(status).phrase.capitalize(), message=message)

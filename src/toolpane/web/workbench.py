@@ -1,0 +1,103 @@
+"""The author's pages under `dev`: try a tool, and see every component."""
+
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from toolpane import surfaces, ui
+from toolpane.calls.call import Call
+from toolpane.calls.path import perform
+from toolpane.calls.results import Result
+from toolpane.calls.views import shown_result
+from toolpane.calls.waiting import MAX_SECONDS
+from toolpane.mcp.messages import MODERN
+from toolpane.mcp.peers import Client
+from toolpane.mcp.results import wire_result
+from toolpane.runners.automation import describe_step
+from toolpane.sites import local
+from toolpane.sites.access import ACCESS_CHANGED, Caller
+from toolpane.sites.local import LocalAccess
+from toolpane.store.signals import until
+from toolpane.web.pages import core_of, json_body, json_reply, page
+
+if TYPE_CHECKING:
+    from toolpane.automations import Step
+
+
+class Run(Struct):
+    app: str
+    tool: str
+    values: dict[str, Any]
+
+
+async def show(request: Request) -> Response:
+    access = _access(request)
+    apps = [installation.app for installation in access.installations.values()]
+    every = [(app, tool) for app in apps for tool in app.tools.values()]
+    wanted = request.path_params.get("app"), request.path_params.get("tool")
+    # A save may have renamed the tool that was open, so an unknown one falls back to the first.
+    app, tool = next(
+        (pair for pair in every if (pair[0].name, pair[1].name) == wanted),
+        every[0] if every else (None, None),
+    )
+    data: dict[str, Any] = {"revision": _revision(request)}
+    if app and tool:
+        form = ui.form(tool.input.listed, submit="Run")["__surface"]
+        data |= {"app": app.name, "tool": tool.name, "form": form, "readOnly": tool.verb == "GET"}
+    problems = [each for found in access.problems.values() for each in found if each.severity != "notice"]
+    return page(request, "workbench.html", apps=apps, app=app, tool=tool, problems=problems, data=data)
+
+
+async def run(request: Request) -> Response:
+    core, wanted = core_of(request), await json_body(request, Run)
+    arguments = {name: value for name, value in wanted.values.items() if value not in ("", None)}
+    steps: list[Step] = []
+    caller = Caller(local.USER, local.SITE, "workbench")
+    result = await perform(core, Call(caller, wanted.app, wanted.tool, arguments, trace=steps))
+    raw = wire_result(core, result, Client(MODERN))
+    return json_reply(
+        {
+            "shown": shown_result(result),
+            "imageHosts": result.image_hosts,
+            "ask": result.ask and result.ask.id,
+            "text": Result(raw["content"]).text,
+            "warnings": [flaw.message for flaw in surfaces.flaws(result.surface)] if result.surface else [],
+            "steps": list(map(describe_step, steps)),
+            "raw": raw,
+        }
+    )
+
+
+async def changes(request: Request) -> Response:
+    core = core_of(request)
+    with core.database.signals.watch(ACCESS_CHANGED) as changed:
+        if request.query_params.get("seen") == _revision(request) and not core.stopping:
+            await until(changed, MAX_SECONDS)
+    return json_reply({"revision": _revision(request)})
+
+
+async def gallery(request: Request) -> Response:
+    return page(request, "gallery.html")
+
+
+def _access(request: Request) -> LocalAccess:
+    access = core_of(request).access
+    assert isinstance(access, LocalAccess)
+    return access
+
+
+def _revision(request: Request) -> str:
+    access = _access(request)
+    return ".".join([str(access.loads), *(each.version for each in access.installations.values())])
+
+
+routes = [
+    Route("/workbench", show),
+    Route("/workbench/call", run, methods=["POST"]),
+    Route("/workbench/changes", changes),
+    Route("/workbench/{app}/{tool}", show),
+    Route("/gallery", gallery),
+]
