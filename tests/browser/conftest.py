@@ -9,9 +9,7 @@ import pytest
 import toolpane
 
 STATIC = Path(toolpane.__file__).parent / "browser"
-CSP = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' http: https:; connect-src 'self'"
-)
+CSP = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' http: https:; connect-src 'self'"
 DOCUMENTS = {
     "/": (
         "text/html",
@@ -68,9 +66,7 @@ class Stage:
 
     def __init__(self, page):
         self.page = page
-        page.evaluate(
-            "window.actions = []; addEventListener('action', (event) => actions.push(event.detail))"
-        )
+        page.evaluate("window.actions = []; addEventListener('action', (event) => actions.push(event.detail))")
 
     def add(self, surface, **options):
         """Draws a surface below the others."""

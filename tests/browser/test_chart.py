@@ -12,9 +12,7 @@ DATA = [
 
 
 def chart(**props):
-    return part(
-        "chart", "Chart", **{"title": "Profit", "data": DATA, "x": "month", "series": ["net"], **props}
-    )
+    return part("chart", "Chart", **{"title": "Profit", "data": DATA, "x": "month", "series": ["net"], **props})
 
 
 def test_bars_grow_from_zero_in_proportion(stage, page):

@@ -30,9 +30,7 @@ def test_toggling_keeps_what_was_typed(stage, page):
 
 def test_a_recorded_answer_is_shown_read_only(stage, page):
     other = part("other", "Button", action="other")
-    stage.show(
-        NAME, SEND, other, model={"name": ""}, interactive=False, dataModel={"name": "Depot"}, chosen="send"
-    )
+    stage.show(NAME, SEND, other, model={"name": ""}, interactive=False, dataModel={"name": "Depot"}, chosen="send")
     expect(page.get_by_label("Name")).to_have_value("Depot")
     expect(page.get_by_role("button", pressed=True, disabled=True)).to_have_text("Send")
 
@@ -63,12 +61,8 @@ def test_nothing_shows_before_the_styles(stage, page):
 def test_the_modules_work_as_one_script_in_a_sandbox(page, static):
     sources = {path.name: path.read_text() for path in (static / "surface").glob("*.js")}
     order = graphlib.TopologicalSorter({name: IMPORT.findall(source) for name, source in sources.items()})
-    script = re.sub(
-        r"(?m)^export ", "", IMPORT.sub("", "".join(sources[name] for name in order.static_order()))
-    )
-    styles = "".join(
-        path.read_text() for path in [static / "theme.css", *sorted(static.glob("surface/*.css"))]
-    )
+    script = re.sub(r"(?m)^export ", "", IMPORT.sub("", "".join(sources[name] for name in order.static_order())))
+    styles = "".join(path.read_text() for path in [static / "theme.css", *sorted(static.glob("surface/*.css"))])
     surface = {"components": [NAME, SEND], "wait_for_action": True}
     policy = "default-src 'none'; script-src 'unsafe-inline'"
     page.set_content('<iframe sandbox="allow-scripts"></iframe>')

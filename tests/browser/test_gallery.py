@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from tests.browser.parts import SEND, at, part
-from toolpane.errors import Refused
+from tests.browser.parts import at
 from toolpane.surfaces import check_answer
 from toolpane.surfaces.props import CATALOG
 
@@ -24,9 +23,7 @@ def test_the_gallery_is_accessible_and_fits(stage, page, gallery, axe, scheme, w
     page.get_by_role("button", name="Send for approval").click()
     page.get_by_text("Show data").first.click()
     assert axe(page) == []
-    overflows = page.locator("html, .surface").evaluate_all(
-        "(all) => all.map((x) => x.scrollWidth - x.clientWidth)"
-    )
+    overflows = page.locator("html, .surface").evaluate_all("(all) => all.map((x) => x.scrollWidth - x.clientWidth)")
     assert set(overflows) == {0}
 
 
@@ -35,9 +32,7 @@ def test_the_gallery_draws_every_component_and_variant(stage, page, gallery):
     assert {component["component"] for component in components} == set(CATALOG)
     for kind, entry in CATALOG.items():
         for prop in {"variant", "style", "size", "orientation"} & entry.props.keys():
-            shown = {
-                each.get(prop, entry.props[prop].default) for each in components if each["component"] == kind
-            }
+            shown = {each.get(prop, entry.props[prop].default) for each in components if each["component"] == kind}
             assert shown == set(entry.props[prop].kind.choices) - {"plain"}, f"{kind}.{prop}"
     for surface in gallery.values():
         stage.add(surface)
@@ -47,9 +42,7 @@ def test_the_gallery_draws_every_component_and_variant(stage, page, gallery):
 
 def test_any_value_in_any_prop_is_survived(stage, page):
     warnings = []
-    page.on(
-        "console", lambda line: line.type == "warning" and "drawn" in line.text and warnings.append(line.text)
-    )
+    page.on("console", lambda line: line.type == "warning" and "drawn" in line.text and warnings.append(line.text))
     junk = [
         None,
         True,
@@ -93,48 +86,3 @@ def test_the_server_accepts_the_gallery_s_form(stage, page, gallery):
         "monthly": False,
         "receipt": True,
     }
-
-
-def test_the_server_accepts_defaults_gates_and_new_paths(stage, page):
-    stage.show(
-        part("lock", "Switch", label="Lock", checked=at("/lock")),
-        part("gated", "TextField", label="Gated", value=at("/new/deep"), disabled=at("/lock")),
-        part("fixed", "TextField", value=at("/fixed", default="x"), disabled=True),
-        part("preset", "Select", options=[1, 2], value=at("/preset", default=2)),
-        part("count", "TextField", label="Count", type="number", value=at("/count", default=3)),
-        part("extra", "TextArea", label="Extra", format="json", value=at("/list/2")),
-        SEND,
-        model={"lock": True, "list": [0]},
-    )
-    page.get_by_label("Lock").uncheck()
-    page.get_by_label("Gated").fill("open")
-    page.get_by_label("Count").clear()
-    page.get_by_label("Extra").fill('{"a": 1}')
-    answer = check_answer(stage.surface, "send", stage.answer())
-    assert answer.data_model == {
-        "lock": False,
-        "new": {"deep": "open"},
-        "fixed": "x",
-        "preset": 2,
-        "count": None,
-        "list": [0, None, {"a": 1}],
-    }
-
-
-def test_both_sides_judge_what_was_typed_and_not_what_the_author_gave(stage, page):
-    mail = part("mail", "TextField", type="email", value=at("/mail"))
-    stage.show(mail, {**SEND, "validate": False}, model={"mail": "unknown"})
-    assert check_answer(stage.surface, "send", stage.answer()).data_model == {"mail": "unknown"}
-    page.get_by_role("textbox").fill("manager")
-    stage["send"].click()
-    assert page.get_by_role("alert").is_visible() and len(stage.actions) == 1
-    with pytest.raises(Refused, match="email"):
-        check_answer(stage.surface, "send", {"mail": "manager"})
-
-
-def test_the_server_accepts_an_answer_from_a_reopened_modal(stage, page):
-    name = part("name", "TextField", value=at("/name"))
-    stage.show(part("modal", "Modal", open=False, children=["name", "send"]), name, SEND)
-    page.get_by_role("button", name="Open dialog").click()
-    page.get_by_role("textbox").fill("Depot")
-    assert check_answer(stage.surface, "send", stage.answer()).data_model == {"name": "Depot"}

@@ -17,9 +17,7 @@ def test_row_and_column_lay_out_their_children(stage):
 
 
 def test_card_holds_its_title_and_children(stage):
-    stage.show(
-        part("card", "Card", title=at("/title"), children=["body"]), text("body"), model={"title": "Order"}
-    )
+    stage.show(part("card", "Card", title=at("/title"), children=["body"]), text("body"), model={"title": "Order"})
     expect(stage["card"].get_by_role("heading")).to_have_text("Order")
     expect(stage["card"].get_by_text("body")).to_be_visible()
 

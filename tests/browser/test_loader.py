@@ -19,9 +19,7 @@ def share(stage):
 
 
 def test_a_poll_shows_what_the_host_reports(stage, page, server):
-    stage.show(
-        part("job", "Loader", poll="/status", timeout=1, style="progress", message="Starting", action="done")
-    )
+    stage.show(part("job", "Loader", poll="/status", timeout=1, style="progress", message="Starting", action="done"))
     expect(page.get_by_role("status")).to_have_text("Starting")
     tell(stage, progress=40, message="Copying")
     tell(stage, progress=None, elapsed=5)
@@ -35,9 +33,7 @@ def test_a_timeout_runs_on_from_the_elapsed_time_and_fires_nothing(stage, page):
     tell(stage, elapsed=500)
     assert share(stage) == pytest.approx(0.5, abs=0.05)
     tell(stage, elapsed=999.9)
-    stage["job"].evaluate(
-        "(node) => Promise.all(node.getAnimations({subtree: true}).map((each) => each.finished))"
-    )
+    stage["job"].evaluate("(node) => Promise.all(node.getAnimations({subtree: true}).map((each) => each.finished))")
     assert (share(stage), stage.actions) == (1, [])
 
 

@@ -18,9 +18,7 @@ def test_an_image_from_a_listed_host_loads_by_itself(stage, server):
 
 def test_other_images_wait_for_a_click(stage, server):
     sources = {"far": f"http://localhost:{server.server_port}/dot.svg?far", "near": "dot.svg?near"}
-    stage.show(
-        *(part(id, "Image", src=src) for id, src in sources.items()), imageHosts=["127.0.0.1"], wait=False
-    )
+    stage.show(*(part(id, "Image", src=src) for id, src in sources.items()), imageHosts=["127.0.0.1"], wait=False)
     for id in sources:
         assert stage[id].locator("img").count() == len(fetched(server, f"?{id}")) == 0
         stage[id].get_by_role("button", name="Load image from").click()

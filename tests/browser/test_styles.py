@@ -27,9 +27,7 @@ def test_the_utilities_are_built_from_their_list(node, tmp_path):
 
 
 def test_utilities_win_over_a_component_s_own_style(stage):
-    stage.show(
-        part("a", "Column", gap=1, className="gap-6 border-2 shadow-md"), part("b", "Card", className="p-0")
-    )
+    stage.show(part("a", "Column", gap=1, className="gap-6 border-2 shadow-md"), part("b", "Card", className="p-0"))
     expect(stage["a"]).to_have_css("gap", "24px")
     expect(stage["a"]).to_have_css("border-top", re.compile("2px solid"))
     expect(stage["a"]).not_to_have_css("box-shadow", "none")

@@ -17,9 +17,7 @@ def test_columns_sort_by_what_they_hold(stage, page):
         "day": ["Dec 1, 2025", "2026-01-02T01:00+09:00", "2026-01-01T20:00Z", "3 April 2026", ""],
         "word": ["apple", "Éclair", "item 2", "Item 10", ""],
     }
-    stage.show(
-        table([{key: cells[n] for key, cells in columns.items()} for n in [3, 4, 0, 2, 1]]), wait=False
-    )
+    stage.show(table([{key: cells[n] for key, cells in columns.items()} for n in [3, 4, 0, 2, 1]]), wait=False)
     for n, (key, cells) in enumerate(columns.items(), 1):
         ascending = [str(cell) for cell in cells[:-1]]
         for order, expected in [("ascending", ascending), ("descending", ascending[::-1])]:
@@ -61,9 +59,7 @@ def test_export_has_every_page_and_no_formula(stage, page):
 
 def test_a_host_can_take_over_the_export(stage, page):
     stage.show(table([{"n": 1}]))
-    page.evaluate(
-        "addEventListener('download', (event) => { event.preventDefault(); window.file = event.detail })"
-    )
+    page.evaluate("addEventListener('download', (event) => { event.preventDefault(); window.file = event.detail })")
     page.get_by_role("button", name="Export CSV").click()
     assert page.evaluate("file.name + file.text") == 'table.csv\ufeff"N"\r\n"1"\r\n'
 

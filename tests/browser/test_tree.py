@@ -35,9 +35,7 @@ def test_flawed_trees_draw_each_component_once(stage):
 
 
 def test_a_chain_of_twenty_thousand_is_drawn_to_its_end(stage):
-    stage.show(
-        *(part(n, "Column", children=[n + 1]) for n in range(19_999)), part(19_999, "Button", action="go")
-    )
+    stage.show(*(part(n, "Column", children=[n + 1]) for n in range(19_999)), part(19_999, "Button", action="go"))
     assert stage.answer("19999") == {}
 
 
