@@ -12,10 +12,10 @@ def test_text_stays_text(stage, page):
 
 
 def test_bindings_follow_rfc_6901(stage, page):
-    paths = ["/a~1b/~0c", "/list/1", "/~01", "/list/length", "/constructor", "/none", "list/0"]
+    paths = ["/a~1b/~0c", "/list/1", "/~01", "/list/length", "/constructor", "/none", "list"]
     model = {"a/b": {"~c": "escaped"}, "list": ["x", "second"], "~1": "tilde", "none": None}
     stage.show(*(text(path, at(path, default="-")) for path in paths), model=model)
-    expect(page.locator("[data-id]")).to_have_text(["escaped", "second", "tilde", "-", "-", "", "x"])
+    expect(page.locator("[data-id]")).to_have_text(["escaped", "second", "tilde", "-", "-", "-", "-"])
 
 
 def test_badge_variants_differ(stage, page):
@@ -45,7 +45,9 @@ def test_progress_reads_numbers_from_strings(stage):
 
 
 def test_divider_runs_across_or_down(stage):
-    stage.show(part("a", "Divider"), part("row", "Row", children=["b"]), part("b", "Divider", orientation="vertical"))
+    stage.show(
+        part("a", "Divider"), part("row", "Row", children=["b"]), part("b", "Divider", orientation="vertical")
+    )
     across, down = stage["a"].bounding_box(), stage["b"].bounding_box()
     assert across["height"] == down["width"] == 1
     assert across["width"] > 1000 and down["height"] >= 20

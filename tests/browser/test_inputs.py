@@ -38,13 +38,14 @@ def test_only_changes_and_defaults_are_written(stage, page):
         field("untouched"),
         field("literal", value="draft"),
         field("preset", value=at("/a/preset", default="x")),
+        field("locked", value=at("/locked", default="x"), disabled=True),
         field("nested", value=at("/b/c/d")),
         field("item", value=at("/list/1")),
         field("reserved", value=at("/__proto__/mark")),
         SEND,
         model={"list": ["first"]},
     )
-    expect(page.get_by_label("preset")).to_have_value("x")
+    expect(page.get_by_label("locked")).to_have_value("x")
     for label in ["literal", "nested", "item", "reserved"]:
         page.get_by_label(label).fill("y")
     assert stage.answer() == {"a": {"preset": "x"}, "b": {"c": {"d": "y"}}, "list": ["first", "y"]}
@@ -98,7 +99,9 @@ def test_button_takes_two_forms_of_action(stage):
         "wrapped": {"event": {"name": "x"}},
         "bound": at("/a"),
     }
-    stage.show(*(part(id, "Button", label=id, action=action) for id, action in actions.items()), model={"a": "x"})
+    stage.show(
+        *(part(id, "Button", label=id, action=action) for id, action in actions.items()), model={"a": "x"}
+    )
     stage["short"].click()
     stage["long"].click()
     assert stage.actions == [

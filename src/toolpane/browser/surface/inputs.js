@@ -1,6 +1,6 @@
 import { box, fill, freshId, htmlNode, setAttributes, textOrHide } from "./dom.js";
 import { isBinding } from "./model.js";
-import { asFlag, asList, asNumber, asText, isBlank, isRecord } from "./values.js";
+import { asFlag, asList, asName, asNumber, asText, isBlank, isRecord } from "./values.js";
 
 /** @import {Draw, Drawing, Part} from "./model.js" */
 
@@ -29,6 +29,7 @@ const FIELD_TYPES = /^(email|password|number|tel|url|search|date|time|datetime-l
 function drawField(part, { input, read, write, configure, arrange = (label) => [label, input] }) {
   const names = VALUE_PROPS[part.spec.component];
   const binding = part.given(...names);
+  const { model } = part.view;
   input.id = freshId();
   const label = htmlNode("label", { class: "label", for: input.id });
   const problem = htmlNode("div", { class: "problem", id: `${input.id}p`, role: "alert", hidden: "" });
@@ -62,7 +63,8 @@ function drawField(part, { input, read, write, configure, arrange = (label) => [
       "aria-required": required && input.type !== "range" && "true",
     });
     const reset = configure?.() === true;
-    const next = isBinding(binding) ? part.value(...names) : value;
+    // A default does not refill an input that the person emptied.
+    const next = !isBinding(binding) ? value : model.get(binding.path) === null ? null : model.resolve(binding);
     // Writing back what was just typed would move the caret, and turn "7." into "7".
     if (!drawn || reset || next !== value) write(next);
     value = next;
@@ -73,7 +75,7 @@ function drawField(part, { input, read, write, configure, arrange = (label) => [
   input.oninput = () => {
     value = read();
     touched = true;
-    if (isBinding(binding)) part.view.model.set(binding.path, value);
+    if (isBinding(binding)) model.set(binding.path, value);
     if (!problem.hidden) check();
   };
   part.view.fields.push({ input, check, update });
@@ -193,8 +195,7 @@ export function drawSlider(part) {
 export function drawButton(part) {
   const node = htmlNode("button", { type: "button", class: "button" });
   const { action } = part.spec;
-  const given = isRecord(action) ? action.name : action;
-  const name = typeof given === "string" ? given : "";
+  const name = asName(isRecord(action) ? action.name : action);
   node.onclick = () => part.view.press(name, part.id, part.flag("validate", true));
   if (part.id === part.view.chosen) node.ariaPressed = "true";
   function update() {

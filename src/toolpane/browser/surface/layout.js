@@ -1,6 +1,5 @@
 import { box, freshId, htmlNode, setAttributes, smallButton, textOrHide } from "./dom.js";
-import { asId, declaredTabs } from "./tree.js";
-import { asText, member } from "./values.js";
+import { asList, asName, asText, isRecord, member } from "./values.js";
 
 /** @import {Draw} from "./model.js" */
 
@@ -75,8 +74,11 @@ export function drawTabs(part) {
     select((target + tabs.length) % tabs.length);
     tabs[current].button.focus();
   };
-  for (const { id, label } of declaredTabs(part.spec)) {
-    add(asId(id)).button.textContent = asText(label) || asId(id) || `Tab ${tabs.length}`;
+  const declared = new Map();
+  for (const tab of asList(part.value("tabs")).filter(isRecord)) {
+    const { button, panel } = add(asName(tab.id));
+    button.append(asText(part.view.model.resolve(tab.label)) || asName(tab.id) || `Tab ${tabs.length}`);
+    declared.set(tab, panel);
   }
   return {
     node,
@@ -87,7 +89,7 @@ export function drawTabs(part) {
       initial = wanted;
     },
     slot(child) {
-      if (child.tab !== undefined) return tabs[child.tab].panel;
+      if (declared.has(child.tab)) return declared.get(child.tab);
       const { button, panel } = add(child.id);
       part.view.follow(child, () => button.replaceChildren(child.text("title", "label") || child.id));
       return panel;

@@ -3,10 +3,10 @@ import { asFlag, asNumber, asText, clamp, isRecord, member } from "./values.js";
 /** @param {any} value @returns {value is {path: string, default?: any}} */
 export const isBinding = (value) => isRecord(value) && typeof value.path === "string";
 
-/** The keys of an RFC 6901 pointer. A missing first slash is forgiven. @param {string} path */
+/** The keys of an RFC 6901 pointer. What is not one leads nowhere. @param {string} path */
 function pointerKeys(path) {
-  const keys = path ? path.replace(/^\//, "").split("/") : [];
-  return keys.map((key) => key.replaceAll("~1", "/").replaceAll("~0", "~"));
+  const [first, ...keys] = path.split("/").map((key) => key.replaceAll("~1", "/").replaceAll("~0", "~"));
+  return first || keys.length > 64 ? ["__proto__"] : keys;
 }
 
 /** A data model that copies what it changes, so neither the host's object nor a sent answer is altered. */
@@ -25,6 +25,11 @@ export class DataModel {
   /** @param {string} path */
   get(path) {
     return pointerKeys(path).reduce(member, this.#data);
+  }
+
+  /** @param {any} value */
+  resolve(value) {
+    return isBinding(value) ? (this.get(value.path) ?? value.default) : value;
   }
 
   /** @param {string} path @param {any} value */
@@ -89,10 +94,7 @@ export class Part {
 
   /** @param {string[]} names */
   value(...names) {
-    const value = this.given(...names);
-    if (!isBinding(value)) return value;
-    const bound = this.view.model.get(value.path);
-    return bound === undefined ? value.default : bound;
+    return this.view.model.resolve(this.given(...names));
   }
 
   /** @param {string[]} names */

@@ -1,42 +1,49 @@
-import { asList, asText, isRecord } from "./values.js";
+import { asList, asName, isRecord } from "./values.js";
 
 /** @typedef {Record<string, any>} Spec */
-/** @typedef {{spec: Spec, id: string, parent?: Place, tab?: number, depth: number}} Place */
+/** @typedef {{spec: Spec, id: string, parent?: Place, tab?: Spec, depth: number}} Place */
 
-/** @param {any} id */
-export const asId = (id) => (typeof id === "object" ? "" : asText(id));
-
-/** @param {Spec} spec */
-export const declaredTabs = (spec) => (spec.component === "Tabs" ? asList(spec.tabs).filter(isRecord) : []);
-
-/** @param {Spec} spec @returns {{id: string, tab?: number}[]} */
-const listedChildren = (spec) => [
-  ...declaredTabs(spec).flatMap(({ children }, tab) => asList(children).map((id) => ({ id: asId(id), tab }))),
-  ...asList(spec.children).map((id) => ({ id: asId(id) })),
-];
-
-/** Each component once, parents first. No recursion: a chain may be thousands deep. @param {any} components */
-export function drawingOrder(components) {
+/** Each component once, parents first. No recursion: a chain may be thousands deep. @param {any} components @param {import("./model.js").DataModel} model */
+export function drawingOrder(components, model) {
   /** @type {Map<string | Spec, Spec>} */
   const waiting = new Map();
   for (const spec of asList(components).filter(isRecord)) {
-    const key = asId(spec.id) || spec;
+    const key = asName(spec.id) || spec;
     if (!waiting.has(key)) waiting.set(key, spec);
   }
-  const listed = new Set([...waiting.values()].flatMap(listedChildren).map(({ id }) => id));
+  // Many components may be bound to one long list, so each list is read once.
+  const unread = new Map();
+  /** @param {any} value */
+  function once(value) {
+    const list = asList(model.resolve(value));
+    if (!unread.has(list)) unread.set(list, list.values());
+    return unread.get(list);
+  }
+  /** @param {Spec} spec @returns {Generator<[string | Spec, Spec?]>} */
+  function* children(spec) {
+    for (const tab of once(spec.component === "Tabs" && spec.tabs)) {
+      for (const id of once(tab?.children)) yield [asName(id), tab];
+    }
+    for (const id of once(spec.children)) yield [asName(id)];
+  }
+
+  const listed = new Set([...waiting.values()].flatMap((spec) => [...children(spec)].map(([id]) => id)));
   const keys = [...waiting.keys()];
-  const roots = keys.filter((key) => typeof key !== "string" || !listed.has(key));
-  /** @type {{id: string | Spec, parent?: Place, tab?: number}[]} */
-  const stack = [...roots, ...keys].map((id) => ({ id })).reverse();
+  unread.clear();
+  /** @type {{parent?: Place, rest: Iterator<any[]>}[]} */
+  const stack = [{ rest: [...keys.filter((key) => !listed.has(key)), ...keys].map((key) => [key]).values() }];
   /** @type {Place[]} */
   const places = [];
-  for (let next = stack.pop(); next; next = stack.pop()) {
-    const spec = waiting.get(next.id);
+  while (stack.length) {
+    const { parent, rest } = stack[stack.length - 1];
+    const { done, value: [key, tab] = [] } = rest.next();
+    if (done) stack.pop();
+    const spec = waiting.get(key);
     if (!spec) continue;
-    waiting.delete(next.id);
-    const parent = { ...next, spec, id: asId(next.id), depth: (next.parent?.depth ?? 0) + 1 };
-    places.push(parent);
-    for (const child of listedChildren(spec).reverse()) stack.push({ ...child, parent });
+    waiting.delete(key);
+    const place = { spec, id: asName(key), parent, tab, depth: stack.length };
+    places.push(place);
+    stack.push({ parent: place, rest: children(spec) });
   }
   return places;
 }

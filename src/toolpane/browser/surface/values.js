@@ -10,7 +10,7 @@ export const isBlank = (value) => value == null || (typeof value === "string" &&
 export const asList = (value) => (Array.isArray(value) ? value : []);
 
 /** @param {any} value */
-export const asFlag = (value) => value === true || value === "true";
+export const asFlag = (value) => !!value && value !== "false";
 
 /** @param {any} value @returns {string} */
 export const asText = (value) => (value && typeof value === "object" ? JSON.stringify(value) : `${value ?? ""}`);
@@ -29,3 +29,6 @@ export const member = (parent, key) =>
   parent && typeof parent === "object" && Object.prototype.propertyIsEnumerable.call(parent, key)
     ? parent[key]
     : undefined;
+
+/** An id or an action's name. @param {any} value */
+export const asName = (value) => (typeof value === "string" || typeof value === "number" ? `${value}` : "");

@@ -15,8 +15,8 @@ import { drawLoader } from "./loader.js";
 import { drawAvatar, drawImage } from "./media.js";
 import { DataModel, isBinding, Part } from "./model.js";
 import { drawDataTable } from "./table.js";
-import { asId, drawingOrder } from "./tree.js";
-import { asFlag, asList, member } from "./values.js";
+import { drawingOrder } from "./tree.js";
+import { asFlag, asList, asName, member } from "./values.js";
 
 /** @import {Draw} from "./model.js" */
 /** @typedef {{interactive?: boolean, dataModel?: any, imageHosts?: string[], chosen?: string | null}} ShowOptions */
@@ -68,8 +68,8 @@ export class View {
     this.live = this.waits && interactive;
     this.imageHosts = asList(imageHosts);
     this.chosen = chosen;
-    const parts = new Map(drawingOrder(surface?.components).map((place) => [place, new Part(place, this)]));
-    for (const part of parts.values()) this.#writeDefault(part);
+    const parts = new Map(drawingOrder(surface?.components, this.model).map((place) => [place, new Part(place, this)]));
+    if (!dataModel) for (const part of parts.values()) this.#writeDefault(part);
     /** @type {Map<unknown, (child: Part) => HTMLElement>} */
     const slots = new Map();
     for (const [place, part] of parts) {
@@ -116,16 +116,16 @@ export class View {
 
   /** @param {Part} part */
   #writeDefault(part) {
-    const binding = part.given(...(member(VALUE_PROPS, asId(part.spec.component)) ?? []));
-    if (isBinding(binding) && "default" in binding && this.model.get(binding.path) === undefined) {
-      this.model.set(binding.path, binding.default);
+    const binding = part.given(...(member(VALUE_PROPS, asName(part.spec.component)) ?? []));
+    if (isBinding(binding) && binding.default != null && !part.flag("disabled")) {
+      this.model.set(binding.path, this.model.resolve(binding));
     }
   }
 
   /** @param {Part} part */
   #draw(part) {
     /** @type {Draw} */
-    const draw = member(COMPONENTS, asId(part.spec.component)) ?? drawUnknown;
+    const draw = member(COMPONENTS, asName(part.spec.component)) ?? drawUnknown;
     const drawing = this.#attempt(() => draw(part)) ?? { node: box("note", "This part cannot be shown."), update() {} };
     const own = drawing.node.className;
     drawing.node.dataset.id = part.id;
