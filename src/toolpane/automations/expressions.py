@@ -1,0 +1,217 @@
+"""Values and expressions, compiled to closures."""
+
+from collections.abc import Callable
+from typing import Any
+
+from toolpane.automations.errors import Fatal
+from toolpane.automations.frames import Frame
+from toolpane.automations.functions import FUNCTIONS
+from toolpane.automations.syntax import Apply, Constant, Items, Logic, Node, Pairs, Path, Text, walk
+from toolpane.automations.values import (
+    CONTAINERS,
+    MAX_SIZE,
+    MISSING,
+    check_size,
+    member,
+    storable,
+    to_text,
+    truthy,
+)
+
+Getter = Callable[[Frame], Any]
+
+_SCOPES: dict[str | None, Getter] = {
+    "config": lambda frame: frame.run.config,
+    "user": lambda frame: frame.run.user,
+    "run": Frame.run_scope,
+}
+
+
+def compile_value(node: Node) -> Getter:
+    """For a result that will be kept: it is JSON or missing, and no later write changes it."""
+    if isinstance(node, Path):
+        return _path(node, kept=True)
+    if isinstance(node, Items | Pairs):
+        return _container(node, compile_value)
+    get = compile_expression(node)
+    if isinstance(node, Text) or _literal(node) is not MISSING:
+        return get
+    # The result may hold any part of any variable that the expression reads.
+    roots = [each.names[0] for each in walk(node) if isinstance(each, Path)]
+
+    def calculated(frame: Frame) -> Any:
+        value = get(frame)
+        if type(value) not in CONTAINERS:
+            return storable(value)
+        frame.run.shares += len(roots)
+        for root in list(frame.owned) + roots if None in roots else roots:
+            if root is not None:
+                (frame.run.scope if root == "run" else frame).share([root])
+        return value
+
+    return calculated
+
+
+def compile_expression(node: Node) -> Getter:
+    """For a result that is looked at, and then dropped."""
+    match node:
+        case Constant(value):
+            return lambda frame: value
+        case Path():
+            return _path(node, kept=False)
+        case Text():
+            return _text(node)
+        case Logic():
+            return _logic(node)
+        case Apply():
+            return _apply(node)
+    return _container(node, _stored)
+
+
+def compile_text(node: Node) -> Callable[[Frame], str]:
+    get = compile_expression(node)
+    return lambda frame: to_text(get(frame))
+
+
+def _stored(node: Node) -> Getter:
+    get = compile_expression(node)
+    return lambda frame: storable(get(frame))
+
+
+def _path(path: Path, *, kept: bool) -> Getter:
+    names = [name for name in path.names if name is not None]
+    if path.refusal or len(names) < len(path.keys) or names[0] in _SCOPES:
+        return _any_path(path, kept=kept)
+    root, *keys = names
+
+    def read(frame: Frame) -> Any:
+        value = frame.values.get(root, MISSING)
+        for key in keys:
+            value = value.get(key, MISSING) if type(value) is dict else member(value, key)
+        if kept and type(value) in CONTAINERS:
+            frame.run.shares += 1
+            if root in frame.owned:
+                frame.share(names)
+        return value
+
+    return read
+
+
+def _any_path(path: Path, *, kept: bool) -> Getter:
+    scope = _SCOPES.get(path.names[0])
+    getters = [compile_text(key) for key in path.keys]
+
+    def read(frame: Frame) -> Any:
+        if path.refusal:
+            raise Fatal(path.refusal)
+        keys = [get(frame) for get in getters]
+        value = scope(frame) if scope else frame.values.get(keys[0], MISSING)
+        for key in keys[1:]:
+            value = member(value, key)
+        if kept and type(value) in CONTAINERS:
+            frame.run.shares += 1
+            (frame.run.scope if scope is Frame.run_scope else frame).share(keys)
+        return value
+
+    return read
+
+
+def _text(node: Text) -> Getter:
+    fixed = [_literal(part) for part in node.parts]
+    holes = [(at, compile_expression(part)) for at, part in enumerate(node.parts) if type(fixed[at]) is not str]
+
+    def text(frame: Frame) -> str:
+        parts = fixed.copy()
+        for at, get in holes:
+            value = get(frame)
+            parts[at] = value if type(value) is str else to_text(value)
+        joined = "".join(parts)
+        if len(joined) > MAX_SIZE:
+            check_size(len(joined))
+        return joined
+
+    return text
+
+
+def _logic(node: Logic) -> Getter:
+    stops_at, left, right = node.stops_at, compile_expression(node.left), compile_expression(node.right)
+    return lambda frame: value if truthy(value := left(frame)) is stops_at else right(frame)
+
+
+def _apply(node: Apply) -> Getter:
+    function, getters = node.function, [compile_expression(operand) for operand in node.operands]
+    if node.name in FUNCTIONS:
+        return lambda frame: _within_limit(function(*[get(frame) for get in getters]))
+    if len(getters) == 1:
+        only = getters[0]
+        return lambda frame: function(only(frame))
+    left, right = getters
+    if isinstance(node.operands[1], Constant):
+        value = node.operands[1].value
+        return lambda frame: function(left(frame), value)
+    return lambda frame: function(left(frame), right(frame))
+
+
+def _within_limit(value: Any) -> Any:
+    if type(value) is str:
+        check_size(len(value))
+    return value
+
+
+def _literal(node: Node) -> Any:
+    """The JSON that a node stands for if it has no holes, and otherwise `MISSING`."""
+    match node:
+        case Constant(None | str() | int() as value):
+            return value
+        case Constant(float() as value):
+            return value if storable(value) is not None else MISSING
+        case Items(nodes):
+            items = list(map(_literal, nodes))
+            return MISSING if MISSING in items else items
+        case Pairs(pairs) if all(isinstance(key, Constant) for key, _ in pairs):
+            mapping = {_literal(key): _literal(item) for key, item in pairs}
+            return MISSING if MISSING in mapping.values() else mapping
+    return MISSING
+
+
+def _container(node: Items | Pairs, compile_item: Callable[[Node], Getter]) -> Getter:
+    """What has no holes is built once, and shared by every run."""
+    if (whole := _literal(node)) is not MISSING:
+        return lambda frame: whole
+    if isinstance(node, Items):
+        return _list(node.items, compile_item)
+    if all(isinstance(key, Constant) for key, _ in node.pairs):
+        return _mapping({_literal(key): item for key, item in node.pairs}, compile_item)
+    pairs = [(compile_text(key), compile_item(item)) for key, item in node.pairs]
+    return lambda frame: {key(frame): value for key, get in pairs if (value := get(frame)) is not MISSING}
+
+
+def _list(nodes: list[Node], compile_item: Callable[[Node], Getter]) -> Getter:
+    fixed = list(map(_literal, nodes))
+    holes = [(at, compile_item(node)) for at, node in enumerate(nodes) if fixed[at] is MISSING]
+
+    def build(frame: Frame) -> list[Any]:
+        items = fixed.copy()
+        for at, get in holes:
+            value = get(frame)
+            items[at] = None if value is MISSING else value
+        return items
+
+    return build
+
+
+def _mapping(nodes: dict[str, Node], compile_item: Callable[[Node], Getter]) -> Getter:
+    fixed = {key: _literal(node) for key, node in nodes.items()}
+    holes = [(key, compile_item(node)) for key, node in nodes.items() if fixed[key] is MISSING]
+
+    def build(frame: Frame) -> dict[str, Any]:
+        mapping = fixed.copy()
+        for key, get in holes:
+            value = get(frame)
+            if value is MISSING:
+                del mapping[key]
+            else:
+                mapping[key] = value
+        return mapping
+
+    return build

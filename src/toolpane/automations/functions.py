@@ -1,0 +1,222 @@
+"""The functions of expressions."""
+
+import base64
+import json
+import math
+import random
+import re
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+from urllib.parse import parse_qsl, quote_plus
+
+from toolpane.automations.dates import date
+from toolpane.automations.errors import Fault
+from toolpane.automations.filters import fits
+from toolpane.automations.patterns import Pattern, pattern
+from toolpane.automations.values import (
+    ITEM_SIZE,
+    MISSING,
+    NUMBERS,
+    absent,
+    check_size,
+    from_json,
+    join,
+    kind,
+    member,
+    merged,
+    size_of,
+    tidy,
+    to_json,
+    to_number,
+    to_text,
+    truthy,
+    utf16,
+)
+
+_MAX_JSON_STARTS = 50
+_OPENING = re.compile(r"[\[{]")
+_LEADING_INTEGER = re.compile(r"\s*([-+]?[0-9]+)")
+_UNSAFE = re.compile("[&<>\"'\U00010000-\U0010ffff]")
+_URL_PARTS = ["href", "origin", "protocol", "username", "password", "host", "hostname", "port", "pathname"]
+
+
+def _rounding(to_whole: Callable[[float], int]) -> Callable[..., Any]:
+    def rounded(value: Any, digits: Any = 0) -> Any:
+        scale = 10.0 ** max(-300, min(300, _whole(digits)))
+        scaled = to_number(value) * scale
+        return tidy(to_whole(scaled) / scale if math.isfinite(scaled) else to_number(value))
+
+    return rounded
+
+
+def _half_up(number: float) -> int:
+    below = math.floor(number)
+    return below + (number - below >= 0.5)
+
+
+def _whole(value: Any) -> int:
+    number = to_number(value)
+    return 0 if math.isnan(number) else int(max(-1e15, min(1e15, number)))
+
+
+def _extreme(pick: Callable[..., float], of_nothing: float) -> Callable[..., Any]:
+    def extreme(*values: Any) -> Any:
+        numbers = [to_number(item) for each in values for item in (each if type(each) is list else [each])]
+        return math.nan if any(map(math.isnan, numbers)) else tidy(pick(numbers, default=of_nothing))
+
+    return extreme
+
+
+def _rand(low: Any = MISSING, high: Any = MISSING) -> Any:
+    if absent(low) and absent(high):
+        return random.random()
+    return random.randint(*sorted([_whole(low), _whole(high)]))
+
+
+def _number(value: Any) -> Any:
+    found = _LEADING_INTEGER.match(to_text(value))
+    return tidy(float(found[1])) if found else math.nan
+
+
+def _slice(value: Any, start: Any = 0, end: Any = MISSING) -> Any:
+    first, last = _whole(start), None if end is MISSING else _whole(end)
+    if type(value) is str:
+        return utf16(value)[first * 2 : last and last * 2].decode("utf-16-be", "ignore")
+    return _list("slice", value)[first:last]
+
+
+def _truncate(value: Any, length: Any = MISSING, ending: Any = MISSING) -> str:
+    text = to_text(value)
+    kept: str = _slice(text, 0, 100 if absent(length) else max(0, _whole(length)))
+    return text if kept == text else kept + ("..." if absent(ending) else to_text(ending))
+
+
+def _split(value: Any, separator: Any = MISSING) -> list[Any]:
+    if absent(value):
+        return []
+    text = to_text(value)
+    if isinstance(separator, Pattern):
+        return separator.split(text)
+    if absent(separator):
+        return [text]
+    separator = to_text(separator)
+    check_size(text.count(separator) * ITEM_SIZE)
+    return text.split(separator) if separator else list(text)
+
+
+def _join(items: Any, separator: Any = MISSING) -> str:
+    return join(_list("join", items), "," if separator is MISSING else to_text(separator))
+
+
+def _list(function: str, value: Any) -> list[Any]:
+    if type(value) is not list and not absent(value):
+        raise Fault(f"`{function}` takes a list, not {kind(value)}")
+    return value or []
+
+
+def _replace(value: Any, old: Any, new: Any) -> str:
+    if isinstance(old, Pattern):
+        return old.replace(to_text(value), to_text(new))
+    return to_text(value) if absent(old) else to_text(value).replace(to_text(old), to_text(new), 1)
+
+
+def _json(value: Any) -> Any:
+    if type(value) is str:
+        return from_json(value)
+    return MISSING if value is MISSING else to_json(value)
+
+
+def _unsafe_json(value: Any) -> Any:
+    if type(value) is not str:
+        return _json(value)
+    with suppress(Fault):
+        return from_json(value)
+    position = 0
+    for _ in range(_MAX_JSON_STARTS):
+        if not (opening := _OPENING.search(value, position)):
+            break
+        try:
+            return from_json(value[opening.start() : json.JSONDecoder().raw_decode(value, opening.start())[1]])
+        except (ValueError, Fault, RecursionError) as error:
+            # Going on from where it broke keeps a part of a broken object from passing for the whole.
+            position = max(opening.end(), getattr(error, "pos", 0))
+    return MISSING
+
+
+def _sanitize(value: Any) -> str:
+    return _UNSAFE.sub(lambda found: f"&#{ord(found[0])};" if found[0].isascii() else "", to_text(value))
+
+
+def _base64(value: Any) -> str:
+    is_buffer = member(value, "type") == "Buffer" and type(value.get("data")) is list
+    data = bytes(_whole(each) % 256 for each in value["data"]) if is_buffer else to_text(value).encode()
+    return base64.b64encode(data).decode()
+
+
+def _deep_merge(base: Any, extra: Any, options: Any = MISSING) -> Any:
+    size_of([base, extra])
+    return merged(base, extra, join_text=truthy(member(options, "concatStrings")))
+
+
+def _json_match(value: Any, query: Any) -> bool:
+    size_of([value, query])
+    return fits(value, query)
+
+
+def _search_params(value: Any) -> dict[str, Any]:
+    if type(value) is dict:
+        pairs = [(key, _join(item) if type(item) is list else to_text(item)) for key, item in value.items()]
+    else:
+        pairs = parse_qsl(to_text(value).removeprefix("?"), keep_blank_values=True)
+    query = "&".join("=".join(quote_plus(part, "*").replace("~", "%7E") for part in pair) for pair in pairs)
+    return {"asJSON": dict(pairs), "asString": query}
+
+
+def _url(value: Any) -> dict[str, Any]:
+    from ada_url import URL  # Node's own parser. Few workspaces need it.
+
+    try:
+        url = URL(to_text(value))
+    except ValueError:
+        raise Fault("`URL` takes a whole address, like `https://example.com/path`") from None
+    query = {"search": url.search, "searchParams": _search_params(url.search)["asJSON"], "hash": url.hash}
+    return {part: getattr(url, part) for part in _URL_PARTS} | query
+
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "isArray": lambda value: type(value) is list,
+    "isObject": lambda value: type(value) is dict,
+    "isString": lambda value: type(value) is str,
+    "isNumber": lambda value: type(value) in NUMBERS,
+    "regex": lambda value, flags="": (
+        value if isinstance(value, Pattern) or absent(value) else pattern(to_text(value), to_text(flags))
+    ),
+    "jsonmatch": _json_match,
+    "deepmerge": _deep_merge,
+    "date": date,
+    "rand": _rand,
+    "number": _number,
+    "round": _rounding(_half_up),
+    "floor": _rounding(math.floor),
+    "ceil": _rounding(math.ceil),
+    "min": _extreme(min, math.inf),
+    "max": _extreme(max, -math.inf),
+    "lower": lambda value: to_text(value).lower(),
+    "upper": lambda value: to_text(value).upper(),
+    "truncate": _truncate,
+    "json": _json,
+    "unsafejson": _unsafe_json,
+    "split": _split,
+    "join": _join,
+    "replace": _replace,
+    "slice": _slice,
+    "sanitize": _sanitize,
+    "base64": _base64,
+    "uuid": lambda: uuid.uuid4().hex,
+    "URLSearchParams": _search_params,
+    "URL": _url,
+}
+# Their results cannot be known before a run.
+UNSTEADY = frozenset({"date", "rand", "uuid"})

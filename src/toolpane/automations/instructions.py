@@ -1,0 +1,173 @@
+"""Instructions and whole automations, compiled to closures."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable
+from typing import Any, NoReturn
+
+from toolpane.automations.assignments import Assign, compile_assign, compile_delete, compile_set
+from toolpane.automations.blocks import Action, LeaveAll, LeaveAutomation, LeaveRepeat, block, complete
+from toolpane.automations.errors import FAULTS, AutomationError, Fatal, Fault
+from toolpane.automations.expressions import compile_expression, compile_text, compile_value
+from toolpane.automations.frames import MAX_DEPTH, Frame, Run
+from toolpane.automations.loops import compile_all, compile_repeat
+from toolpane.automations.syntax import (
+    All,
+    Automation,
+    Break,
+    Call,
+    Conditions,
+    Delete,
+    Instruction,
+    Repeat,
+    Set,
+    Try,
+    Unsupported,
+)
+from toolpane.automations.values import MISSING, absent, kind, truthy
+from toolpane.problems import did_you_mean
+
+_LEAVES = {"repeat": LeaveRepeat, "automation": LeaveAutomation, "all": LeaveAll}
+
+
+class Routine:
+    """A compiled automation. It looks up those that it calls in `routines`, which may fill up later."""
+
+    def __init__(self, automation: Automation, routines: dict[str, Routine]) -> None:
+        self.automation = automation
+        self.body = _block(automation.body, routines)
+        self._output = compile_value(automation.output)
+
+    def enter(self, run: Run, values: dict[str, Any], caller: Frame | None) -> Frame:
+        automation, depth = self.automation, caller.depth + 1 if caller else 0
+        if depth > MAX_DEPTH:
+            raise Fatal(f"calls are nested deeper than the limit of {MAX_DEPTH}")
+        if automation.slug in run.barred:
+            raise Fatal(run.barred[automation.slug])
+        if automation.disabled:
+            raise Fault(f"the automation `{automation.slug}` is disabled", "DisabledAutomation")
+        if automation.validate:
+            automation.validate(values)
+        return Frame(values.copy(), {}, run, automation, caller, depth)
+
+    def output(self, frame: Frame, payload: Any = MISSING) -> Any:
+        try:
+            return self._output(frame) if payload is MISSING else payload
+        except FAULTS as fault:
+            raise AutomationError(self.automation.output_place, "output", fault) from None
+
+
+def _block(body: list[Instruction], routines: dict[str, Routine]) -> Action:
+    return block([(instruction, _action(instruction, routines)) for instruction in body])
+
+
+def _action(instruction: Instruction, routines: dict[str, Routine]) -> Action:
+    match instruction:
+        case Set():
+            return compile_set(instruction)
+        case Delete():
+            return compile_delete(instruction)
+        case Conditions():
+            return _conditions(instruction, routines)
+        case Repeat():
+            return compile_repeat(instruction, _block(instruction.body, routines))
+        case All():
+            return compile_all([_block([branch], routines) for branch in instruction.body])
+        case Try():
+            return _try(_block(instruction.body, routines), _block(instruction.catch, routines))
+        case Break():
+            return _break(instruction)
+        case Call():
+            return _call(instruction, routines)
+        case Unsupported():
+            return lambda frame: _refuse(instruction.reason)
+    raise TypeError(instruction)
+
+
+def _refuse(reason: str) -> NoReturn:
+    raise Fatal(reason)
+
+
+def _conditions(instruction: Conditions, routines: dict[str, Routine]) -> Action:
+    branches = [
+        (compile_expression(branch.condition), _block(branch.body, routines), branch.place)
+        for branch in instruction.branches
+    ]
+
+    def choose(frame: Frame) -> Awaitable[None] | None:
+        for test, body, place in branches:
+            try:
+                result = test(frame)
+            except FAULTS as fault:
+                raise AutomationError(place, "conditions", fault) from None
+            if result is True or (result is not False and truthy(result)):
+                return body(frame)
+        return None
+
+    return choose
+
+
+def _break(instruction: Break) -> Action:
+    leave, payload = _LEAVES[instruction.scope], instruction.payload and compile_value(instruction.payload)
+
+    def run_break(frame: Frame) -> None:
+        raise leave(payload(frame) if payload else MISSING)
+
+    return run_break
+
+
+def _try(body: Action, catch: Action) -> Action:
+    async def attempt(frame: Frame) -> None:
+        step = frame.step
+        try:
+            return await complete(body, frame)
+        except AutomationError as error:
+            if isinstance(error.fault, Fatal):
+                raise
+            caught = {"name": error.fault.name, "message": str(error.fault), "details": error.fault.details}
+        except LeaveAll as leave:
+            details = None if leave.payload is MISSING else leave.payload
+            caught = {"name": "Break", "message": "stopped by `break`", "details": details}
+            caught |= details if type(details) is dict else {}
+        frame.replace(["$error"], caught)
+        if step:
+            step.set["$error"] = caught
+        return await complete(catch, frame)
+
+    return attempt
+
+
+def _call(instruction: Call, routines: dict[str, Routine]) -> Action:
+    slug_in, parameters_in = compile_text(instruction.slug), compile_value(instruction.parameters)
+    assign: Assign = compile_assign(instruction.output) if instruction.output else lambda frame, value: None
+
+    def call(frame: Frame) -> Awaitable[None] | None:
+        slug, parameters = slug_in(frame), parameters_in(frame)
+        if (routine := routines.get(slug)) is None:
+            raise Fault(f"no automation `{slug[:100]}`{did_you_mean(slug, routines)}", "ObjectNotFoundError")
+        if type(parameters) is not dict and not absent(parameters):
+            raise Fault(f"the parameters must be a mapping, not {kind(parameters)}")
+        inner, payload = routine.enter(frame.run, parameters or {}, frame), MISSING
+        try:
+            pending = _after_pause(routine.body, inner) if frame.run.is_due() else routine.body(inner)
+            if pending is not None:
+                return finish(frame, routine, inner, pending)
+        except LeaveAutomation as leave:
+            payload = leave.payload
+        assign(frame, routine.output(inner, payload))
+        return None
+
+    async def finish(frame: Frame, routine: Routine, inner: Frame, pending: Awaitable[None]) -> None:
+        payload = MISSING
+        try:
+            await pending
+        except LeaveAutomation as leave:
+            payload = leave.payload
+        assign(frame, routine.output(inner, payload))
+
+    return call
+
+
+async def _after_pause(body: Action, frame: Frame) -> None:
+    await frame.pause()
+    await complete(body, frame)

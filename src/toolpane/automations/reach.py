@@ -1,0 +1,268 @@
+"""What a run could get to, found without running it.
+
+An MCP entry serves every tool, so it is walked with what is known of the call, and a branch is left
+out only if its condition is certainly false. Whatever is not certain is taken to happen.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec import Struct, field
+
+from toolpane.automations.errors import FAULTS
+from toolpane.automations.functions import UNSTEADY
+from toolpane.automations.scopes import SCOPES
+from toolpane.automations.syntax import (
+    All,
+    Apply,
+    Automation,
+    Break,
+    Call,
+    Conditions,
+    Constant,
+    Delete,
+    Instruction,
+    Items,
+    Logic,
+    Node,
+    Pairs,
+    Path,
+    Repeat,
+    Set,
+    Text,
+    Try,
+    Unsupported,
+    nested,
+    walk,
+)
+from toolpane.automations.values import MISSING, member, storable, to_text, truthy
+from toolpane.problems import Place
+
+_UNKNOWN: Any = object()
+_MAX_VISITS = 8
+_MAX_TEXT = 10_000
+
+
+class Known(dict[str, Any]):
+    """What is known of a mapping, or of an automation's variables. It may have other keys too."""
+
+
+class Reach(Struct):
+    writes: bool = False
+    # The automations that are called by a known name, each with those that call it.
+    calls: dict[str, set[str]] = field(default_factory=dict)
+    # Names that a call works out, and that no automation has.
+    missing: dict[str, Place] = field(default_factory=dict)
+    # Every key and text of the values on the way.
+    words: set[str] = field(default_factory=set)
+    # The `id` of each instruction on the way.
+    trail: set[int] = field(default_factory=set)
+    # Whether some call's name is only known at run time.
+    guessed: bool = False
+
+
+def reach(automations: Mapping[str, Automation], config: dict[str, Any], slug: str, known: Known) -> Reach:
+    return _Walk(automations, config).from_start(slug, known)
+
+
+class _Walk:
+    def __init__(self, automations: Mapping[str, Automation], config: dict[str, Any]) -> None:
+        self._automations = automations
+        self._config = config
+        self._found = Reach()
+        self._visits: defaultdict[str, list[Known]] = defaultdict(list)
+        self._pending: list[tuple[str, Known]] = []
+        self._slug = ""
+        # Whether the automations now being walked were only reached by a guess.
+        self._guessing = False
+        # Inside `all` or a batch, another branch may change a variable at any time.
+        self._racing = False
+
+    def from_start(self, slug: str, known: Known) -> Reach:
+        self._visit(slug, known)
+        self._drain()
+        if self._found.guessed:
+            self._guessing = True
+            for each in self._automations:
+                self._visit(each, Known())
+            self._drain()
+        return self._found
+
+    def _drain(self) -> None:
+        while self._pending:
+            self._slug, known = self._pending.pop()
+            automation = self._automations[self._slug]
+            self._block(automation.body, known)
+            self._note(automation.output, Known())
+
+    def _visit(self, slug: str, known: Known) -> None:
+        visits = self._visits[slug]
+        if Known() not in visits:
+            visits.append(known if len(visits) < _MAX_VISITS else Known())
+            self._pending.append((slug, visits[-1]))
+
+    def _block(self, body: list[Instruction], known: Known) -> Known | None:
+        """What is known after the block, or `None` if it always ends in a `break`."""
+        for instruction in body:
+            self._found.trail.add(id(instruction))
+            if (after := self._instruction(instruction, known)) is None:
+                return None
+            known = after
+        return known
+
+    def _instruction(self, instruction: Instruction, known: Known) -> Known | None:
+        match instruction:
+            case Set():
+                return self._set(instruction, known)
+            case Conditions():
+                return self._conditions(instruction, known)
+            case Break(payload=payload):
+                self._note(payload or Constant(None), known)
+                return None
+            case Call(slug=slug, parameters=parameters):
+                self._note(parameters, known)
+                self._call(self._value(slug, known), self._value(parameters, known), instruction.place)
+            case Try(body=body, catch=catch):
+                self._block(body, known)
+                self._block(catch, _without(known, [instruction]))
+            case Repeat(on=on, body=body, batch=batch):
+                self._note(on or Constant(None), known)
+                self._beside([body], _without(known, [instruction]), racing=batch is not None)
+            case All(body=body):
+                self._beside([[each] for each in body], _without(known, [instruction]), racing=True)
+            case Unsupported(effect=effect):
+                self._found.writes |= effect
+        return _without(known, [instruction])
+
+    def _set(self, instruction: Set, known: Known) -> Known:
+        *parents, last = instruction.target.keys
+        self._note(Items([*parents, Pairs([(last, instruction.value)])]), known)
+        after, name = _without(known, [instruction]), instruction.target.names[0]
+        if name and not parents and instruction.mode == "replace" and not self._racing:
+            after[name] = self._value(instruction.value, known)
+        return after
+
+    def _beside(self, bodies: list[list[Instruction]], known: Known, *, racing: bool) -> None:
+        before, self._racing = self._racing, self._racing or racing
+        for body in bodies:
+            self._block(body, known)
+        self._racing = before
+
+    def _conditions(self, instruction: Conditions, known: Known) -> Known | None:
+        ends: list[Known | None] = []
+        for branch in instruction.branches:
+            if (truth := self._truth(branch.condition, known)) is not False:
+                ends.append(self._block(branch.body, known))
+            if truth:
+                break
+        else:
+            ends.append(known)
+        if not (open_ends := [end for end in ends if end is not None]):
+            return None
+        first, *others = open_ends
+        return Known({k: v for k, v in first.items() if all(end.get(k, _UNKNOWN) is v for end in others)})
+
+    def _call(self, slug: Any, parameters: Any, place: Place | None) -> None:
+        if not _is_exact(slug):
+            self._found.guessed = True
+        elif (slug := to_text(slug)) in self._automations:
+            if place and not self._guessing:
+                self._found.calls.setdefault(slug, set()).add(self._slug)
+            self._visit(slug, Known(parameters) if isinstance(parameters, dict) else Known())
+        elif place and not self._guessing:
+            self._found.missing[slug] = place
+            self._found.writes = True  # It may be meant for an imported app.
+
+    def _note(self, node: Node, known: Known) -> None:
+        """A surface's `on_action` runs as the caller, so it is within reach."""
+        for each in walk(node):
+            if isinstance(each, Constant) and isinstance(each.value, str):
+                self._found.words.add(each.value)
+            elif isinstance(each, Pairs):
+                for key, item in each.pairs:
+                    if key == Constant("on_action"):
+                        self._call(self._value(item, known), None, None)
+            elif isinstance(each, Path) and each.names[0] == "config":
+                _, name, *_ = *each.names, None
+                self._note_setting(self._config if name is None else {name: self._config.get(name)})
+
+    def _note_setting(self, value: Any) -> None:
+        if isinstance(value, dict):
+            self._found.words.update(value)
+            if isinstance(value.get("on_action"), str):
+                self._call(value["on_action"], None, None)
+            value = [item for key, item in value.items() if key != "mcpTools"]
+        for item in value if isinstance(value, list) else ():
+            self._note_setting(item)
+
+    def _truth(self, node: Node, known: Known) -> bool | None:
+        if isinstance(node, Logic):
+            sides = self._truth(node.left, known), self._truth(node.right, known)
+            return node.stops_at if node.stops_at in sides else None if None in sides else not node.stops_at
+        if isinstance(node, Apply) and node.name == "!":
+            truth = self._truth(node.operands[0], known)
+            return None if truth is None else not truth
+        value = self._value(node, known)
+        return None if value is _UNKNOWN else isinstance(value, Known) or truthy(value)
+
+    def _value(self, node: Node, known: Known) -> Any:
+        try:
+            value = self._evaluate(node, known)
+        except FAULTS:
+            return _UNKNOWN
+        # A number that JSON cannot hold changes when it is stored.
+        changes = type(value) is float and storable(value) is None
+        return _UNKNOWN if changes or (type(value) is str and len(value) > _MAX_TEXT) else value
+
+    def _evaluate(self, node: Node, known: Known) -> Any:
+        match node:
+            case Constant(value):
+                return value
+            case Path():
+                return self._read(node, known)
+            case Logic(stops_at, left, right):
+                truth = self._truth(left, known)
+                return _UNKNOWN if truth is None else self._value(left if truth is stops_at else right, known)
+            case Pairs(pairs) if all(isinstance(key, Constant) for key, _ in pairs):
+                return Known({self._value(key, known): self._value(item, known) for key, item in pairs})
+            case Text(nodes) | Items(nodes) | Apply(operands=nodes):
+                values = [self._value(each, known) for each in nodes]
+                if not all(map(_is_exact, values)):
+                    return _UNKNOWN
+                if isinstance(node, Apply):
+                    return _UNKNOWN if node.name in UNSTEADY else node.function(*values)
+                if isinstance(node, Text):
+                    return "".join(map(to_text, values))
+                return [None if each is MISSING else each for each in values]
+        return _UNKNOWN
+
+    def _read(self, path: Path, known: Known) -> Any:
+        root = path.names[0]
+        if path.refusal or root is None or (root in SCOPES and root != "config"):
+            return _UNKNOWN
+        value = self._config if root == "config" else known.get(root, _UNKNOWN)
+        for node in path.keys[1:]:
+            if value is _UNKNOWN or not _is_exact(key := self._value(node, known)):
+                return _UNKNOWN
+            key = to_text(key)
+            value = value.get(key, _UNKNOWN) if isinstance(value, Known) else member(value, key)
+        return value
+
+
+def _is_exact(value: Any) -> bool:
+    return value is not _UNKNOWN and not isinstance(value, Known)
+
+
+def _without(known: Known, body: list[Instruction]) -> Known:
+    """What is still known after instructions that may or may not have run."""
+    changed: set[str | None] = set()
+    for instruction in nested(body):
+        match instruction:
+            case Set(target=target) | Delete(target=target) | Call(output=Set(target=target)):
+                changed.add(target.names[0])
+            case Repeat():
+                changed |= {"item", "$index"}
+            case Try():
+                changed.add("$error")
+    return Known({} if None in changed else {k: v for k, v in known.items() if k not in changed})
