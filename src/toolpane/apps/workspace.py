@@ -1,0 +1,294 @@
+"""A Prisme.ai workspace, loaded into the app model."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from toolpane.apps.fields import Fields
+from toolpane.apps.model import AppModel, AutomationHandler, Endpoint, Handler, Tool, Verb, derived_id
+from toolpane.apps.schemas import compile_schema
+from toolpane.automations import Program
+from toolpane.automations.inputs import read_inputs
+from toolpane.automations.reach import Known, Reach, reach
+from toolpane.automations.reader import Reader
+from toolpane.automations.syntax import Automation
+from toolpane.automations.templates import has_holes, parse_path
+from toolpane.documents import Mapping, Sequence, plain, read_mapping
+from toolpane.problems import Place, Report, did_you_mean
+from toolpane.surfaces import flaws
+
+_YAML = (".yml", ".yaml")
+_INDEX_KEYS = ["slug", "name", "description", "config", "id", "labels", "photo"]
+_AUTOMATION_KEYS = [
+    *("slug", "name", "description", "when", "do", "output", "arguments", "schemas"),
+    *("validateArguments", "private", "disabled", "labels"),
+]
+_TOOL_KEYS = [*("name", "title", "description", "inputSchema", "outputSchema", "annotations", "approval", "surface")]
+_HINTS = ["readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint"]
+
+
+def load_workspace(folder: Path, index_file: str, report: Report, *, default_name: str) -> AppModel | None:
+    document = read_mapping(folder, index_file, report)
+    index = Fields(document or Mapping(Place(index_file)), report)
+    settings = index.section("config").section("value")
+    workspace = _Workspace(folder, settings, report)
+    if document is None:
+        return None
+    _note_skipped(folder, index)
+    name = index.text("slug") or default_name
+    return AppModel(
+        name=name,
+        id=derived_id(name),
+        format="workspace",
+        title=_label(index, "name") or name,
+        description=_label(index, "description") or "",
+        tools=workspace.tools(),
+        functions=workspace.functions(),
+        endpoints=workspace.endpoints(),
+        mcp_path=(workspace.entry and workspace.entry.endpoint) or "mcp",
+        image_hosts=settings.hosts("imageHosts"),
+    )
+
+
+class _Workspace:
+    def __init__(self, folder: Path, settings: Fields, report: Report) -> None:
+        self._report = report
+        self._config: dict[str, Any] = plain(settings.source)
+        # A file that cannot be read has had its error. Its likely slug is kept, to spare more of them.
+        documents = _read_documents(folder, report)
+        self._slugs = list(documents)
+        reader = Reader(report, self._slugs, _secret_settings(self._config))
+        self._automations = {slug: _automation(slug, each, reader) for slug, each in documents.items() if each}
+        for fields in filter(None, documents.values()):
+            _check_surfaces(fields.source, self._slugs, report)
+        self._routes = self._read_routes()
+        self.entry = self._find_entry()
+        self._program = Program(self._automations.values(), self._config)
+        self._declared = _read_tools(settings)
+        self._reaches = {name: self._tool_reach(name) for name in self._declared}
+        approved = [name for name, fields in self._declared.items() if fields.source.get("approval")]
+        self._guarded = {name: self._own_automations(name, approved) for name in approved}
+
+    def tools(self) -> dict[str, Tool]:
+        return {name: self._tool(name, fields) for name, fields in self._declared.items()}
+
+    def functions(self) -> dict[str, Handler]:
+        program = self._program.barring(self._barred())
+        return {slug: AutomationHandler(program, slug, "variables") for slug in self._automations}
+
+    def endpoints(self) -> tuple[Endpoint, ...]:
+        handlers, endpoints = self.functions(), []
+        for path, automation in self._routes.items():
+            if automation is not self.entry:
+                found = self._reach(automation.slug, Known())
+                self._check_barred(automation.slug, found, self._barred(), automation.place)
+                handler = handlers[automation.slug]
+                endpoints.append(Endpoint(path=path, place=automation.place, handler=handler, writes=found.writes))
+        return tuple(sorted(endpoints, key=lambda each: "/:" in f"/{each.path}" or "/*" in f"/{each.path}"))
+
+    def _read_routes(self) -> dict[str, Automation]:
+        routes: dict[str, Automation] = {}
+        for automation in self._automations.values():
+            if not (path := automation.endpoint) or automation.disabled:
+                continue
+            if (first := routes.setdefault(path, automation)) is not automation:
+                self._report.error(automation.place, f"the endpoint `{path}` is already that of {first.place}")
+        return routes
+
+    def _find_entry(self) -> Automation | None:
+        paths = sorted((path for path in self._routes if f"/{path}".endswith("/mcp")), key=len)
+        for path in paths[1:]:
+            message = f"`{paths[0]}` is the MCP entry, so `{path}` is served as an ordinary endpoint"
+            self._report.warning(self._routes[path].place, message)
+        return self._routes[paths[0]] if paths else None
+
+    def _reach(self, slug: str, known: Known) -> Reach:
+        return reach(self._automations, self._config, slug, known) if slug in self._automations else Reach()
+
+    def _tool_reach(self, name: str) -> Reach:
+        if self.entry is None:
+            return self._reach(name, Known())
+        return self._reach(self.entry.slug, Known(body=Known(method="tools/call", params=Known(name=name))))
+
+    def _own_automations(self, name: str, approved: list[str]) -> set[str]:
+        """What stands behind a tool's approval: its namesake, or else what the entry calls only for it."""
+        if name in self._automations and not (self.entry and self.entry.slug == name):
+            return {name}
+        calls = self._reaches[name].calls
+        common = {slug for tool, found in self._reaches.items() if tool not in approved for slug in found.calls}
+        own = calls.keys() - common
+        return {slug for slug in own if calls[slug] - own}
+
+    def _barred(self, tool: str | None = None) -> dict[str, str]:
+        allowed = self._guarded.get(tool or "", set())
+        return {
+            slug: f"`{slug}` needs an approval, so only the tool `{owner}` may run it"
+            for owner, slugs in self._guarded.items()
+            for slug in slugs - allowed
+        }
+
+    def _check_barred(self, slug: str, found: Reach, barred: dict[str, str], place: Place) -> None:
+        for each in barred.keys() & {slug, *found.calls}:
+            self._report.warning(place, f"{barred[each]}; a call that gets to it from here fails")
+
+    def _tool(self, name: str, fields: Fields) -> Tool:
+        found, barred, place = self._reaches[name], self._barred(name), fields.at("name")
+        slug = self.entry.slug if self.entry else name
+        self._check_served(name, place)
+        self._check_barred(slug, found, barred, place)
+        annotations, declared = fields.section("annotations"), fields.flag("surface")
+        _warn_of_typos(annotations, _HINTS)
+        schema = fields.source.get("inputSchema")
+        return Tool(
+            name=name,
+            place=place,
+            title=_label(fields, "title"),
+            description=_label(fields, "description") or "",
+            input=compile_schema(plain(schema or {}), fields.at("inputSchema"), self._report),
+            output_schema=plain(fields.section("outputSchema").source) or None,
+            annotations=plain(annotations.source),
+            verb=_verb(annotations, found),
+            surface=any("__surface" in word for word in found.words) if declared is None else declared,
+            approval=fields.approval(),
+            handler=AutomationHandler(self._program.barring(barred), slug, "request" if self.entry else "arguments"),
+        )
+
+    def _check_served(self, name: str, place: Place) -> None:
+        found, hint = self._reaches[name], did_you_mean(name, self._slugs)
+        if self.entry is None:
+            if name not in self._slugs:
+                self._report.error(place, f"no automation `{name}` for this tool{hint}")
+            return
+        for slug, call in found.missing.items():
+            if slug and slug not in self._slugs and "." not in slug:
+                hint = did_you_mean(slug, self._slugs)
+                self._report.error(place, f"no automation `{slug}`, which {call} calls for this tool{hint}")
+        # The entry treats the tool as it would any unknown name, though it tells other tools apart.
+        is_ignored = not (found.missing or found.guessed) and found.trail == self._tool_reach("\0").trail
+        if is_ignored and any(other.trail != found.trail for other in self._reaches.values()):
+            message = f"{self.entry.place.file} has no branch for the tool `{name}`"
+            if name in self._slugs or found.calls or "error" not in found.words:
+                self._report.warning(place, message)
+            else:
+                self._report.error(place, f"{message}, and there is no automation `{name}`{hint}")
+
+
+def _read_documents(folder: Path, report: Report) -> dict[str, Fields | None]:
+    documents: dict[str, Fields | None] = {}
+    for path in sorted((folder / "automations").rglob("*")):
+        file = path.relative_to(folder)
+        if path.suffix.lower() not in _YAML or path.is_dir() or any(part[0] == "." for part in file.parts):
+            continue
+        document = read_mapping(folder, file.as_posix(), report)
+        fields = None if document is None else Fields(document, report)
+        slug = (fields and fields.text("slug")) or path.stem
+        if not (first := documents.get(slug)):
+            documents[slug] = fields
+        elif fields:
+            report.error(fields.at("slug"), f"the slug `{slug}` is already that of {first.at('slug')}")
+    return documents
+
+
+def _automation(slug: str, fields: Fields, reader: Reader) -> Automation:
+    source, when = fields.source, fields.section("when")
+    _warn_of_typos(fields, _AUTOMATION_KEYS)
+    _warn_of_typos(when, ["endpoint", "events", "schedules"])
+    for trigger in ("events", "schedules"):
+        if when.source.get(trigger):
+            fields.report.warning(when.at(trigger), f"`{trigger}` are not supported, so they start nothing")
+    endpoint = when.source.get("endpoint")
+    path = slug if endpoint is True else when.text("endpoint") if endpoint else None
+    return Automation(
+        slug=slug,
+        place=fields.at("slug"),
+        body=reader.body(source, "do"),
+        output=reader.value(source["output"], fields.at("output")) if "output" in source else parse_path("output"),
+        output_place=fields.at("output"),
+        endpoint=path and path.strip("/"),
+        disabled=bool(fields.flag("disabled")),
+        validate=read_inputs(source, fields.report) if fields.flag("validateArguments") else None,
+    )
+
+
+def _read_tools(settings: Fields) -> dict[str, Fields]:
+    tools: dict[str, Fields] = {}
+    _warn_of_typos(settings, ["mcpTools", "imageHosts"])
+    for fields in settings.sections("mcpTools"):
+        _warn_of_typos(fields, [key for key in _TOOL_KEYS if key != "approval"])
+        # A misspelt approval would leave the tool open, so that one stops the app.
+        for key in fields.source.keys() - _TOOL_KEYS:
+            if hint := did_you_mean(key, ["approval"]):
+                fields.report.error(fields.at(key), f"`{key}` is not a key of a tool{hint}")
+        name = fields.text("name", required=True)
+        if name is not None and (first := tools.setdefault(name, fields)) is not fields:
+            line = first.at("name").line
+            fields.report.error(fields.at("name"), f"the tool `{name}` is already declared on line {line}")
+    return tools
+
+
+def _verb(annotations: Fields, found: Reach) -> Verb:
+    read_only, destructive = annotations.flag("readOnlyHint"), annotations.flag("destructiveHint")
+    if read_only or (read_only is None and not destructive and not found.writes):
+        return "GET"
+    return "DELETE" if destructive else "TRIGGER"
+
+
+def _secret_settings(config: dict[str, Any]) -> set[str]:
+    return {key for key, value in config.items() if key != "mcpTools" and "{{secret." in str(value)}
+
+
+def _label(fields: Fields, key: str) -> str | None:
+    """Text that may be given once for each language."""
+    if not isinstance(by_language := fields.source.get(key), Mapping):
+        return fields.text(key)
+    return fields.section(key).text("en" if "en" in by_language else next(iter(by_language), ""))
+
+
+def _warn_of_typos(fields: Fields, known: list[str]) -> None:
+    """Exports hold keys that mean nothing here, so only a near miss of an absent key is worth a word."""
+    for key in fields.source.keys() - known:
+        if hint := did_you_mean(key, known - fields.source.keys()):
+            fields.report.warning(fields.at(key), f"`{key}` is ignored{hint}")
+
+
+def _note_skipped(folder: Path, index: Fields) -> None:
+    own = ("automations", index.place.file)
+    paths = [path for path in sorted(folder.iterdir()) if path.name not in own and path.name[0] != "."]
+    skipped = [path.name + "/" * path.is_dir() for path in paths if path.is_dir() or path.suffix in _YAML]
+    skipped += [key for key, value in index.source.items() if value and key not in _INDEX_KEYS]
+    skipped += [f"config.{key}" for key in index.section("config").source if key != "value"]
+    if skipped:
+        index.report.notice(index.place, "skipped: " + ", ".join(f"`{name}`" for name in skipped))
+
+
+def _check_surfaces(document: Mapping, slugs: list[str], report: Report) -> None:
+    for surface in _surfaces(document):
+        for flaw in flaws(plain(surface), unknown=_is_template):
+            report.warning(_place_of(surface, flaw.path), flaw.message)
+        name = surface.get("on_action")
+        if isinstance(name, str) and not has_holes(name) and name not in slugs:
+            report.error(surface.at("on_action"), f"no automation `{name}`{did_you_mean(name, slugs)}")
+
+
+def _is_template(value: Any) -> bool:
+    return isinstance(value, str) and has_holes(value)
+
+
+def _place_of(value: Any, path: tuple[str | int, ...]) -> Place:
+    place: Place = value.place
+    for step in path:
+        try:
+            place, value = value.at(step), value[step]
+        except (AttributeError, LookupError, TypeError):
+            break  # The flaw is that something is not there.
+    return place
+
+
+def _surfaces(value: Any) -> Iterator[Mapping]:
+    if isinstance(value, Mapping):
+        is_set = str(value.get("name")).endswith("__surface") and value.get("type") != "merge"
+        if isinstance(surface := value.get("value" if is_set else "__surface"), Mapping):
+            yield surface
+    if isinstance(value, Mapping | Sequence):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _surfaces(item)
