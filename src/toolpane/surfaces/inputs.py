@@ -23,8 +23,6 @@ _FORMATS: dict[str, tuple[str, Any, str]] = {
     "date": (r"\d{4}-\d\d-\d\d", date.fromisoformat, "a date, as YYYY-MM-DD"),
     "time": (_CLOCK, time.fromisoformat, "a time, as HH:MM"),
     "datetime-local": (rf"\d{{4}}-\d\d-\d\dT{_CLOCK}", datetime.fromisoformat, "a time, as YYYY-MM-DDTHH:MM"),
-    "month": (r"\d{4}-(0[1-9]|1[0-2])", str, "a month, as YYYY-MM"),
-    "week": (r"\d{4}-W(0[1-9]|[1-4]\d|5[0-3])", str, "a week, as YYYY-Www"),
 }
 
 _TYPES = CATALOG["TextField"].props["type"].kind.choices
