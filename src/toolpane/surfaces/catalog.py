@@ -47,8 +47,6 @@ FieldType = Literal[
     "date",
     "time",
     "datetime-local",
-    "month",
-    "week",
 ]
 ChartType = Literal["bar", "line", "pie"]
 LoaderStyle = Literal["spinner", "progress", "image"]
