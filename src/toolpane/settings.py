@@ -24,6 +24,24 @@ class Settings(Struct, frozen=True, kw_only=True):
             description="The address at which people and clients reach `serve`, with no path.",
         ),
     ] = ""
+    secret_key: Annotated[
+        str,
+        Meta(
+            pattern=r"^(.{32,})?$",
+            description="The key, of 32 characters or more, that encrypts secrets and signs sessions. "
+            "By default `serve` makes one, and keeps it in the data folder.",
+        ),
+    ] = ""
+    allow_hosts: Annotated[
+        str,
+        Meta(
+            description="Private hosts that `serve` may fetch from, with commas between: "
+            "`host`, `host:port` or a network such as `10.1.0.0/16`."
+        ),
+    ] = ""
+    oidc_issuer: Annotated[str, Meta(description="The OpenID Connect provider for single sign-on.")] = ""
+    oidc_client_id: Annotated[str, Meta(description="Toolpane's client id at that provider.")] = ""
+    oidc_client_secret: Annotated[str, Meta(description="Toolpane's client secret at that provider.")] = ""
     call_seconds: Annotated[float, Meta(gt=0, description="How long a handler may run.")] = 55
     calls_per_minute: Annotated[int, Meta(gt=0, description="Each user's limit under `serve`, on each worker.")] = 600
     ask_days: Annotated[float, Meta(gt=0, description="How long an ask waits before it expires.")] = 7
@@ -36,8 +54,13 @@ class Settings(Struct, frozen=True, kw_only=True):
         return Path(self.data or user_data_dir("toolpane", appauthor=False)).expanduser().absolute()
 
 
-def from_environment() -> Settings:
-    given = {name: value for name in Settings.__struct_fields__ if (value := os.getenv(PREFIX + name.upper()))}
+def from_environment(**options: str) -> Settings:
+    """The settings. A command's options, where given, win over the variables."""
+    given = {
+        name: value
+        for name in Settings.__struct_fields__
+        if (value := options.get(name) or os.getenv(PREFIX + name.upper()))
+    }
     try:
         return msgspec.convert(given, Settings, strict=False)
     except msgspec.ValidationError as error:

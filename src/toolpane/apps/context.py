@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Literal
 from msgspec import Struct
 
 if TYPE_CHECKING:
+    from toolpane.egress import Egress
     from toolpane.store.database import Database
+    from toolpane.store.secrets import Secrets, Vault
     from toolpane.store.storage import Storage
 
 Role = Literal["viewer", "member", "admin"]
@@ -29,11 +31,19 @@ class Site(Struct, frozen=True):
     slug: str
 
 
+class Services(Struct, frozen=True):
+    """What the server lends to every context. Handlers reach it only through the context's own methods."""
+
+    database: Database
+    vault: Vault
+    egress: Egress
+
+
 class Context(Struct, frozen=True):
     user: User
     site: Site
     app: str
-    _database: Database
+    _services: Services
     _progress: Progress | None = None
 
     @property
@@ -42,7 +52,12 @@ class Context(Struct, frozen=True):
         # Imported here so that `import toolpane` does not load the database layer.
         from toolpane.store.storage import Storage
 
-        return Storage(self._database, self.site.id, self.app)
+        return Storage(self._services.database, self.site.id, self.app)
+
+    @property
+    def secrets(self) -> Secrets:
+        """The secrets that an admin has set for this app in this site."""
+        return self._services.vault.of(self.site.id, self.app)
 
     def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
         """Tell the caller how far the call has come. It never waits, and works from sync handlers too."""

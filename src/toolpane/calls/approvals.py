@@ -25,7 +25,9 @@ def next_approver(call: Call, installation: Installation, tool: Tool) -> str | N
     return None
 
 
-async def hold(core: Core, call: Call, version: str, tool: Tool, arguments: dict[str, Any], approver: str) -> Result:
+async def hold(
+    core: Core, call: Call, installation: Installation, tool: Tool, arguments: dict[str, Any], approver: str
+) -> Result:
     if isinstance(tool.handler, PythonHandler) and tool.handler.precheck:
         tool.handler.precheck(arguments)
     caller, approvers = call.caller, [*_approved_by(call), approver]
@@ -33,7 +35,7 @@ async def hold(core: Core, call: Call, version: str, tool: Tool, arguments: dict
     fingerprint = hashlib.sha256(msgspec.json.encode(identity, order="sorted")).hexdigest()
     terms = Terms(state=approvers, answered_by=approver)
     held = Result([text_block(f"`{tool.name}` has not run: it needs approval.")], surface=_surface(tool, arguments))
-    held.ask = await open_ask(core, call, version, held, terms, arguments=arguments, fingerprint=fingerprint)
+    held.ask = await open_ask(core, call, installation, held, terms, arguments=arguments, fingerprint=fingerprint)
     return held
 
 

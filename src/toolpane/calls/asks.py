@@ -1,5 +1,6 @@
 """Opens asks, and says who may see and answer them."""
 
+import html
 import secrets
 import time
 from typing import Any
@@ -13,13 +14,17 @@ from toolpane.calls.core import Core
 from toolpane.calls.limits import TooMany
 from toolpane.calls.results import Result, Terms
 from toolpane.errors import NotFound, Refused
+from toolpane.sites import webhooks
+from toolpane.sites.access import Installation
 from toolpane.store import asks as stored
 from toolpane.store.asks import Ask
 
 MAX_PENDING = 10_000
 
 
-async def open_ask(core: Core, call: Call, version: str, result: Result, terms: Terms, **approval: Any) -> Ask:
+async def open_ask(
+    core: Core, call: Call, installation: Installation, result: Result, terms: Terms, **approval: Any
+) -> Ask:
     """Store an ask. An approval that is already pending for the same call is returned instead."""
     if call.is_poll:
         raise Refused(f"A Loader cannot poll `{call.name}`, since it waits for a person.")
@@ -30,7 +35,7 @@ async def open_ask(core: Core, call: Call, version: str, result: Result, terms: 
         id=secrets.token_hex(12),
         site_id=caller.site.id,
         app=call.app,
-        version=version,
+        version=call.follows.version if call.follows else installation.version,
         tool=call.name,
         caller_id=caller.user.id,
         caller_email=caller.user.email,
@@ -48,11 +53,11 @@ async def open_ask(core: Core, call: Call, version: str, result: Result, terms: 
         **approval,
     )
     if ask.needs_server:
-        await core.versions.keep(version)
-    return await core.database.write(_add, ask)
+        await core.versions.keep(ask.version)
+    return await core.database.write(_add, ask, _notice(core, call, ask) if installation.has_webhook else None)
 
 
-def _add(connection: Connection, ask: Ask) -> Ask:
+def _add(connection: Connection, ask: Ask, notice: dict[str, Any] | None) -> Ask:
     if ask.fingerprint and (same := stored.with_fingerprint(connection, ask.fingerprint)):
         if same.expires_at > ask.created_at:
             return same
@@ -60,7 +65,19 @@ def _add(connection: Connection, ask: Ask) -> Ask:
     if stored.count_pending(connection, ask.caller_id) >= MAX_PENDING:
         raise TooMany(f"You have {MAX_PENDING:,} pending asks, which is the limit. Answer or cancel some.")
     stored.add(connection, ask)
+    if notice:
+        webhooks.enqueue(connection, ask.site_id, ask.id, notice)
     return ask
+
+
+def _notice(core: Core, call: Call, ask: Ask) -> dict[str, Any]:
+    """Whoever reads the channel may not see the ask, so this holds nothing of its arguments or surface."""
+    kind, url = "approval" if ask.is_approval else "answer", ask_url(core, ask.id)
+    text = f"{ask.caller_email} called {ask.tool} in {ask.app}. It waits for the {kind} of {answerer_in_words(ask)}"
+    about = {"id": ask.id, "url": url, "site": call.caller.site.slug, "app": ask.app, "tool": ask.tool}
+    people = {"caller": ask.caller_email, "answeredBy": ask.answered_by or "caller", "approval": ask.is_approval}
+    # Slack reads `<...>` as a link or a mention.
+    return {"text": f"{html.escape(text, quote=False)}: <{url}>", "type": "ask.opened", "ask": about | people}
 
 
 def loaders_of(surface: dict[str, Any], answered_by: str | None) -> list[surfaces.LoaderSpec]:

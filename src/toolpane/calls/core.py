@@ -5,15 +5,19 @@ import logging
 from collections.abc import Coroutine
 from typing import Any
 
+from toolpane.apps.context import Services
 from toolpane.apps.model import Tool
 from toolpane.calls.limits import RateLimit
+from toolpane.egress import Egress
 from toolpane.runners.python import Threads
 from toolpane.settings import Settings
 from toolpane.sites.access import Access
 from toolpane.sites.local import LocalAccess
+from toolpane.sites.stored import StoredAccess
 from toolpane.sites.versions import Versions
 from toolpane.store.audit import Audit
 from toolpane.store.database import Database
+from toolpane.store.secrets import Vault
 from toolpane.store.signals import EVERYTHING
 
 log = logging.getLogger("toolpane")
@@ -29,6 +33,9 @@ class Core:
         self.public_url = settings.public_url.rstrip("/")
         # One user, who is the app's author: no sign-in, no rate limit, and errors in full.
         self.local = isinstance(access, LocalAccess)
+        self.vault = Vault(database, key)
+        self.egress = Egress(None if self.local else settings.allow_hosts)
+        self.services = Services(database, self.vault, self.egress)
         self.audit = Audit(database)
         self.threads = Threads()
         self.rate = RateLimit(settings.calls_per_minute)
@@ -37,6 +44,12 @@ class Core:
         self.detached: set[asyncio.Task[Any]] = set()
         # Once set, waits and streams end early.
         self.stopping = False
+
+    @property
+    def stored(self) -> StoredAccess:
+        """The access of `serve`, for the doors that only it has."""
+        assert isinstance(self.access, StoredAccess)
+        return self.access
 
     def detach(self, work: Coroutine[Any, Any, Any]) -> None:
         """Run work that must go on after its request has ended."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from toolpane.calls.core import Core
 from toolpane.calls.waiting import add_wait_tool, catch_up
 from toolpane.settings import Settings
+from toolpane.sites import webhooks
 from toolpane.sites.access import Access
 from toolpane.sites.versions import Versions
 from toolpane.store import asks as stored
@@ -24,28 +25,31 @@ log = logging.getLogger("toolpane")
 
 @asynccontextmanager
 async def open_core(
-    settings: Settings, folder: Path, make_access: Callable[[Database, Versions], Access]
+    settings: Settings, folder: Path, make_access: Callable[[Database, Versions], Access], *, chores: bool = True
 ) -> AsyncIterator[Core]:
     database = Database(folder)
     versions = Versions(database, folder / "versions")
-    core = Core(settings, database, versions, make_access(database, versions), load_key(folder))
+    core = Core(settings, database, versions, make_access(database, versions), settings.secret_key or load_key(folder))
     add_wait_tool(core)
-    chores = [
+    tasks = [
         asyncio.create_task(core.audit.flush_forever()),
         every(signals.POLL_SECONDS, lambda: database.read(database.signals.poll)),
-        every(signals.KEEP_SECONDS, lambda: database.write(signals.forget_old)),
-        every(1, lambda: _sweep(core)),
     ]
+    if chores:
+        tasks += [every(1, lambda: _sweep(core)), every(60, lambda: database.write(signals.forget_old))]
+    if chores and not core.local:
+        tasks.append(every(1, lambda: _send_webhooks(core)))
     try:
         yield core
     finally:
         core.begin_stop()
         if core.detached:
             await asyncio.wait(core.detached, timeout=DRAIN_SECONDS)
-        for task in (leftovers := [*chores, *core.detached]):
+        for task in (leftovers := [*tasks, *core.detached]):
             task.cancel()
         await asyncio.wait(leftovers)
         await core.audit.flush()
+        await core.egress.close()
         database.close()
 
 
@@ -59,6 +63,11 @@ def every(seconds: float, chore: Callable[[], Awaitable[object]]) -> asyncio.Tas
                 log.exception("A chore failed, and will be tried again")
 
     return asyncio.create_task(repeat())
+
+
+async def _send_webhooks(core: Core) -> None:
+    for delivery in await webhooks.claim_due(core.database):
+        core.detach(webhooks.deliver(core.services, delivery))
 
 
 async def _sweep(core: Core) -> None:

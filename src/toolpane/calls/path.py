@@ -40,7 +40,7 @@ async def perform(core: Core, call: Call) -> Result:
     try:
         installation = await _resolve(core, call)
         app = await core.versions.load(call.follows.version) if call.follows else installation.app
-        record.version = version = call.follows.version if call.follows else installation.version
+        record.version = call.follows.version if call.follows else installation.version
         tool = _authorize(core, call, installation, app, started)
         if call.follows and call.follows.on_action:
             record.event, record.target = "on_action", call.follows.on_action
@@ -49,7 +49,7 @@ async def perform(core: Core, call: Call) -> Result:
             record.outcome = "invalid"
             handler, payload = tool.handler, tool.input.accept(call.arguments)
             if approver := approvals.next_approver(call, installation, tool):
-                result = await approvals.hold(core, call, version, tool, payload, approver)
+                result = await approvals.hold(core, call, installation, tool, payload, approver)
                 record.outcome, record.ask_id = "held", result.ask.id if result.ask else None
                 return result
         record.outcome = "error"
@@ -57,7 +57,7 @@ async def perform(core: Core, call: Call) -> Result:
         result, terms = await _run(core, call, app, handler, payload)
         result.image_hosts = installation.image_hosts
         if terms:
-            result.ask = await asks.open_ask(core, call, version, result, terms)
+            result.ask = await asks.open_ask(core, call, installation, result, terms)
             record.ask_id = result.ask.id
         record.outcome = "error" if result.is_error else "ok"
         return result
@@ -115,7 +115,7 @@ def _authorize(core: Core, call: Call, installation: Installation, app: AppModel
 async def _run(
     core: Core, call: Call, app: AppModel, handler: Handler, payload: dict[str, Any]
 ) -> tuple[Result, Terms | None]:
-    context = Context(call.caller.user, call.caller.site, app.name, core.database, call.progress)
+    context = Context(call.caller.user, call.caller.site, app.name, core.services, call.progress)
     outcome = None
     try:
         async with asyncio.timeout(core.settings.call_seconds) as deadline:

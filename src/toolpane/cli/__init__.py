@@ -14,8 +14,18 @@ app = App(
     default_parameter=Parameter(negative=()),
 )
 
-for _name in ("check", "call", "dev", "stdio", "schema"):
-    app.command(f"toolpane.cli.local:{_name}", name=_name)
+_COMMANDS = {
+    "demo": "local:demo",
+    "new": "starters:new",
+    "check": "local:check",
+    "call": "local:call",
+    "dev": "local:dev",
+    "stdio": "local:stdio",
+    "schema": "local:schema",
+    "serve": "serve:serve",
+}
+for _name, _target in _COMMANDS.items():
+    app.command(f"toolpane.cli.{_target}", name=_name)
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from urllib.parse import urlsplit
 
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -33,6 +34,24 @@ class Front:
         else:
             scope["path"] = path.rstrip("/") or "/"  # the same answer, never a redirect
             await self._pages(scope, receive, send)
+
+
+def addressed_to(public_url: str) -> Guard:
+    """Tokens and cookies guard the real server. This only keeps it from answering under a stranger's name."""
+    public = urlsplit(public_url.lower())
+    bare = public.netloc.removesuffix(":443").removesuffix(":80")
+    names = {name.encode() for name in (public.netloc, bare, f"{bare}:{443 if public.scheme == 'https' else 80}")}
+    refusal = (
+        f"This server answers at {public_url}, and the Host header names another address. "
+        "If that address is right, set TOOLPANE_PUBLIC_URL (--public-url) to it."
+    )
+
+    def guard(headers: Headers, path: str) -> str | None:
+        host = headers.get(b"host", b"")
+        # Probes address a node by its IP.
+        return None if host.lower() in names or _LOOPBACK_HOST(host) or path in ("/healthz", "/metrics") else refusal
+
+    return guard
 
 
 def loopback_only(headers: Headers, path: str) -> str | None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import multiprocessing
 import os
 import signal
 import socket
@@ -33,12 +34,24 @@ def run(main: Coroutine[Any, Any, T]) -> T:
 
 
 def on_stop_signal(stop: Callable[[], object]) -> None:
-    """The first Ctrl-C or SIGTERM stops gently, and a second at once."""
+    """SIGTERM and the first Ctrl-C stop gently. A second Ctrl-C stops at once."""
     loop = asyncio.get_running_loop()
 
     def handle(number: int, frame: object) -> None:
-        signal.signal(number, signal.SIG_DFL)
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
         loop.call_soon_threadsafe(stop)
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, handle)
+
+
+def on_parent_exit(stop: Callable[[], object]) -> None:
+    """A worker whose supervisor was killed must not keep the port."""
+    loop = asyncio.get_running_loop()
+
+    def handle(sentinel: int) -> None:
+        loop.remove_reader(sentinel)
+        stop()
+
+    if parent := multiprocessing.parent_process():
+        loop.add_reader(parent.sentinel, handle, parent.sentinel)

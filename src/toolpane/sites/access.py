@@ -10,6 +10,8 @@ from toolpane.errors import Forbidden
 
 # The signal that follows any change to members, installations, switches or tokens.
 ACCESS_CHANGED = "access"
+# Starts the id of whoever calls a public endpoint. No member's id has a colon.
+ANONYMOUS = "anonymous:"
 
 
 class Caller(Struct, frozen=True):
@@ -31,6 +33,10 @@ class Installation(Struct, frozen=True, eq=False, weakref=True):
     approvals: dict[str, str] = field(default_factory=dict)
     # Those that the app lists, and those that the site's admins do.
     image_hosts: tuple[str, ...] = ()
+    # The endpoints that need no sign-in.
+    public: frozenset[str] = frozenset()
+    product: str = "default"
+    has_webhook: bool = False
 
 
 class Access(Protocol):

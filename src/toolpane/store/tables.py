@@ -12,6 +12,7 @@ from sqlalchemy import (
     Column,
     Double,
     ForeignKey,
+    ForeignKeyConstraint,
     Index,
     Integer,
     LargeBinary,
@@ -67,14 +68,30 @@ sites = Table(
     required("id", primary_key=True),
     required("slug", unique=True),
     required("created_at", Double),
+    # Hosts whose images load without a click, besides those that each app lists.
+    Column("image_hosts", Json),
+)
+
+products = Table(
+    "products",
+    metadata,
+    owner("site_id", "sites.id", primary_key=True),
+    required("name", primary_key=True),
+    Column("base_url", Text),
 )
 
 users = Table(
     "users",
     metadata,
     required("id", primary_key=True),
+    # In lower case.
     required("email", unique=True),
     required("created_at", Double),
+    required("is_org_admin", Boolean, default=False),
+    Column("password_hash", Text),
+    Column("oidc_issuer", Text),
+    Column("oidc_subject", Text),
+    Index(None, "oidc_issuer", "oidc_subject", unique=True),
 )
 
 members = Table(
@@ -98,6 +115,125 @@ versions = Table(
     required("archive", LargeBinary),
     sqlite_autoincrement=True,
 )
+
+installations = Table(
+    "installations",
+    metadata,
+    required("site_id", primary_key=True),
+    required("app", primary_key=True, index=True),
+    required("product", primary_key=True),
+    Column("version", Text, ForeignKey("versions.digest"), nullable=False),
+    # When the app was first installed in this product. An upgrade leaves it alone.
+    required("installed_at", Double),
+    ForeignKeyConstraint(["site_id", "product"], ["products.site_id", "products.name"], ondelete="CASCADE"),
+)
+
+# A tool or an endpoint that has no row here is hidden.
+switches = Table(
+    "switches",
+    metadata,
+    owner("site_id", "sites.id", primary_key=True),
+    required("app", primary_key=True),
+    required("name", primary_key=True),
+    required("exposed", Boolean, default=False),
+    required("public", Boolean, default=False),
+    Column("approval", Text),
+)
+
+# All that is encrypted with the server's key.
+secrets = Table(
+    "secrets",
+    metadata,
+    owner("site_id", "sites.id", primary_key=True),
+    # An app's name, or a name with a colon for something that is not an app.
+    required("holder", primary_key=True),
+    required("name", primary_key=True),
+    required("sealed", LargeBinary),
+)
+
+# Browsers that are signed in. Here and below, a credential is stored only as its hash.
+sessions = Table(
+    "sessions",
+    metadata,
+    required("hash", primary_key=True),
+    owner("user_id", "users.id", index=True),
+    required("expires_at", Double, index=True),
+)
+
+# One-time links: the first admin's, invitations and password resets.
+links = Table(
+    "links",
+    metadata,
+    required("hash", primary_key=True),
+    required("kind"),
+    Column("email", Text),
+    Column("site_id", Text, ForeignKey("sites.id", ondelete="CASCADE")),
+    Column("role", Text),
+    Column("groups", Json),
+    required("expires_at", Double),
+)
+
+sign_in_attempts = Table(
+    "sign_in_attempts",
+    metadata,
+    required("subject", primary_key=True),
+    required("count", Integer),
+    required("at", Double),
+)
+
+clients = Table(
+    "clients",
+    metadata,
+    required("id", primary_key=True),
+    required("name"),
+    required("redirect_uris", Json),
+    Column("secret_hash", Text),
+    required("created_at", Double),
+)
+
+# A person's consent to one client, or one of their personal tokens, for one app in one site.
+connections = Table(
+    "connections",
+    metadata,
+    required("id", primary_key=True),
+    required("site_id"),
+    required("user_id", index=True),
+    required("app"),
+    # A personal token has none.
+    Column("client_id", Text, index=True),
+    required("name"),
+    # The app's scopes, as they were when the person agreed.
+    required("scopes", Json),
+    required("created_at", Double),
+    Index(None, "site_id", "app"),
+    ForeignKeyConstraint(["site_id", "user_id"], ["members.site_id", "members.user_id"], ondelete="CASCADE"),
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    required("hash", primary_key=True),
+    owner("connection_id", "connections.id", index=True),
+    # `code`, `access` or `refresh`.
+    required("kind"),
+    Column("expires_at", Double, index=True),
+    Column("used_at", Double),
+    Column("terms", Json),
+)
+
+# Webhook messages that have yet to arrive.
+deliveries = Table(
+    "deliveries",
+    metadata,
+    required("id", primary_key=True),
+    owner("site_id", "sites.id"),
+    required("body"),
+    required("tries", Integer),
+    required("due_at", Double, index=True),
+)
+
+# What the server knows of itself, by name.
+facts = Table("facts", metadata, required("name", primary_key=True), required("value"))
 
 storage = Table(
     "storage",

@@ -54,7 +54,7 @@ async def run_again(request: Request) -> Response:
 
 
 async def _find(request: Request) -> tuple[Ask, User]:
-    ask, user = await find_ask(core_of(request), request.path_params["id"], await signed_in(request))
+    ask, user = await find_ask(core_of(request), request.path_params["id"], (await signed_in(request)).id)
     return await catch_up(core_of(request), ask), user
 
 

@@ -5,21 +5,26 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 import msgspec
+from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
 from toolpane import jsontext
+from toolpane.apps.context import Site, User
 from toolpane.apps.endpoints import match_endpoint
 from toolpane.bodies import read_body
 from toolpane.calls.call import Call
+from toolpane.calls.inbox import sites_of
 from toolpane.calls.path import perform
 from toolpane.calls.results import Result
-from toolpane.errors import Forbidden, NotFound, Refused
+from toolpane.errors import Forbidden, NotFound, Refused, Unauthorized
 from toolpane.sites import local
-from toolpane.sites.access import Caller
+from toolpane.sites.access import ANONYMOUS, Caller
+from toolpane.sites.stored import site_named
 from toolpane.web.forgery import is_cross_origin
 from toolpane.web.pages import core_of, json_reply
+from toolpane.web.visitors import signed_in
 
 # Whatever an endpoint returns, and whatever type it gives it, no browser will run it as a page of ours.
 _INERT = {
@@ -42,7 +47,7 @@ async def call_endpoint(request: Request) -> Response:
     caller = await _caller(request)
     installation = await core.access.installation(caller.site.id, app)
     if not (found := installation and match_endpoint(installation.app.endpoints, path)):
-        raise NotFound(f"No endpoint answers at {request.url.path[:200]}.")
+        raise _no_endpoint(request)
     variables = {
         "method": request.method,
         "headers": {name: value for name, value in request.headers.items() if name not in _OUR_CREDENTIALS},
@@ -54,11 +59,43 @@ async def call_endpoint(request: Request) -> Response:
     return json_reply({"error": result.text}, result.status or 500) if result.is_error else _response(result)
 
 
+async def _anyone(request: Request, site: Site) -> Caller | None:
+    """The caller of a public endpoint. Cookies and tokens play no part in it."""
+    installation = await core_of(request).access.installation(site.id, request.path_params["app"])
+    found = installation and match_endpoint(installation.app.endpoints, request.path_params["path"])
+    if installation and found and found[0] in installation.public:
+        return Caller(User(f"{ANONYMOUS}{site.id}", "anonymous", "member"), site, "endpoint")
+    return None
+
+
 async def _caller(request: Request) -> Caller:
+    core, app, slug = core_of(request), request.path_params["app"], request.path_params.get("site")
+    # An unknown site is treated as one that the visitor is not in, so that nobody can probe for names.
+    site = None if slug is None else await core.database.read(site_named, slug) or Site("", slug)
+    if anyone := site and await _anyone(request, site):
+        return anyone
     # Even a GET may have an effect, so a link or an image on another site must not set one off.
     if is_cross_origin(request):
         raise Forbidden("A page on another site cannot call this endpoint.")
-    return Caller(local.USER, local.SITE, "endpoint")
+    if core.local:
+        return Caller(local.USER, local.SITE, "endpoint")
+    if token := request.headers.get("authorization"):
+        caller = await core.stored.bearer(token.encode("latin-1"), app)
+        if site in (None, caller.site):
+            return replace(caller, door="endpoint")
+        raise Unauthorized("This token is for another site.")
+    person = await signed_in(request)
+    site_ids = [site.id] if site else await core.database.read(sites_of, person.id)
+    with_app = [each for each in site_ids if await core.access.installation(each, app)]
+    if len(with_app) > 1:
+        raise Refused(f"Several of your sites have this app. Name one: /sites/SITE{request.url.path}")
+    if member := with_app and await core.access.member(with_app[0], person.id):
+        return Caller(*member, "endpoint")
+    raise _no_endpoint(request)
+
+
+def _no_endpoint(request: Request) -> NotFound:
+    return NotFound(f"No endpoint answers at {request.url.path[:200]}.")
 
 
 async def _body(request: Request) -> Any:
@@ -85,10 +122,7 @@ def _response(result: Result) -> Response:
     )
 
 
-routes = [
-    Route(
-        "/v2/workspaces/slug:{app}/webhooks/{path:path}",
-        call_endpoint,
-        methods=["GET", "POST", "PUT", "PATCH", "DELETE"],
-    )
-]
+_PATH = "/v2/workspaces/slug:{app}/webhooks/{path:path}"
+_METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"]
+
+routes = [Route(prefix + _PATH, call_endpoint, methods=_METHODS) for prefix in ("", "/sites/{site}")]

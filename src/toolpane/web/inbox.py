@@ -28,7 +28,7 @@ async def show(request: Request) -> Response:
 
 async def changes(request: Request) -> Response:
     core, seen, deadline = core_of(request), request.query_params.get("seen", ""), time.time() + MAX_SECONDS
-    sites = await core.database.read(sites_of, await signed_in(request))
+    sites = await core.database.read(sites_of, (await signed_in(request)).id)
     with core.database.signals.watch(ACCESS_CHANGED, *map(inbox_topic, sites)) as changed:
         while True:
             revision, lists = await _lists(request, MOST if seen.startswith(f"{MOST}.") else SHOWN)
@@ -38,7 +38,7 @@ async def changes(request: Request) -> Response:
 
 
 async def _lists(request: Request, shown: int) -> tuple[str, Markup]:
-    inbox = await inbox_of(core_of(request), await signed_in(request), shown + 1)
+    inbox = await inbox_of(core_of(request), (await signed_in(request)).id, shown + 1)
     html = templates.get_template("inbox_lists.html").render(inbox=inbox, shown=shown, most=MOST)
     return f"{shown}.{zlib.crc32(html.encode()):x}", Markup(html)
 

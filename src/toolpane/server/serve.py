@@ -1,0 +1,58 @@
+"""`toolpane serve`: the real server, where everything needs sign-in."""
+
+import gc
+import socket
+
+from msgspec.structs import replace
+from starlette.applications import Starlette
+
+from toolpane.calls.core import Core
+from toolpane.mcp.http import Endpoint
+from toolpane.mcp.view import add_view_tool
+from toolpane.server.data import open_server_core
+from toolpane.server.front import Front, addressed_to
+from toolpane.server.listening import serve_http
+from toolpane.server.pages import pages_app
+from toolpane.server.process import listen, on_parent_exit, on_stop_signal, run
+from toolpane.server.workers import supervise
+from toolpane.settings import Settings
+from toolpane.store import facts
+from toolpane.web import endpoints
+
+_LINKS = [("Inbox", "/asks")]
+
+
+def serve(settings: Settings, host: str, port: int, workers: int) -> None:
+    with listen(host, port) as listener:
+        shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
+        settings = replace(settings, public_url=settings.public_url or f"http://{shown}:{listener.getsockname()[1]}")
+        run(_prepare(settings))
+        if workers == 1:
+            work(settings, listener)
+        else:
+            supervise(workers, work, settings, listener)
+
+
+def work(settings: Settings, listener: socket.socket) -> None:
+    run(_work(settings, listener))
+
+
+def server_pages(core: Core) -> Starlette:
+    return pages_app(core, [*endpoints.routes], _LINKS)
+
+
+async def _prepare(settings: Settings) -> None:
+    """What is done once, however many workers follow."""
+    async with open_server_core(settings) as core:
+        await core.database.write(facts.set_fact, facts.PUBLIC_URL, core.public_url)
+        print(f"Toolpane is at {core.public_url}", flush=True)
+
+
+async def _work(settings: Settings, listener: socket.socket) -> None:
+    async with open_server_core(settings, chores=True) as core:
+        add_view_tool(core)
+        front = Front(addressed_to(core.public_url), server_pages(core), Endpoint(core, core.stored.bearer))
+        on_stop_signal(core.begin_stop)
+        on_parent_exit(core.begin_stop)
+        gc.freeze()  # what start-up made will stay, so later collections need not walk it
+        await serve_http(core, front, listener)

@@ -1,0 +1,40 @@
+"""Keeps several worker processes running."""
+
+import logging
+import multiprocessing
+import signal
+import time
+from collections.abc import Callable
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
+
+RESTART_SECONDS = 0.5
+
+log = logging.getLogger("toolpane")
+
+
+def supervise(count: int, work: Callable[..., None], *arguments: object) -> None:
+    """Returns after Ctrl-C or SIGTERM, once every worker has finished its calls."""
+
+    def start() -> BaseProcess:
+        worker = multiprocessing.get_context("spawn").Process(target=work, args=arguments)
+        worker.start()
+        return worker
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    workers: list[BaseProcess] = []
+    try:
+        while True:
+            while len(workers) < count:
+                workers.append(start())
+            ended = wait([worker.sentinel for worker in workers])
+            for worker in [each for each in workers if each.sentinel in ended]:
+                worker.join()
+                log.error("Worker %s ended with code %s; starting another", worker.pid, worker.exitcode)
+                workers.remove(worker)
+            time.sleep(RESTART_SECONDS)
+    except KeyboardInterrupt:
+        for worker in workers:
+            worker.terminate()
+        for worker in workers:
+            worker.join()

@@ -1,0 +1,72 @@
+"""Connections, and the tokens that stand for them. Each is bound to one app, site and user."""
+
+import hashlib
+import secrets
+import time
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from msgspec import Struct
+from sqlalchemy import Connection, bindparam, insert, select
+
+from toolpane.store.tables import connections, tokens
+
+Kind = Literal["code", "access", "refresh"]
+
+_FIND = (
+    select(connections, tokens.c.expires_at, tokens.c.used_at, tokens.c.terms)
+    .join_from(tokens, connections)
+    .where(tokens.c.hash == bindparam("hash"), tokens.c.kind == bindparam("kind"))
+)
+
+
+class Token(Struct, frozen=True):
+    """A stored token, with the connection that it belongs to."""
+
+    connection_id: str
+    site_id: str
+    user_id: str
+    app: str
+    client_id: str | None
+    name: str
+    scopes: list[str]
+    created_at: float
+    expires_at: float | None
+    used_at: float | None
+    terms: Any
+
+
+def hashed(credential: str) -> str:
+    """Our credentials are long and random, so a fast hash is enough."""
+    return hashlib.sha256(credential.encode(errors="replace")).hexdigest()
+
+
+def add_connection(
+    connection: Connection,
+    site_id: str,
+    user_id: str,
+    app: str,
+    *,
+    name: str,
+    scopes: Iterable[str],
+    client_id: str | None = None,
+) -> str:
+    """Returns the connection's id."""
+    row = {"site_id": site_id, "user_id": user_id, "app": app, "name": name, "client_id": client_id}
+    connection_id = secrets.token_hex(8)
+    connection.execute(insert(connections).values(id=connection_id, scopes=list(scopes), created_at=time.time(), **row))
+    return connection_id
+
+
+def issue(connection: Connection, connection_id: str, kind: Kind, seconds: float | None, terms: Any = None) -> str:
+    """A new token that lasts for the seconds given, or until it is revoked."""
+    token = f"tp_{secrets.token_urlsafe(32)}"
+    row = {"connection_id": connection_id, "kind": kind, "terms": terms}
+    connection.execute(insert(tokens), row | {"hash": hashed(token), "expires_at": seconds and time.time() + seconds})
+    return token
+
+
+def find(connection: Connection, token: str, kind: Kind) -> Token | None:
+    """It may have expired."""
+    row = connection.execute(_FIND, {"hash": hashed(token), "kind": kind}).first()
+    return None if row is None else Token(*row)
