@@ -1,0 +1,76 @@
+"""What an admin gives a site: its apps' secrets, its image hosts and its webhook."""
+
+from collections.abc import Iterable
+
+import ada_url
+import msgspec
+from sqlalchemy import Connection, delete, select, update
+
+from toolpane import jsontext
+from toolpane.apps.model import HOST
+from toolpane.errors import NotFound, Refused
+from toolpane.sites import webhooks
+from toolpane.sites.actors import Actor, record_change
+from toolpane.sites.authority import administer
+from toolpane.sites.installations import installations_of
+from toolpane.store.secrets import Vault
+from toolpane.store.tables import deliveries, sites
+
+MAX_IMAGE_HOSTS = 100
+
+
+def set_secret(
+    connection: Connection, actor: Actor, vault: Vault, site_id: str, app: str, name: str, value: str
+) -> None:
+    installations_of(connection, administer(connection, actor, site_id), app)
+    if not value:
+        raise Refused(f"The value for `{name[:100]}` is empty. Give one, or remove the secret.")
+    vault.of(site_id, app).write(connection, name, value)
+    record_change(connection, actor, "set secret", site_id, app=app, target=name)
+
+
+def remove_secret(connection: Connection, actor: Actor, vault: Vault, site_id: str, app: str, name: str) -> None:
+    installations_of(connection, administer(connection, actor, site_id), app)
+    if not (name.isprintable() and vault.of(site_id, app).remove(connection, name)):
+        raise NotFound(f"The app `{app}` has no secret `{name[:100]}` on this site. See `toolpane secret list`.")
+    record_change(connection, actor, "remove secret", site_id, app=app, target=name)
+
+
+def image_hosts(connection: Connection, site_id: str) -> list[str]:
+    return connection.scalar(select(sites.c.image_hosts).where(sites.c.id == site_id)) or []
+
+
+def set_image_hosts(connection: Connection, actor: Actor, site_id: str, hosts: Iterable[str]) -> None:
+    administer(connection, actor, site_id)
+    names = sorted({host.lower() for host in hosts})
+    if bad := next((name for name in names if len(name) > 255 or not HOST.fullmatch(name)), None):
+        raise Refused(f"`{bad[:100]}` is not a host. Write `example.com` or `*.example.com`, with no scheme or path.")
+    if len(names) > MAX_IMAGE_HOSTS:
+        raise Refused(f"A site can list up to {MAX_IMAGE_HOSTS} image hosts. `*.example.com` stands for many.")
+    connection.execute(update(sites).where(sites.c.id == site_id).values(image_hosts=names))
+    record_change(connection, actor, "set image hosts", site_id, detail=", ".join(names) or "none")
+
+
+def webhook_host(connection: Connection, vault: Vault, site_id: str) -> str | None:
+    """All that is ever shown of the URL, since the rest may be a credential."""
+    stored = vault.of(site_id, webhooks.HOLDER).read(connection, webhooks.NAME)
+    return stored and ada_url.URL(msgspec.json.decode(stored, type=webhooks.Webhook).url).host
+
+
+def set_webhook(connection: Connection, actor: Actor, vault: Vault, site_id: str, url: str) -> str:
+    """Returns the new signing secret."""
+    administer(connection, actor, site_id)
+    if not ada_url.check_url(url) or (parsed := ada_url.URL(url)).protocol not in ("http:", "https:"):
+        raise Refused("A webhook needs a whole URL, starting with https:// or http://.")
+    webhook = webhooks.Webhook(parsed.href, webhooks.new_signing_secret())
+    vault.of(site_id, webhooks.HOLDER).write(connection, webhooks.NAME, jsontext.dumps(webhook))
+    record_change(connection, actor, "set webhook", site_id, target=parsed.host)
+    return webhook.signing_secret
+
+
+def remove_webhook(connection: Connection, actor: Actor, vault: Vault, site_id: str) -> None:
+    site = administer(connection, actor, site_id)
+    if not vault.of(site_id, webhooks.HOLDER).remove(connection, webhooks.NAME):
+        raise NotFound(f"The site `{site.slug}` has no webhook.")
+    connection.execute(delete(deliveries).filter_by(site_id=site_id))
+    record_change(connection, actor, "remove webhook", site_id)

@@ -1,0 +1,94 @@
+"""Sites, and the products that each one uses."""
+
+import re
+import secrets
+import time
+
+from msgspec import Struct
+from sqlalchemy import Connection, delete, func, select
+
+from toolpane.apps.context import Site
+from toolpane.errors import NotFound, Refused
+from toolpane.sites.actors import Actor, record_change
+from toolpane.sites.authority import administer, require_org_admin
+from toolpane.store.database import insert_new
+from toolpane.store.tables import installations, members, products, sites
+
+DEFAULT_PRODUCT = "default"
+
+_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,62}")
+
+
+class ListedSite(Struct, frozen=True):
+    slug: str
+    members: int
+    apps: int
+
+
+class Product(Struct, frozen=True):
+    name: str
+    apps: list[str]
+
+
+def add_site(connection: Connection, actor: Actor, slug: str) -> Site:
+    require_org_admin(actor, "add a site")
+    site = Site(secrets.token_hex(8), _checked("site", slug))
+    if not insert_new(connection, sites, id=site.id, slug=slug, created_at=time.time()):
+        raise Refused(f"There is already a site `{slug}`. Choose another name.")
+    insert_new(connection, products, site_id=site.id, name=DEFAULT_PRODUCT)
+    record_change(connection, actor, "add site", site.id, target=slug)
+    return site
+
+
+def remove_site(connection: Connection, actor: Actor, site_id: str) -> None:
+    """All that the site holds goes with it, but for its audit records."""
+    require_org_admin(actor, "remove a site")
+    site = administer(connection, actor, site_id)
+    connection.execute(delete(sites).where(sites.c.id == site_id))
+    record_change(connection, actor, "remove site", site_id, target=site.slug)
+
+
+def list_sites(connection: Connection, actor: Actor) -> list[ListedSite]:
+    """Those that the actor may administer."""
+    people = select(func.count()).where(members.c.site_id == sites.c.id)
+    apps = select(func.count(installations.c.app.distinct())).where(installations.c.site_id == sites.c.id)
+    query = select(sites.c.slug, people.scalar_subquery(), apps.scalar_subquery()).order_by(sites.c.slug)
+    if not actor.is_org_admin:
+        query = query.where(sites.c.id.in_(select(members.c.site_id).filter_by(user_id=actor.id, role="admin")))
+    return [ListedSite(*row) for row in connection.execute(query)]
+
+
+def add_product(connection: Connection, actor: Actor, site_id: str, name: str) -> None:
+    site = administer(connection, actor, site_id)
+    if not insert_new(connection, products, site_id=site_id, name=_checked("product", name)):
+        raise Refused(f"The site `{site.slug}` already has the product `{name}`.")
+    record_change(connection, actor, "add product", site_id, target=name)
+
+
+def remove_product(connection: Connection, actor: Actor, site_id: str, name: str) -> None:
+    site = administer(connection, actor, site_id)
+    if name == DEFAULT_PRODUCT:
+        raise Refused(f"Every site keeps the product `{DEFAULT_PRODUCT}`.")
+    if not (product := next((each for each in list_products(connection, site_id) if each.name == name), None)):
+        raise NotFound(f"The site `{site.slug}` has no product `{name[:100]}`. See `toolpane product list`.")
+    if product.apps:
+        raise Refused(f"The product `{name}` still has apps. Uninstall them first: {', '.join(product.apps)}.")
+    connection.execute(delete(products).filter_by(site_id=site_id, name=name))
+    record_change(connection, actor, "remove product", site_id, target=name)
+
+
+def list_products(connection: Connection, site_id: str) -> list[Product]:
+    query = select(products.c.name, installations.c.app).outerjoin(installations).where(products.c.site_id == site_id)
+    found = {DEFAULT_PRODUCT: Product(DEFAULT_PRODUCT, [])}
+    for name, app in connection.execute(query.order_by(products.c.name, installations.c.app)):
+        found.setdefault(name, Product(name, [])).apps.extend([app] if app else [])
+    return list(found.values())
+
+
+def _checked(kind: str, name: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise Refused(
+            f"`{name[:100]}` cannot name a {kind}. Use up to 63 lower-case letters, digits, `-` and `_`, "
+            "starting with a letter or a digit."
+        )
+    return name

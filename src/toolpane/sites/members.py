@@ -1,0 +1,101 @@
+"""People, and their roles and groups in sites."""
+
+import re
+import secrets
+import time
+from collections.abc import Iterable
+from typing import get_args
+
+from sqlalchemy import Connection, delete, select
+
+from toolpane.apps.context import Role, Site, User
+from toolpane.apps.model import GROUP_NAME
+from toolpane.errors import NotFound, Refused
+from toolpane.sites.actors import Actor, record_change
+from toolpane.sites.authority import administer, lock_site
+from toolpane.store.database import insert_new, upsert
+from toolpane.store.tables import links, members, users
+
+ROLES: tuple[Role, ...] = get_args(Role)
+MAX_GROUPS = 100
+
+_EMAIL = re.compile(r"[^@\s<>,;]{1,64}@[^@\s<>,;]{1,189}")
+_MEMBERS = select(users.c.id, users.c.email, members.c.role, members.c.groups).join_from(members, users)
+
+
+def checked_email(email: str) -> str:
+    """The address in the form in which it is stored."""
+    address = email.strip().lower()
+    if not (_EMAIL.fullmatch(address) and address.isprintable()):
+        raise Refused(f"`{email[:100]}` is not an email address. Write one such as name@example.com.")
+    return address
+
+
+def checked_groups(groups: Iterable[str]) -> list[str]:
+    names = sorted({name.strip() for name in groups} - {""})
+    if bad := next((name for name in names if not GROUP_NAME.fullmatch(name)), None):
+        raise Refused(f"`{bad[:100]}` cannot name a group. Use up to 100 letters, digits, spaces and `_.@-`.")
+    if len(names) > MAX_GROUPS:
+        raise Refused(f"A member can be in up to {MAX_GROUPS} groups.")
+    return names
+
+
+def ensure_user(connection: Connection, email: str) -> str:
+    """The id of the person with this address, who is added if they are new."""
+    address = checked_email(email)
+    insert_new(connection, users, id=secrets.token_hex(8), email=address, created_at=time.time(), is_org_admin=False)
+    user_id: str = connection.execute(select(users.c.id).where(users.c.email == address)).scalar_one()
+    return user_id
+
+
+def set_member(
+    connection: Connection, actor: Actor, site_id: str, user_id: str, role: str, groups: Iterable[str]
+) -> None:
+    """Add a member or change one. The caller vouches for the right to: an invitation, or an admin's."""
+    site, names = lock_site(connection, site_id), checked_groups(groups)
+    if role not in ROLES:
+        raise Refused(f"`{role[:100]}` is not a role. Choose viewer, member or admin.")
+    if role != "admin":
+        _keep_an_admin(connection, actor, site, user_id)
+    was_member = connection.scalar(select(members.c.role).filter_by(site_id=site_id, user_id=user_id))
+    upsert(connection, members, site_id=site_id, user_id=user_id, role=role, groups=names)
+    email = connection.scalar(select(users.c.email).where(users.c.id == user_id))
+    detail = role + (f", in {', '.join(names)}" if names else "")
+    event = "change member" if was_member else "add member"
+    record_change(connection, actor, event, site_id, target=email, detail=detail)
+
+
+def change_member(
+    connection: Connection, actor: Actor, site_id: str, email: str, role: str | None, groups: Iterable[str] | None
+) -> None:
+    """What is None stays as it is."""
+    member = member_named(connection, administer(connection, actor, site_id), email)
+    set_member(connection, actor, site_id, member.id, role or member.role, member.groups if groups is None else groups)
+
+
+def remove_member(connection: Connection, actor: Actor, site_id: str, email: str) -> None:
+    """Their connections end, and so does any invitation that would let them back in."""
+    site = administer(connection, actor, site_id)
+    member = member_named(connection, site, email)
+    _keep_an_admin(connection, actor, site, member.id)
+    connection.execute(delete(members).filter_by(site_id=site_id, user_id=member.id))
+    connection.execute(delete(links).filter_by(site_id=site_id, email=member.email))
+    record_change(connection, actor, "remove member", site_id, target=member.email)
+
+
+def member_named(connection: Connection, site: Site, email: str) -> User:
+    query = _MEMBERS.where(members.c.site_id == site.id, users.c.email == checked_email(email))
+    if row := connection.execute(query).first():
+        return User(row.id, row.email, row.role, tuple(row.groups))
+    raise NotFound(f"{email} is not a member of the site `{site.slug}`. Invite them, or use `toolpane user add`.")
+
+
+def list_members(connection: Connection, site_id: str) -> list[User]:
+    rows = connection.execute(_MEMBERS.where(members.c.site_id == site_id).order_by(users.c.email))
+    return [User(row.id, row.email, row.role, tuple(row.groups)) for row in rows]
+
+
+def _keep_an_admin(connection: Connection, actor: Actor, site: Site, leaving_id: str) -> None:
+    admins = connection.scalars(select(members.c.user_id).filter_by(site_id=site.id, role="admin").limit(2)).all()
+    if admins == [leaving_id] and not actor.is_org_admin:
+        raise Refused(f"The site `{site.slug}` would have no admin left. Make someone else an admin first.")

@@ -1,0 +1,90 @@
+"""What spans sites, and so is for org admins alone: accounts, and who is an org admin."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+from sqlalchemy import Connection, delete, select, update
+
+from toolpane.errors import NotFound, Refused
+from toolpane.sites.actors import OPERATOR, Actor, record_change
+from toolpane.sites.authority import require_org_admin
+from toolpane.sites.members import checked_email, ensure_user, remove_member, set_member
+from toolpane.store.tables import links, members, sessions, sites, users
+
+
+class Person(Struct, frozen=True):
+    email: str
+    org_admin: bool
+    sites: list[str]
+
+
+def add_person(
+    connection: Connection, actor: Actor, site_id: str, email: str, role: str, groups: Sequence[str] | None = None
+) -> str:
+    """Make someone a member without an invitation. One who already is keeps their groups, unless some are given."""
+    require_org_admin(actor, "add someone without an invitation")
+    user_id = ensure_user(connection, email)
+    held = connection.scalar(select(members.c.groups).filter_by(site_id=site_id, user_id=user_id))
+    set_member(connection, actor, site_id, user_id, role, groups or held or [])
+    return user_id
+
+
+def set_password_hash(connection: Connection, actor: Actor, email: str, password_hash: str) -> None:
+    """Whoever got in with the old password, or holds a link to reset it, is locked out."""
+    require_org_admin(actor, "set a password")
+    user_id, address = user_named(connection, email), checked_email(email)
+    connection.execute(update(users).where(users.c.id == user_id).values(password_hash=password_hash))
+    connection.execute(delete(sessions).filter_by(user_id=user_id))
+    connection.execute(delete(links).filter_by(email=address, site_id=None))
+    record_change(connection, actor, "set password", target=address)
+
+
+def set_org_admin(connection: Connection, actor: Actor, email: str, is_org_admin: bool) -> None:
+    require_org_admin(actor, "choose org admins")
+    user_id = user_named(connection, email)
+    if not is_org_admin:
+        _keep_an_org_admin(connection, actor, user_id)
+    connection.execute(update(users).where(users.c.id == user_id).values(is_org_admin=is_org_admin))
+    record_change(connection, actor, f"{'add' if is_org_admin else 'remove'} org admin", target=checked_email(email))
+
+
+def remove_person(connection: Connection, actor: Actor, email: str) -> None:
+    """Take someone out of every site, and delete their account."""
+    require_org_admin(actor, "remove an account")
+    user_id, address = user_named(connection, email), checked_email(email)
+    _keep_an_org_admin(connection, actor, user_id)
+    their_sites = select(members.c.site_id).filter_by(user_id=user_id).order_by(members.c.site_id)
+    for site_id in connection.scalars(their_sites).all():
+        remove_member(connection, actor, site_id, address)
+    connection.execute(delete(links).filter_by(email=address))
+    connection.execute(delete(users).where(users.c.id == user_id))
+    record_change(connection, actor, "remove account", target=address)
+
+
+def user_named(connection: Connection, email: str) -> str:
+    user_id: str | None = connection.scalar(select(users.c.id).where(users.c.email == checked_email(email)))
+    if user_id is None:
+        raise NotFound(f"Nobody has the address {email}. Invite them to a site first, or use `toolpane user add`.")
+    return user_id
+
+
+def can_sign_in(connection: Connection, user_id: str) -> bool:
+    return any(connection.execute(select(users.c.password_hash, users.c.oidc_subject).filter_by(id=user_id)).one())
+
+
+def list_people(connection: Connection, actor: Actor) -> list[Person]:
+    require_org_admin(actor, "see everyone's account")
+    query = select(users.c.email, users.c.is_org_admin, sites.c.slug).select_from(
+        users.outerjoin(members).outerjoin(sites)
+    )
+    found: dict[str, Person] = {}
+    for email, is_org_admin, slug in connection.execute(query.order_by(users.c.email, sites.c.slug)):
+        found.setdefault(email, Person(email, is_org_admin, [])).sites.extend([slug] if slug else [])
+    return list(found.values())
+
+
+def _keep_an_org_admin(connection: Connection, actor: Actor, leaving_id: str) -> None:
+    # The lock keeps two org admins from removing each other at once.
+    query = select(users.c.id).where(users.c.is_org_admin).order_by(users.c.id).with_for_update(key_share=True)
+    if connection.scalars(query).all() == [leaving_id] and actor != OPERATOR:
+        raise Refused("There would be no org admin left. Make someone else an org admin first.")
