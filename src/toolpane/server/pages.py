@@ -1,6 +1,6 @@
 """The pages of a server, as one Starlette app."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from starlette.applications import Starlette
@@ -17,6 +17,7 @@ from toolpane.errors import Refused
 from toolpane.web import asks, inbox
 from toolpane.web.forgery import RefuseForgery
 from toolpane.web.pages import json_reply, show_error
+from toolpane.web.visitors import SignInFirst, ask_to_sign_in
 
 
 class _BrowserCode(StaticFiles):
@@ -27,7 +28,9 @@ class _BrowserCode(StaticFiles):
         return response
 
 
-def pages_app(core: Core, routes: Sequence[BaseRoute], links: Sequence[tuple[str, str]]) -> Starlette:
+def pages_app(
+    core: Core, routes: Sequence[BaseRoute], links: Sequence[tuple[str, str]], cookieless: Collection[str] = ()
+) -> Starlette:
     """The pages that every server has, with those that are given. The first link is the start page."""
 
     async def start(request: Request) -> Response:
@@ -45,8 +48,9 @@ def pages_app(core: Core, routes: Sequence[BaseRoute], links: Sequence[tuple[str
             Route("/healthz", health),
             Mount("/static", _BrowserCode(directory=browser.FOLDER)),
         ],
-        middleware=[Middleware(RefuseForgery)],
-        exception_handlers=dict.fromkeys([Refused, HTTPException, Exception], show_error),
+        middleware=[Middleware(RefuseForgery, cookieless)],
+        exception_handlers=dict.fromkeys([Refused, HTTPException, Exception], show_error)
+        | {SignInFirst: ask_to_sign_in},
     )
-    app.state.core, app.state.links = core, links
+    app.state.core, app.state.links = core, list(links)
     return app

@@ -17,7 +17,7 @@ from toolpane.server.process import listen, on_parent_exit, on_stop_signal, run
 from toolpane.server.workers import supervise
 from toolpane.settings import Settings
 from toolpane.store import facts
-from toolpane.web import endpoints
+from toolpane.web import endpoints, login
 
 _LINKS = [("Inbox", "/asks")]
 
@@ -38,7 +38,7 @@ def work(settings: Settings, listener: socket.socket) -> None:
 
 
 def server_pages(core: Core) -> Starlette:
-    return pages_app(core, [*endpoints.routes], _LINKS)
+    return pages_app(core, [*endpoints.routes, *login.routes], _LINKS)
 
 
 async def _prepare(settings: Settings) -> None:

@@ -89,6 +89,8 @@ users = Table(
     required("created_at", Double),
     required("is_org_admin", Boolean, default=False),
     Column("password_hash", Text),
+    # Set while only site admins have vouched for the address: the ids of the sites whose invitations were accepted.
+    Column("vouched_by", Json),
     Column("oidc_issuer", Text),
     Column("oidc_subject", Text),
     Index(None, "oidc_issuer", "oidc_subject", unique=True),
@@ -170,6 +172,8 @@ links = Table(
     Column("site_id", Text, ForeignKey("sites.id", ondelete="CASCADE")),
     Column("role", Text),
     Column("groups", Json),
+    # The operator's links have none.
+    Column("issuer_id", Text, ForeignKey("users.id", ondelete="CASCADE")),
     required("expires_at", Double),
 )
 
@@ -189,6 +193,9 @@ clients = Table(
     required("redirect_uris", Json),
     Column("secret_hash", Text),
     required("created_at", Double),
+    # Whether anyone has ever allowed it. Until then, newer registrations may push it out.
+    required("was_allowed", Boolean, default=False),
+    Index(None, "was_allowed", "created_at"),
 )
 
 # A person's consent to one client, or one of their personal tokens, for one app in one site.

@@ -1,5 +1,7 @@
 """Refuses a request that a page of another origin made a browser send with our cookie (CSRF)."""
 
+from collections.abc import Collection
+
 from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -8,12 +10,18 @@ from toolpane.web.pages import show_error
 
 
 class RefuseForgery:
-    def __init__(self, app: ASGIApp) -> None:
+    def __init__(self, app: ASGIApp, cookieless: Collection[str]) -> None:
+        """The `cookieless` paths neither read nor set a cookie, so any origin may call them."""
         self._app = app
+        self._cookieless = cookieless
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
-        if request.method in ("GET", "HEAD", "OPTIONS") or not is_cross_origin(request):
+        if (
+            request.method in ("GET", "HEAD", "OPTIONS")
+            or scope["path"] in self._cookieless
+            or not is_cross_origin(request)
+        ):
             return await self._app(scope, receive, send)
         refusal = await show_error(request, Forbidden("This request came from another site's page, so it was refused."))
         return await refusal(scope, receive, send)

@@ -1,15 +1,18 @@
 """What all pages share: templates, headers, replies and errors."""
 
+from collections import defaultdict
 from datetime import UTC, datetime
 from http import HTTPStatus
 from typing import Any, TypeVar
+from urllib.parse import parse_qsl
 
 import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
+from starlette.datastructures import FormData
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, Response
+from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from toolpane import jsontext
 from toolpane.bodies import read_body
@@ -17,6 +20,8 @@ from toolpane.calls.core import Core
 from toolpane.errors import Refused
 
 T = TypeVar("T")
+
+MAX_FIELDS = 10_000
 
 HEADERS = {
     # No `form-action`: Chromium applies it to the redirects that follow a form, which breaks OAuth callbacks.
@@ -56,10 +61,15 @@ def page(request: Request, template: str, status: int = 200, **values: Any) -> R
     shared = {
         "request": request,
         "links": request.app.state.links,
+        "session": getattr(request.state, "session", None),
         "local": core.local,
         "public_url": core.public_url,
     }
     return HTMLResponse(templates.get_template(template).render(shared | values), status, HEADERS)
+
+
+def redirect(location: str) -> Response:
+    return RedirectResponse(location, 303, HEADERS)
 
 
 def json_reply(value: Any, status: int = 200) -> Response:
@@ -73,6 +83,23 @@ async def json_body(request: Request, shape: type[T]) -> T:
         raise Refused(f"The request's body is not valid: {error}") from None
 
 
+async def form_body(request: Request) -> FormData:
+    """The fields of a URL-encoded form."""
+    text = (await read_body(request.receive)).decode(errors="replace")
+    if "\0" in text or "%00" in text or text.count("&") >= MAX_FIELDS:
+        raise Refused(f"A form may have up to {MAX_FIELDS:,} fields, and no NUL character.")
+    return FormData([*parse_qsl(text, keep_blank_values=True)])
+
+
+async def form_fields(request: Request) -> defaultdict[str, str]:
+    """For a form with one value to a field. One that is missing is empty."""
+    return defaultdict(str, {name: str(value) for name, value in (await form_body(request)).items()})
+
+
+def wants_page(request: Request) -> bool:
+    return "text/html" in request.headers.get("accept", "")
+
+
 async def show_error(request: Request, error: Exception) -> Response:
     if isinstance(error, Refused):
         status, message = error.status, str(error)
@@ -81,6 +108,6 @@ async def show_error(request: Request, error: Exception) -> Response:
         message = "There is nothing at this address. Check the link." if status == 404 else error.detail
     else:
         status, message = 500, "Something went wrong on the server. Try again; its log has the cause."
-    if "text/html" not in request.headers.get("accept", ""):
+    if not wants_page(request):
         return json_reply({"error": message}, status)
     return page(request, "error.html", status, title=HTTPStatus(status).phrase.capitalize(), message=message)

@@ -36,8 +36,10 @@ def upgrade() -> None:
         sa.Column("redirect_uris", sa.Text, nullable=False),
         sa.Column("secret_hash", sa.Text),
         sa.Column("created_at", sa.Double, nullable=False),
+        sa.Column("was_allowed", sa.Boolean, nullable=False),
         sa.PrimaryKeyConstraint("id", name="clients_pk"),
     )
+    op.create_index("clients_was_allowed_created_at_ix", "clients", ["was_allowed", "created_at"])
     op.create_table(
         "facts",
         sa.Column("name", sa.Text, nullable=False),
@@ -76,6 +78,7 @@ def upgrade() -> None:
         sa.Column("created_at", sa.Double, nullable=False),
         sa.Column("is_org_admin", sa.Boolean, nullable=False),
         sa.Column("password_hash", sa.Text),
+        sa.Column("vouched_by", sa.Text),
         sa.Column("oidc_issuer", sa.Text),
         sa.Column("oidc_subject", sa.Text),
         sa.PrimaryKeyConstraint("id", name="users_pk"),
@@ -155,7 +158,9 @@ def upgrade() -> None:
         sa.Column("site_id", sa.Text),
         sa.Column("role", sa.Text),
         sa.Column("groups", sa.Text),
+        sa.Column("issuer_id", sa.Text),
         sa.Column("expires_at", sa.Double, nullable=False),
+        sa.ForeignKeyConstraint(["issuer_id"], ["users.id"], name="links_issuer_id_fk", ondelete="CASCADE"),
         sa.ForeignKeyConstraint(["site_id"], ["sites.id"], name="links_site_id_fk", ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("hash", name="links_pk"),
     )

@@ -1,0 +1,129 @@
+"""One-time links: the first admin's, invitations and password resets. `redeeming` is what they lead to."""
+
+import re
+import secrets
+import time
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from msgspec import Struct
+from sqlalchemy import Connection, delete, insert, select
+
+from toolpane.apps.model import GROUP_NAME
+from toolpane.errors import Forbidden, NotFound, Refused
+from toolpane.sites.actors import OPERATOR, Actor
+from toolpane.sites.tokens import hashed
+from toolpane.store import audit
+from toolpane.store.tables import links, members, sites, users
+
+Kind = Literal["setup", "invitation", "reset"]
+
+DAYS: dict[Kind, int] = {"setup": 1, "invitation": 7, "reset": 1}
+
+_EMAIL = re.compile(r"[^@\s]{1,64}@[^@\s]{1,255}")
+_GONE = "This link has been used, has expired or was withdrawn. "
+_NEW_ONE: dict[Kind, str] = {
+    "setup": "While there is no org admin, each start of the server prints a new one.",
+    "invitation": "Ask an admin of the site for a new invitation.",
+    "reset": "Ask an org admin for a new one.",
+}
+
+
+class Link(Struct, frozen=True):
+    issuer: Actor
+    email: str
+    # Whoever has that address already.
+    user_id: str | None
+    site_id: str
+    site: str
+    role: Any
+    groups: list[str]
+
+
+def setup(connection: Connection) -> str | None:
+    """The path that makes the first admin, while there is none."""
+    return None if _has_org_admin(connection) else _add(connection, OPERATOR, "setup")
+
+
+def invitation(connection: Connection, actor: Actor, email: str, site_id: str, role: str, groups: Iterable[str]) -> str:
+    """Adds nobody until it is accepted. Someone who has an account accepts it signed in."""
+    if not _may_issue(connection, actor, site_id):
+        raise Forbidden("Only an admin of the site can invite people to it.")
+    if role not in ("viewer", "member", "admin"):
+        raise Refused("A role is `viewer`, `member` or `admin`.")
+    if not all(map(GROUP_NAME.fullmatch, groups := sorted(set(groups)))):
+        raise Refused("A group's name has up to 100 letters, digits, spaces and `_.@-`.")
+    email = _address(email)
+    _replace_earlier(connection, actor, "invitation", email, site_id, role)
+    return _add(connection, actor, "invitation", email=email, site_id=site_id, role=role, groups=groups)
+
+
+def reset(connection: Connection, actor: Actor, email: str) -> str:
+    """Also gives a first password to someone who has none."""
+    if not _may_issue(connection, actor, None):
+        raise Forbidden("People span sites, so only an org admin can reset a password.")
+    if not connection.scalar(select(users.c.id).where(users.c.email == (email := _address(email)))):
+        raise NotFound(f"Nobody has the address {email}.")
+    _replace_earlier(connection, actor, "reset", email)
+    return _add(connection, actor, "reset", email=email)
+
+
+def find(connection: Connection, kind: Kind, token: str) -> Link:
+    """A link is good only while its issuer could issue it again."""
+    query = select(links, sites.c.slug).select_from(links.outerjoin(sites))
+    row = connection.execute(query.where(links.c.hash == hashed(token), links.c.kind == kind)).first()
+    if row and row.expires_at > time.time() and not (kind == "setup" and _has_org_admin(connection)):
+        issuer = _issuer(connection, row.issuer_id)
+        if _may_issue(connection, issuer, row.site_id):
+            user_id = connection.scalar(select(users.c.id).where(users.c.email == row.email))
+            return Link(issuer, row.email, user_id, row.site_id, row.slug, row.role, row.groups)
+    raise NotFound(_GONE + _NEW_ONE[kind])
+
+
+def take(connection: Connection, kind: Kind, token: str) -> Link:
+    """Use the link up. Of two transactions that race, one deletes the row. One setup link uses up all."""
+    link = find(connection, kind, token)
+    which = links.c.kind == kind if kind == "setup" else links.c.hash == hashed(token)
+    if hashed(token) not in connection.scalars(delete(links).where(which).returning(links.c.hash)).all():
+        raise NotFound(_GONE + _NEW_ONE[kind])
+    return link
+
+
+def is_invited(connection: Connection, email: str) -> bool:
+    query = select(links).filter_by(kind="invitation", email=email).where(links.c.expires_at > time.time())
+    return connection.execute(query).first() is not None
+
+
+def _add(connection: Connection, actor: Actor, kind: Kind, **terms: Any) -> str:
+    token, expires_at = secrets.token_urlsafe(32), time.time() + DAYS[kind] * 86_400
+    row = {"hash": hashed(token), "kind": kind, "issuer_id": actor.id or None, "expires_at": expires_at}
+    connection.execute(insert(links).values(row | terms))
+    return f"/{kind}/{token}"
+
+
+def _replace_earlier(
+    connection: Connection, actor: Actor, kind: Kind, email: str, site_id: str | None = None, role: str | None = None
+) -> None:
+    connection.execute(delete(links).filter_by(kind=kind, email=email, site_id=site_id))
+    record = audit.Record(time.time(), site_id, actor.email, actor.door, f"{kind} link", target=email, detail=role)
+    audit.append(connection, record)
+
+
+def _address(email: str) -> str:
+    if not _EMAIL.fullmatch(email := email.strip().lower()) or not email.isprintable():
+        raise Refused("That is not an email address.")
+    return email
+
+
+def _issuer(connection: Connection, user_id: str | None) -> Actor:
+    row = connection.execute(select(users).where(users.c.id == user_id)).first()
+    return Actor(row.id, row.email, "link", row.is_org_admin) if row else OPERATOR
+
+
+def _may_issue(connection: Connection, actor: Actor, site_id: str | None) -> bool:
+    role = select(members.c.role).filter_by(site_id=site_id, user_id=actor.id)
+    return actor.is_org_admin or connection.scalar(role) == "admin"
+
+
+def _has_org_admin(connection: Connection) -> bool:
+    return connection.scalar(select(users.c.id).where(users.c.is_org_admin).limit(1)) is not None

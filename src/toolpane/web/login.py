@@ -1,0 +1,84 @@
+"""Signing in with a password, and signing out."""
+
+import secrets
+import time
+
+from sqlalchemy import Connection
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from toolpane.calls.limits import TooMany
+from toolpane.errors import Refused, Unauthorized
+from toolpane.sites import attempts, passwords, sessions
+from toolpane.store.audit import Record
+from toolpane.web.cookies import Cookie
+from toolpane.web.pages import core_of, form_fields, page
+from toolpane.web.visitors import admit, own_path
+
+# A browser that has signed in as an address gets a count of its own, so a stranger's guesses cannot lock it out.
+_KNOWN_BROWSER = Cookie("browser", 365 * 86_400)
+
+
+class WrongPassword(Unauthorized):
+    def __init__(self) -> None:
+        super().__init__("The email or the password is wrong.")
+
+
+async def show(request: Request) -> Response:
+    return login_page(request)
+
+
+async def sign_in(request: Request) -> Response:
+    form = await form_fields(request)
+    email = form["email"].strip().lower()
+    try:
+        checked = await check_password(request, email, form["password"])
+        token = await core_of(request).database.write(_start, email, checked)
+    except Refused as refusal:
+        return login_page(request, refusal, form["email"])
+    response = await admit(request, token, own_path(request.query_params.get("next") or form["next"]))
+    _KNOWN_BROWSER.seal(request, response, [email, secrets.token_hex(8)])
+    return response
+
+
+async def sign_out(request: Request) -> Response:
+    return await admit(request, "", own_path(request.query_params.get("next") or "/login"))
+
+
+def login_page(request: Request, refusal: Refused | None = None, email: str = "") -> Response:
+    values = {"next": own_path(request.query_params.get("next")), "sso": bool(core_of(request).settings.oidc_issuer)}
+    return page(request, "login.html", refusal.status if refusal else 200, problem=refusal, email=email, **values)
+
+
+async def check_password(request: Request, email: str, password: str) -> str:
+    """Returns the hash that the password fits. An unknown address takes the same steps as a known one."""
+    core, known = core_of(request), _KNOWN_BROWSER.unseal(request)
+    subject = f"{known[1] if known and known[0] == email else ''}:{email}"
+    if minutes := await core.database.write(attempts.spend, subject):
+        raise TooMany(f"There were too many wrong passwords for this address. Try again in {minutes} min.")
+    user_id, stored = await core.database.read(passwords.password_of, email)
+    if await passwords.off_the_loop(passwords.matches, stored, password) and stored:
+        await core.database.write(attempts.forgive, subject)
+        return stored
+    core.audit.note(Record(time.time(), None, email if user_id else "anonymous", "page", "sign in", outcome="refused"))
+    raise WrongPassword
+
+
+def still_has(connection: Connection, email: str, checked: str) -> str:
+    """The person's id, unless a reset has overtaken the check of their password."""
+    user_id, stored = passwords.password_of(connection, email, lock=True)
+    if not user_id or stored != checked:
+        raise WrongPassword
+    return user_id
+
+
+def _start(connection: Connection, email: str, checked: str) -> str:
+    return sessions.start(connection, still_has(connection, email, checked), "password")
+
+
+routes = [
+    Route("/login", show),
+    Route("/login", sign_in, methods=["POST"]),
+    Route("/logout", sign_out, methods=["POST"]),
+]
