@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
 
 if TYPE_CHECKING:
+    from toolpane.apps.model import Handler
     from toolpane.egress import Egress
     from toolpane.store.database import Database
     from toolpane.store.secrets import Secrets, Vault
@@ -44,6 +45,8 @@ class Context(Struct, frozen=True):
     site: Site
     app: str
     _services: Services
+    # Starts `(name, handler, payload)` as an errand: in the background, as this user, on this version.
+    _leave_running: Callable[[str, Handler, dict[str, Any]], None]
     _progress: Progress | None = None
 
     @property

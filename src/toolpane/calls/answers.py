@@ -61,7 +61,7 @@ def _record(connection: Connection, ask_id: str, given: Answer, door: str, lease
     trust = "verified" if given.verified else "relayed" if given.email else "automatic"
     detail = f"{given.name[:200]} (asked by {ask.caller_email})"
     audit.append(connection, follow_ups.record_of(ask, given.email or "Loader", door, "answer", trust, detail))
-    changes = _closing("running" if lease else "answered") | lease
+    changes = _closing("running" if lease else "answered") | lease | {"closed_at": given.at}
     return stored.change(connection, ask, answer=given, answerer_id=given.user_id, **changes), True
 
 

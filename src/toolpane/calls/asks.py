@@ -35,7 +35,7 @@ async def open_ask(
         id=secrets.token_hex(12),
         site_id=caller.site.id,
         app=call.app,
-        version=call.follows.version if call.follows else installation.version,
+        version=call.version or installation.version,
         tool=call.name,
         caller_id=caller.user.id,
         caller_email=caller.user.email,

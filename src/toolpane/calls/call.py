@@ -7,11 +7,22 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 
 from toolpane.apps.context import Progress
+from toolpane.apps.model import Handler
 from toolpane.sites.access import Caller
 from toolpane.store.asks import Ask
 
 if TYPE_CHECKING:
     from toolpane.automations import Step
+
+
+class Errand(Struct, frozen=True):
+    """Work that a call leaves running behind it, such as an automation that an event starts."""
+
+    name: str
+    handler: Handler
+    version: str
+    # How many errands led to this one.
+    depth: int
 
 
 class Call(Struct):
@@ -27,3 +38,11 @@ class Call(Struct):
     follows: Ask | None = None
     # A Loader's poll may not change data through a tool, nor open an ask.
     is_poll: bool = False
+    # Runs in place of the named tool, which started it and whose rights it has.
+    errand: Errand | None = None
+
+    @property
+    def version(self) -> str | None:
+        """The version that it must run on, if not the one that serves the site now."""
+        earlier = self.errand or self.follows
+        return earlier.version if earlier else None

@@ -2,14 +2,16 @@
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import Coroutine
 from typing import Any
 
 from toolpane.apps.context import Services
 from toolpane.apps.model import Tool
-from toolpane.calls.limits import RateLimit
+from toolpane.calls.deadlines import Deadlines
+from toolpane.calls.limits import ERRAND_SECONDS, RateLimit
 from toolpane.egress import Egress
-from toolpane.runners.python import Threads
+from toolpane.runners.dispatch import Runners
 from toolpane.settings import Settings
 from toolpane.sites.access import Access
 from toolpane.sites.local import LocalAccess
@@ -37,7 +39,10 @@ class Core:
         self.egress = Egress(None if self.local else settings.allow_hosts)
         self.services = Services(database, self.vault, self.egress)
         self.audit = Audit(database)
-        self.threads = Threads()
+        self.runners = Runners()
+        self.deadlines = Deadlines(settings.call_seconds)
+        self.errand_deadlines = Deadlines(ERRAND_SECONDS)
+        self.errands: Counter[tuple[str, str]] = Counter()
         self.rate = RateLimit(settings.calls_per_minute)
         # Tools that Toolpane adds to every app.
         self.own_tools: dict[str, Tool] = {}
@@ -51,11 +56,12 @@ class Core:
         assert isinstance(self.access, StoredAccess)
         return self.access
 
-    def detach(self, work: Coroutine[Any, Any, Any]) -> None:
+    def detach(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
         """Run work that must go on after its request has ended."""
         task = asyncio.create_task(work)
         self.detached.add(task)
         task.add_done_callback(self._finished)
+        return task
 
     def begin_stop(self) -> None:
         self.stopping = True

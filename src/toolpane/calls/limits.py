@@ -1,8 +1,13 @@
-"""How often one user may call."""
+"""How much one user or app may set going."""
 
 import math
 
 from toolpane.errors import Refused
+
+# For one app in one site, on one worker.
+MAX_ERRANDS = 200
+MAX_ERRAND_DEPTH = 20
+ERRAND_SECONDS = 900
 
 
 class TooMany(Refused):

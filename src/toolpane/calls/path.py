@@ -8,18 +8,21 @@ import asyncio
 import logging
 import secrets
 import time
+from functools import partial
 from typing import Any
 
 from toolpane import surfaces
 from toolpane.apps.context import Context
-from toolpane.apps.model import AppModel, Handler, PythonHandler, Tool
+from toolpane.apps.model import AppModel, Handler, Tool
 from toolpane.calls import approvals, asks
-from toolpane.calls.call import Call
+from toolpane.calls.call import Call, Errand
 from toolpane.calls.core import Core
+from toolpane.calls.deadlines import TimedOut
+from toolpane.calls.limits import MAX_ERRAND_DEPTH, MAX_ERRANDS
 from toolpane.calls.results import BadResult, Result, Terms, check_result, failure
 from toolpane.errors import Forbidden, NotFound, Refused, ToolError
 from toolpane.problems import did_you_mean
-from toolpane.runners.automation import run_automation, tool_output
+from toolpane.runners.automation import HttpReply
 from toolpane.sites.access import Installation, refusal
 from toolpane.sites.local import all_exposed
 from toolpane.store.audit import Record
@@ -33,16 +36,19 @@ class UnknownTool(NotFound):
 
 async def perform(core: Core, call: Call) -> Result:
     """Every failure comes back as a result, except `UnknownTool`."""
-    caller, started = call.caller, time.time()
+    caller, pinned, started = call.caller, call.version, time.time()
     record = Record(started, caller.site.id, caller.user.email, caller.door, "call", call.app, None, call.name)
     record.outcome = "refused"
     may_have_written = False
     try:
-        installation = await _resolve(core, call)
-        app = await core.versions.load(call.follows.version) if call.follows else installation.app
-        record.version = call.follows.version if call.follows else installation.version
+        installation = await _resolve(core, call, pinned)
+        app = await core.versions.load(pinned) if pinned else installation.app
+        record.version = version = pinned or installation.version
         tool = _authorize(core, call, installation, app, started)
-        if call.follows and call.follows.on_action:
+        if call.errand:
+            record.event, record.target = "errand", call.errand.name
+            handler, payload = call.errand.handler, call.arguments
+        elif call.follows and call.follows.on_action:
             record.event, record.target = "on_action", call.follows.on_action
             handler, payload = app.functions[call.follows.on_action], call.arguments
         else:
@@ -53,10 +59,10 @@ async def perform(core: Core, call: Call) -> Result:
                 record.outcome, record.ask_id = "held", result.ask.id if result.ask else None
                 return result
         record.outcome = "error"
-        may_have_written = tool.verb != "GET" or call.follows is not None
-        result, terms = await _run(core, call, app, handler, payload)
+        may_have_written = tool.verb != "GET" or pinned is not None
+        result, terms = await _run(core, call, app, version, handler, payload)
         result.image_hosts = installation.image_hosts
-        if terms:
+        if terms and not call.errand:
             result.ask = await asks.open_ask(core, call, installation, result, terms)
             record.ask_id = result.ask.id
         record.outcome = "error" if result.is_error else "ok"
@@ -86,10 +92,10 @@ async def perform(core: Core, call: Call) -> Result:
             core.audit.note(record)
 
 
-async def _resolve(core: Core, call: Call) -> Installation:
-    if core.local and call.follows:
+async def _resolve(core: Core, call: Call, pinned: str | None) -> Installation:
+    if pinned and core.local:
         # Local processes share their asks, but each serves only the folders that it was given.
-        return all_exposed(await core.versions.load(call.follows.version), call.follows.version)
+        return all_exposed(await core.versions.load(pinned), pinned)
     if installation := await core.access.installation(call.caller.site.id, call.app):
         return installation
     raise NotFound(f"The app `{call.app}` is not installed on the site `{call.caller.site.slug}`.")
@@ -97,7 +103,7 @@ async def _resolve(core: Core, call: Call) -> Installation:
 
 def _authorize(core: Core, call: Call, installation: Installation, app: AppModel, now: float) -> Tool:
     caller = call.caller
-    if not core.local and not call.follows:
+    if not (core.local or call.follows or call.errand):
         core.rate.spend(caller.user.id, now)
     if (tool := app.targets.get(call.name)) is None:
         if not call.is_poll and (own := core.own_tools.get(call.name)):
@@ -113,27 +119,19 @@ def _authorize(core: Core, call: Call, installation: Installation, app: AppModel
 
 
 async def _run(
-    core: Core, call: Call, app: AppModel, handler: Handler, payload: dict[str, Any]
+    core: Core, call: Call, app: AppModel, version: str, handler: Handler, payload: dict[str, Any]
 ) -> tuple[Result, Terms | None]:
-    context = Context(call.caller.user, call.caller.site, app.name, core.services, call.progress)
-    outcome = None
-    try:
-        async with asyncio.timeout(core.settings.call_seconds) as deadline:
-            if not isinstance(handler, PythonHandler):
-                outcome = await run_automation(handler, call.name, payload, context, call.trace)
-                value = tool_output(handler, outcome)
-            elif handler.is_async:
-                value = await handler.function(payload, context)
-            else:
-                value = await core.threads.run(app.name, handler, payload, context)
-    except TimeoutError:
-        if deadline.expired():
-            raise _TimedOut(f"timed out after {core.settings.call_seconds:g} seconds") from None
-        raise
+    leave_running = partial(_start_errand, core, call, version)
+    context = Context(call.caller.user, call.caller.site, app.name, core.services, leave_running, call.progress)
+    with (core.errand_deadlines if call.errand else core.deadlines).limit():
+        value = await core.runners.run(handler, call.name, payload, context, call.trace)
     if type(value) is Result:
         return value, None
+    outcome = None
+    if type(value) is HttpReply:
+        outcome, value = value, value.body
     result, terms = check_result(value, app)
-    if outcome and call.name[0] == "/" and not call.follows:
+    if outcome:
         # An endpoint's reply is data, whatever it looks like. Only a surface's own keys are kept from it.
         reply = value | {"__surface": result.surface} if result.surface is not None else value
         return Result([], {"result": reply}, True, status=outcome.status, headers=outcome.headers), None
@@ -143,15 +141,23 @@ async def _run(
     return result, terms
 
 
-class _TimedOut(Exception):
-    pass
+def _start_errand(core: Core, call: Call, version: str, name: str, handler: Handler, payload: dict[str, Any]) -> None:
+    depth = call.errand.depth + 1 if call.errand else 1
+    if depth > MAX_ERRAND_DEPTH:
+        raise ToolError(f"`{name}` was not started: it would follow {MAX_ERRAND_DEPTH} others in the background.")
+    holder = (call.caller.site.id, call.app)
+    if core.errands[holder] >= MAX_ERRANDS:
+        raise ToolError(f"`{name}` was not started: the app already has {MAX_ERRANDS} runs in the background.")
+    core.errands[holder] += 1
+    errand = Call(call.caller, call.app, call.name, payload, errand=Errand(name, handler, version, depth))
+    core.detach(perform(core, errand)).add_done_callback(lambda _: core.errands.subtract([holder]))
 
 
 def _crashed(core: Core, call: Call, record: Record, error: BaseException) -> Result:
     reference = secrets.token_hex(6)
     record.outcome, record.detail = "error", f"log reference {reference}"
-    ours = isinstance(error, BadResult | _TimedOut)
+    ours = isinstance(error, BadResult | TimedOut)
     cause = str(error) if ours else f"{type(error).__name__}: {error}"
     log.error("[%s] %s/%s: %s", reference, call.app, record.target, cause, exc_info=None if ours else error)
-    what = cause if isinstance(error, _TimedOut) else f"failed: {cause}" if core.local else "failed"
+    what = cause if isinstance(error, TimedOut) else f"failed: {cause}" if core.local else "failed"
     return failure(f"`{record.target}` {what}. The server's log has more under {reference}.", 500)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from msgspec import Struct
+
 from toolpane import jsontext
 from toolpane.apps.context import Context
 from toolpane.apps.model import AutomationHandler
@@ -15,9 +17,17 @@ if TYPE_CHECKING:
 _HEADERS = {"content-type": "application/json"}
 
 
+class HttpReply(Struct, frozen=True):
+    """What an endpoint answers."""
+
+    body: Any
+    status: int | None
+    headers: dict[str, str]
+
+
 async def run_automation(
     handler: AutomationHandler, tool: str, payload: dict[str, Any], context: Context, trace: list[Step] | None
-) -> Outcome:
+) -> Any:
     if handler.takes == "request":
         params = {"name": tool, "arguments": payload}
         body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
@@ -26,14 +36,15 @@ async def run_automation(
         payload = {"arguments": payload}
     user = context.user
     identity = {"id": user.id, "email": user.email, "role": user.role, "groups": list(user.groups)}
-    return await handler.program.run(handler.slug, payload, user=identity, trace=trace)
+    outcome = await handler.program.run(handler.slug, payload, user=identity, trace=trace)
+    if tool[0] == "/":
+        return HttpReply(outcome.output, outcome.status, outcome.headers)
+    return _unwrapped(handler, outcome) if handler.takes == "request" else outcome.output
 
 
-def tool_output(handler: AutomationHandler, outcome: Outcome) -> Any:
-    """What the tool returned. The MCP entry wraps that in a JSON-RPC reply."""
+def _unwrapped(handler: AutomationHandler, outcome: Outcome) -> Any:
+    """What the tool returned, out of the MCP entry's JSON-RPC reply."""
     reply = outcome.output
-    if handler.takes != "request":
-        return reply
     if isinstance(reply, dict) and (error := reply.get("error")):
         raise ToolError(str(error.get("message", error) if isinstance(error, dict) else error))
     if (outcome.status or 200) >= 400:
