@@ -3,21 +3,23 @@
 The prompt carries the ask's id, sealed. So the answer can reach any worker, and the handler never runs again.
 """
 
-import asyncio
+import secrets
+import time
+from collections.abc import Callable
 from typing import Any
 
 from toolpane import jsontext, surfaces
+from toolpane.apps.model import WAIT_TOOL
 from toolpane.calls import answers
 from toolpane.calls.asks import ask_url, find_ask, loaders_of, may_answer
 from toolpane.calls.results import Result, text_block
-from toolpane.calls.waiting import wait_for_outcome, watch
+from toolpane.calls.waiting import MAX_SECONDS, wait_for_outcome, watch
 from toolpane.errors import NotFound, Refused
 from toolpane.mcp.messages import INVALID_PARAMS, Params, RpcError, notification
 from toolpane.mcp.peers import Peer
 from toolpane.store.asks import Ask
 from toolpane.store.signals import ORDER, announce
 
-KEY = "answer"
 # Clients give up on a call near 60 seconds. The prompt stays up, and a later answer still counts.
 HOLD_SECONDS = 50
 
@@ -34,18 +36,18 @@ def prompt_for(peer: Peer, ask: Ask | None) -> dict[str, Any] | None:
     return {"mode": "url", "message": ask.title, "url": ask_url(peer.core, ask.id)} if client.urls else None
 
 
-def input_required(peer: Peer, ask: Ask, prompt: dict[str, Any]) -> dict[str, Any]:
+def input_required(peer: Peer, tool: str | None, ask: Ask, prompt: dict[str, Any]) -> dict[str, Any]:
     return {
         "resultType": "input_required",
-        "inputRequests": {KEY: {"method": "elicitation/create", "params": prompt}},
-        "requestState": peer.seal("ask", [ask.id, prompt["mode"]]),
+        "inputRequests": {_key(ask): {"method": "elicitation/create", "params": prompt}},
+        "requestState": _seal(peer, _retry(tool), ask, prompt),
     }
 
 
 async def resume(peer: Peer, params: Params) -> tuple[Result, bool]:
     """Take the retry of a 2026 call. Also says whether its result may prompt the user (again)."""
-    ask, mode = await _asked(peer, params.request_state)
-    response = (params.input_responses or {}).get(KEY)
+    ask, mode = await _asked(peer, _retry(params.name), params.request_state)
+    response = (params.input_responses or {}).get(_key(ask))
     if response is None and ask.status == "pending":
         return _still_pending(ask, None), True
     if obstacle := await _take(peer, ask, mode, response):
@@ -53,41 +55,61 @@ async def resume(peer: Peer, params: Params) -> tuple[Result, bool]:
     return await wait_for_outcome(peer.core, ask, peer.caller.user.id), True
 
 
-async def hold(peer: Peer, result: Result) -> Result:
+async def hold(peer: Peer, tool: str | None, result: Result, started: float) -> Result:
     """Prompt a 2025 client from within its call, and go on while each answer leads to another ask."""
-    deadline = asyncio.get_running_loop().time() + HOLD_SECONDS
+    seconds = MAX_SECONDS if tool == WAIT_TOOL else HOLD_SECONDS
+    deadline = started + min(seconds, peer.core.settings.call_seconds)
     while (ask := result.ask) and peer.send and (prompt := prompt_for(peer, ask)):
-        params = prompt | {"elicitationId": ask.id} if prompt["mode"] == "url" else prompt
-        sealed = peer.seal("ask", [ask.id, prompt["mode"]])
-        peer.send(jsontext.encode({"jsonrpc": "2.0", "id": sealed, "method": "elicitation/create", "params": params}))
-        ask = await _until_dropped(peer, ask, deadline - asyncio.get_running_loop().time())
+        ask = await _prompt(peer, peer.send, ask, prompt, deadline - time.monotonic())
         if ask.status == "pending":
+            result.content = [*result.content, text_block("The prompt in the client has brought no valid answer.")]
             break
-        if prompt["mode"] == "url":
-            peer.send(notification("notifications/elicitation/complete", {"elicitationId": ask.id}))
         result = await wait_for_outcome(peer.core, ask, peer.caller.user.id, 0)
     return result
 
 
 async def take_response(peer: Peer, sealed: object, response: Any) -> None:
     """Take a 2025 client's response to `hold`'s prompt, which another worker may have sent."""
-    ask, mode = await _asked(peer, sealed)
+    ask, mode = await _asked(peer, "response", sealed)
     if await _take(peer, ask, mode, response):
         await peer.core.database.write(announce, _dropped(ask))
 
 
-async def _until_dropped(peer: Peer, ask: Ask, seconds: float) -> Ask:
+async def _prompt(peer: Peer, send: Callable[[bytes], None], ask: Ask, prompt: dict[str, Any], seconds: float) -> Ask:
+    """The ask, once it has its outcome, its prompt is dropped, or the time is up."""
+    is_form, sealed = prompt["mode"] == "form", _seal(peer, "response", ask, prompt)
+    params = prompt if is_form else prompt | {"elicitationId": ask.id}
     with peer.core.database.signals.watch(_dropped(ask)) as dropped:
-        return await watch(peer.core, ask.id, seconds, lambda now: dropped.is_set() or not now.is_open, _dropped(ask))
+        send(jsontext.encode({"jsonrpc": "2.0", "id": sealed, "method": "elicitation/create", "params": params}))
+        ask = await watch(peer.core, ask.id, seconds, lambda now: dropped.is_set() or not now.is_open, _dropped(ask))
+    if ask.status != "pending" and not is_form:
+        send(notification("notifications/elicitation/complete", {"elicitationId": ask.id}))
+    elif ask.status != "pending" and (not ask.answer or ask.answer.verified):
+        # It ended elsewhere, so the client can take down a form that would no longer count.
+        send(notification("notifications/cancelled", {"requestId": sealed}))
+    return ask
+
+
+def _key(ask: Ask) -> str:
+    return str(ask.surface.get("surface_id") or ask.id)
 
 
 def _dropped(ask: Ask) -> str:
     return f"{ORDER}drop:{ask.id}"
 
 
-async def _asked(peer: Peer, sealed: object) -> tuple[Ask, str]:
+def _retry(tool: str | None) -> str:
+    return f"retry {tool!a:.200}"
+
+
+def _seal(peer: Peer, purpose: str, ask: Ask, prompt: dict[str, Any]) -> str:
+    # One ask can be put twice, and a request's id may not repeat.
+    return peer.seal(purpose, [ask.id, prompt["mode"], secrets.token_hex(4)])
+
+
+async def _asked(peer: Peer, purpose: str, sealed: object) -> tuple[Ask, str]:
     try:
-        if state := isinstance(sealed, str) and peer.unseal("ask", sealed):
+        if state := isinstance(sealed, str) and peer.unseal(purpose, sealed):
             return (await find_ask(peer.core, state[0], peer.caller.user.id))[0], state[1]
     except NotFound:
         pass

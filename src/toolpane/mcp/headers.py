@@ -3,9 +3,13 @@
 import base64
 import re
 from collections.abc import Iterator
-from functools import lru_cache
+from contextlib import suppress
+from functools import lru_cache, reduce
 from typing import Any
 
+import msgspec
+
+from toolpane import jsontext
 from toolpane.apps.schemas import InputSchema
 from toolpane.mcp.messages import HEADER_MISMATCH, Message, RpcError
 from toolpane.sites.access import Installation
@@ -25,10 +29,14 @@ def check_mirrors(headers: Headers, message: Message, installation: Installation
         _compare(headers, b"mcp-name", params.name)
         tool = installation.app.tools.get(params.name or "")
         for header, path in _mirrored(tool.input) if tool else ():
-            value: Any = params.arguments
-            for step in path:
-                value = value.get(step) if isinstance(value, dict) else None
-            _compare(headers, header, value)
+            _compare(headers, header, reduce(_member, path, params.arguments))
+
+
+def _member(value: Any, name: str) -> Any:
+    """An object may arrive as a string, and must not get past a proxy's rules that way."""
+    with suppress(msgspec.DecodeError):
+        value = jsontext.decode(value) if isinstance(value, str) else value
+    return value.get(name) if isinstance(value, dict) else None
 
 
 def _compare(headers: Headers, name: bytes, value: Any) -> None:

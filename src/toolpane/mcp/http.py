@@ -56,7 +56,7 @@ class Endpoint:
         self._authenticate = authenticate
 
     async def serve(self, scope: Scope, receive: Receive, send: Send, headers: Headers, url: re.Match[str]) -> None:
-        reply = Reply(send, headers.get(b"accept", b""))
+        reply = Reply(send, headers.get(b"accept", b"").lower())
         if b"origin" in headers:
             reply.headers += _CORS
         try:
@@ -174,7 +174,8 @@ class _Exchange:
     async def _batch(self, messages: list[Message | RpcError]) -> tuple[int, bytes]:
         if self._headers.get(b"mcp-protocol-version", b"2025-03-26") != b"2025-03-26":
             raise RpcError(INVALID_REQUEST, "Invalid request: only protocol 2025-03-26 has batches")
-        replies = [each.reply() if isinstance(each, RpcError) else (await self.post(each))[1] for each in messages]
+        self._resume_session()
+        replies = [each.owed() if isinstance(each, RpcError) else (await self.post(each))[1] for each in messages]
         return (200, b"[%b]" % b",".join(filter(None, replies))) if any(replies) else (202, b"")
 
     async def _until_hang_up(self, work: Awaitable[T]) -> T | tuple[int, bytes]:

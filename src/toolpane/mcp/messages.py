@@ -66,6 +66,17 @@ class RpcError(Exception):
         error = {"code": self.code, "message": self.message} | ({"data": self.data} if self.data else {})
         return jsontext.encode({"jsonrpc": "2.0", "id": self.id if id is UNSET else id, "error": error})
 
+    def owed(self) -> bytes:
+        """The reply, if JSON-RPC calls for one. HTTP has a status to refuse with, but a batch and stdio do not."""
+        return self.reply()
+
+
+class Unanswerable(RpcError):
+    """A fault in a notification or a response. To reply could start an exchange of errors that never ends."""
+
+    def owed(self) -> bytes:
+        return b""
+
 
 _decode = msgspec.json.Decoder(Message).decode
 
@@ -96,8 +107,9 @@ def _converted(value: Any) -> Message | RpcError:
         message = msgspec.convert(value, Message)
     except msgspec.ValidationError as error:
         if "`$.params" in str(error):
-            return RpcError(INVALID_PARAMS, f"Invalid params: {error}", id=id)
-        return RpcError(INVALID_REQUEST, f"Invalid request: {error}", id=id)
+            return (RpcError if "id" in value else Unanswerable)(INVALID_PARAMS, f"Invalid params: {error}", id=id)
+        is_response = isinstance(value, dict) and "method" not in value and ("error" in value or "result" in value)
+        return (Unanswerable if is_response else RpcError)(INVALID_REQUEST, f"Invalid request: {error}", id=id)
     if message.method is None and message.result is UNSET and message.error is UNSET:
         return RpcError(INVALID_REQUEST, "Invalid request: `method` is missing", id=id)
     return message

@@ -9,6 +9,8 @@ KEEP_ALIVE_SECONDS = 20
 MAX_QUEUED = 1000
 
 _JSON = (b"content-type", b"application/json")
+# Some clients parse whatever is labelled JSON, even a reply with no body.
+_EMPTY = [(b"content-length", b"0")]
 _STREAM = [
     (b"content-type", b"text/event-stream"),
     (b"cache-control", b"no-cache"),
@@ -41,7 +43,7 @@ class Reply:
     async def finish(self, status: int, body: bytes = b"") -> None:
         self._finished = True
         if self._queue is None and (self.takes_json or status != 200):
-            headers = [*self.headers, _JSON, (b"content-length", b"%d" % len(body))]
+            headers = [*self.headers, _JSON, (b"content-length", b"%d" % len(body))] if body else self.headers + _EMPTY
             await self._send({"type": "http.response.start", "status": status, "headers": headers})
             await self._send({"type": "http.response.body", "body": body})
             return

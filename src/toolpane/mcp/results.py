@@ -7,6 +7,7 @@ from toolpane.calls.core import Core
 from toolpane.calls.outcomes import link_to, next_step
 from toolpane.calls.results import Result, text_block
 from toolpane.mcp.peers import Client
+from toolpane.store.asks import Ask
 
 
 def wire_result(core: Core, result: Result, client: Client) -> dict[str, Any]:
@@ -24,13 +25,13 @@ def wire_result(core: Core, result: Result, client: Client) -> dict[str, Any]:
         if client.apps:
             meta["toolpane/surface"] = {"surface": surface, "imageHosts": result.image_hosts}
     if ask:
-        added["next"] = next_step(core, ask)
+        added["next"] = next_step(core, ask) if ask.status == "pending" else _already_ended(ask)
     if added:
         wire["content"] = [*result.content, text_block("\n\n".join(added.values()))]
     if ask:
         added["ask"] = meta["toolpane/ask"] = link_to(core, ask)
     if result.structured is not None:
-        wire["structuredContent"] = result.structured | added if ask else result.structured
+        wire["structuredContent"] = result.structured | added if added else result.structured
     elif ask:
         wire["structuredContent"] = {"text": result.text} | added
     if client.version == "2025-03-26":
@@ -38,6 +39,10 @@ def wire_result(core: Core, result: Result, client: Client) -> dict[str, Any]:
     if meta:
         wire["_meta"] = meta
     return wire
+
+
+def _already_ended(ask: Ask) -> str:
+    return f'This ask is now {ask.status}. For its outcome, call `wait_for_answer` with {{"id": "{ask.id}"}}.'
 
 
 def _without_links(block: dict[str, Any]) -> dict[str, Any]:

@@ -37,6 +37,7 @@ class Connection:
         self._app = app
         self._output = output
         self._client = Client(LEGACY[0])
+        self._initialized = False
         self._requests: dict[Any, asyncio.Task[Any]] = {}
         self._lines: set[asyncio.Task[None]] = set()
         self._closed = asyncio.Event()
@@ -74,6 +75,8 @@ class Connection:
         task.add_done_callback(self._lines.discard)
 
     def _write(self, message: bytes) -> None:
+        if not message:
+            return
         try:
             self._output.write(message + b"\n")
             self._output.flush()
@@ -84,15 +87,14 @@ class Connection:
         try:
             parsed = parse(line)
         except RpcError as error:
-            return self._write(error.reply())
+            return self._write(error.owed())
         replies = [await self._answer(each) for each in (parsed if isinstance(parsed, list) else [parsed])]
-        if joined := b",".join(filter(None, replies)):
-            self._write(b"[%b]" % joined if isinstance(parsed, list) else joined)
-        return None
+        joined = b",".join(filter(None, replies))
+        return self._write(b"[%b]" % joined if joined and isinstance(parsed, list) else joined)
 
     async def _answer(self, message: Message | RpcError) -> bytes | None:
         if isinstance(message, RpcError):
-            return message.reply()
+            return message.owed()
         if message.method is None or message.id is UNSET:
             await self._take(message)
             return None
@@ -113,7 +115,8 @@ class Connection:
         if message.method is None:
             with contextlib.suppress(RpcError):  # a response never gets a reply
                 await take_response(self._peer(self._client), message.id, message.result)
-        elif message.method == "notifications/initialized":
+        elif message.method == "notifications/initialized" and not self._initialized:
+            self._initialized = True
             self._core.detach(tell_of_changes(self._peer(self._client), {}))
         elif message.method == "notifications/cancelled":
             task = self._requests.get(message.params and message.params.request_id)

@@ -1,15 +1,18 @@
 """`tools/call`."""
 
 import asyncio
+import math
 import threading
+import time
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 
 from toolpane import jsontext
-from toolpane.apps.context import Progress
 from toolpane.calls.call import Call
 from toolpane.calls.path import UnknownTool, perform
+from toolpane.calls.results import Result
 from toolpane.mcp import elicitation
 from toolpane.mcp.messages import INVALID_PARAMS, MODERN, Params, RpcError, notification
 from toolpane.mcp.peers import Peer
@@ -17,21 +20,28 @@ from toolpane.mcp.results import wire_result
 
 
 async def call_tool(peer: Peer, params: Params) -> dict[str, Any]:
-    may_prompt = True
+    started, may_prompt = time.monotonic(), True
     if params.request_state is not None or params.input_responses:
         result, may_prompt = await elicitation.resume(peer, params)
     else:
-        token = params.meta and params.meta.progress_token
-        progress = None if token is None or peer.send is None else _progress(peer, token)
-        try:
-            result = await perform(peer.core, Call(peer.caller, peer.app, _name(params), _arguments(params), progress))
-        except UnknownTool as error:
-            raise RpcError(INVALID_PARAMS, str(error), status=200) from None
+        result = await _perform(peer, params)
     if result.ask and peer.client.version != MODERN:
-        result = await elicitation.hold(peer, result)
+        result = await elicitation.hold(peer, params.name, result, started)
     elif result.ask and may_prompt and (prompt := elicitation.prompt_for(peer, result.ask)):
-        return elicitation.input_required(peer, result.ask, prompt)
+        return elicitation.input_required(peer, params.name, result.ask, prompt)
     return wire_result(peer.core, result, peer.client)
+
+
+async def _perform(peer: Peer, params: Params) -> Result:
+    token = params.meta and params.meta.progress_token
+    progress = None if token is None or peer.send is None else _Progress(peer.send, token)
+    try:
+        return await perform(peer.core, Call(peer.caller, peer.app, _name(params), _arguments(params), progress))
+    except UnknownTool as error:
+        raise RpcError(INVALID_PARAMS, str(error), status=200) from None
+    finally:
+        if progress:
+            progress.close()
 
 
 def _name(params: Params) -> str:
@@ -52,21 +62,26 @@ def _arguments(params: Params) -> dict[str, Any]:
     return parsed
 
 
-def _progress(peer: Peer, token: object) -> Progress:
-    loop, thread, send = asyncio.get_running_loop(), threading.get_ident(), peer.send
-    assert send
-    last = float("-inf")
+class _Progress:
+    def __init__(self, send: Callable[[bytes], None], token: object) -> None:
+        self._send = send
+        self._token = token
+        self._loop = asyncio.get_running_loop()
+        self._thread = threading.get_ident()
+        self._last = -math.inf
 
-    def report(done: float, total: float | None, message: str | None) -> None:
-        nonlocal last
-        if done <= last:  # MCP requires each value to exceed the one before
-            return
-        last = done
-        optional = {key: value for key, value in (("total", total), ("message", message)) if value is not None}
-        encoded = notification("notifications/progress", {"progressToken": token, "progress": done, **optional})
-        if threading.get_ident() == thread:
-            send(encoded)
-        else:
-            loop.call_soon_threadsafe(send, encoded)
+    def __call__(self, done: float, total: float | None, message: str | None) -> None:
+        if threading.get_ident() == self._thread:
+            self._report(done, total, message)
+        elif done > self._last:
+            self._loop.call_soon_threadsafe(self._report, done, total, message)
 
-    return report
+    def close(self) -> None:
+        """A sync handler runs on after its call is cancelled or times out, but may no longer be heard."""
+        self._last = math.inf
+
+    def _report(self, done: float, total: float | None, message: str | None) -> None:
+        if done > self._last:  # MCP requires each value to exceed the one before
+            self._last = done
+            params = {"progressToken": self._token, "progress": done, "total": total, "message": message}
+            self._send(notification("notifications/progress", {k: v for k, v in params.items() if v is not None}))

@@ -16,6 +16,9 @@ from toolpane.calls.core import Core
 from toolpane.calls.outcomes import outcome
 from toolpane.calls.results import Result, text_block
 from toolpane.calls.views import next_view, view_of
+from toolpane.mcp.messages import MODERN
+from toolpane.mcp.peers import Client
+from toolpane.mcp.results import wire_result
 from toolpane.problems import Place
 from toolpane.sites.access import Installation
 
@@ -60,7 +63,7 @@ def add_view_tool(core: Core) -> None:
         else:
             view = await next_view(core, ask, user, arguments.get("seen"))
             ask, _ = await find_ask(core, ask.id, user.id)
-        told = (await outcome(core, ask, user.id)).text
+        told = Result(wire_result(core, await outcome(core, ask, user.id), Client(MODERN))["content"]).text
         # The view is in `structuredContent` because some hosts do not pass `_meta` on.
         return Result([text_block(told)], {"view": msgspec.to_builtins(view)})
 

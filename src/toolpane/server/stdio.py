@@ -1,6 +1,7 @@
 """`toolpane stdio`: MCP over the standard streams, and ask pages on loopback."""
 
 import asyncio
+import contextlib
 import socket
 import zlib
 from pathlib import Path
@@ -43,15 +44,20 @@ def _listen_for(folder: Path) -> socket.socket:
 
 
 async def _serve_pages(core: Core, listener: socket.socket) -> None:
-    """Most sessions never open a page, so the web server is not even imported until one does."""
+    """Most clients never open a page, so the web server is not even imported until one does."""
+    with contextlib.suppress(NotImplementedError):  # Windows' loop cannot watch a socket, so it starts at once
+        await _first_visit(listener)
+    from toolpane.server.front import Front, loopback_only
+    from toolpane.server.listening import serve_http
+    from toolpane.server.pages import pages_app
+
+    await serve_http(core, Front(loopback_only, pages_app(core, [], [("Inbox", "/asks")]), None), listener)
+
+
+async def _first_visit(listener: socket.socket) -> None:
     loop, knocked = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(listener.fileno(), knocked.set)
     try:
         await knocked.wait()
     finally:
         loop.remove_reader(listener.fileno())
-    from toolpane.server.front import Front, loopback_only
-    from toolpane.server.listening import serve_http
-    from toolpane.server.pages import pages_app
-
-    await serve_http(core, Front(loopback_only, pages_app(core, [], [("Inbox", "/asks")]), None), listener)

@@ -1,4 +1,5 @@
 // The view that an MCP Apps host shows. It can talk to the host alone, by JSON-RPC over postMessage.
+import { htmlNode } from "../surface/dom.js";
 import { SurfaceElement } from "../surface/element.js";
 import { AskElement, resultNode } from "./element.js";
 
@@ -16,10 +17,11 @@ const HOST_VARIABLES = {
   "--font": "--font-sans",
   "--font-mono": "--font-mono",
 };
-// Hosts that do not pass `_meta` to a view still pass the text, which has the link.
-const ASK_LINK = /\/asks\/([0-9a-f]{24})\n/;
+// Hosts that do not pass `_meta` to a view still pass the text, whose last line names the ask.
+const ASK_IN_TEXT = /`wait_for_answer` with \{"id": "([0-9a-f]{24})"\}.*$/;
 
 const stage = /** @type {HTMLElement} */ (document.querySelector("main"));
+const linkNote = htmlNode("div", { class: "alert ask-result", role: "status" });
 const hostTheme = new CSSStyleSheet();
 /** @type {Map<number, (reply: any) => void>} */
 const awaitedReplies = new Map();
@@ -48,7 +50,11 @@ async function callViewTool(args) {
   if (result.isError) throw Object.assign(new Error(resultText(result)), { final: true });
   const { view } = result.structuredContent;
   if (view.status === "pending" || view.status === "running") owedToModel.add(view.id);
-  else if (owedToModel.delete(view.id) && !view.nextId) tellModel(view.id, resultText(result));
+  else if (owedToModel.delete(view.id)) {
+    // The model hears of a chain once, at its end, even if the next ask is over before the view has seen it.
+    if (view.nextId) owedToModel.add(view.nextId);
+    else tellModel(view.id, resultText(result));
+  }
   return view;
 }
 
@@ -59,18 +65,25 @@ function tellModel(id, outcome) {
   askHost("ui/message", { role: "user", content }).catch(() => {});
 }
 
+/** Where the host will not open a link, the person can still copy it. @param {string} url */
+async function openLink(url) {
+  const { isError } = await askHost("ui/open-link", { url }).catch(() => ({ isError: true }));
+  if (!isError) return;
+  linkNote.textContent = `Open this address in your browser: ${url}`;
+  stage.append(linkNote);
+}
+
 /** @type {import("./element.js").AskChannel} */
 const hostChannel = {
   next: (id, seen) => callViewTool({ id, seen }),
   answer: (id, componentId, dataModel) => callViewTool({ id, componentId, dataModel }),
-  openPage: ({ url }) => askHost("ui/open-link", { url }),
+  openPage: ({ url }) => openLink(url),
 };
 
 /** A host replays an old result when a chat is reopened, so an ask is always fetched afresh. @param {any} result */
 function showToolResult(result) {
   const shown = result._meta?.["toolpane/surface"] ?? { surface: result.__surface ?? null, imageHosts: [] };
-  const linked = result._meta ? undefined : ASK_LINK.exec(resultText(result))?.[1];
-  const id = (result._meta?.["toolpane/ask"] ?? result.structuredContent?.ask)?.id ?? linked;
+  const id = result._meta?.["toolpane/ask"]?.id ?? ASK_IN_TEXT.exec(resultText(result))?.[1];
   const plain = { text: resultText(result), surface: shown.surface, isError: !!result.isError };
   stage.replaceChildren(id ? new AskElement(hostChannel, id) : resultNode(plain, shown.imageHosts));
 }
