@@ -2,7 +2,7 @@
 
 import sys
 
-from cyclopts import App, Parameter
+from cyclopts import App, Group, Parameter
 
 from toolpane import __version__
 from toolpane.errors import Refused
@@ -14,18 +14,32 @@ app = App(
     default_parameter=Parameter(negative=()),
 )
 
+# Each summary stands here, so that `--help` lists the commands without importing them.
 _COMMANDS = {
-    "demo": "local:demo",
-    "new": "starters:new",
-    "check": "local:check",
-    "call": "local:call",
-    "dev": "local:dev",
-    "stdio": "local:stdio",
-    "schema": "local:schema",
-    "serve": "serve:serve",
+    "Build an app": {
+        "demo": ("local:demo", "Serve the example apps and the stock tools."),
+        "new": ("starters:new", "Write a working app."),
+        "check": ("local:check", "List every problem of an app."),
+        "call": ("local:call", "Run one tool and print its result."),
+        "dev": ("local:dev", "Serve apps on this machine, and reload them on every save."),
+        "stdio": ("local:stdio", "Serve one app to a desktop MCP client."),
+        "schema": ("local:schema", "Print the JSON Schema of a surface."),
+    },
+    "Run a server": {
+        "serve": ("serve:serve", "Run the real server, where everything needs sign-in."),
+        "site": ("sites:site_commands", "Sites, with their image hosts and webhook."),
+        "product": ("sites:product_commands", "The systems that a site uses."),
+        "user": ("users:commands", "People, and their roles and groups in sites."),
+        "app": ("apps:commands", "Install apps, and choose what they expose."),
+        "secret": ("credentials:secret_commands", "An app's secrets in one site."),
+        "token": ("credentials:token_commands", "Personal tokens, and clients' connections."),
+        "audit": ("audit:audit", "Print the audit log."),
+    },
 }
-for _name, _target in _COMMANDS.items():
-    app.command(f"toolpane.cli.{_target}", name=_name)
+for _heading, _commands in _COMMANDS.items():
+    _group = Group.create_ordered(_heading)
+    for _order, (_name, (_target, _summary)) in enumerate(_commands.items()):
+        app.command(f"toolpane.cli.{_target}", name=_name, help=_summary, group=_group, sort_key=_order)
 
 
 def main() -> None:

@@ -19,6 +19,12 @@ from toolpane.store.tables import deliveries, sites
 MAX_IMAGE_HOSTS = 100
 
 
+class Secret(msgspec.Struct, frozen=True):
+    """All that is ever shown of one."""
+
+    name: str
+
+
 def set_secret(
     connection: Connection, actor: Actor, vault: Vault, site_id: str, app: str, name: str, value: str
 ) -> None:
@@ -34,6 +40,10 @@ def remove_secret(connection: Connection, actor: Actor, vault: Vault, site_id: s
     if not (name.isprintable() and vault.of(site_id, app).remove(connection, name)):
         raise NotFound(f"The app `{app}` has no secret `{name[:100]}` on this site. See `toolpane secret list`.")
     record_change(connection, actor, "remove secret", site_id, app=app, target=name)
+
+
+def list_secrets(connection: Connection, vault: Vault, site_id: str, app: str) -> list[Secret]:
+    return [Secret(name) for name in vault.of(site_id, app).names(connection)]
 
 
 def image_hosts(connection: Connection, site_id: str) -> list[str]:

@@ -7,10 +7,10 @@ from pathlib import Path
 from msgspec import Struct
 from sqlalchemy import Connection, delete, select
 
-import toolpane
 from toolpane.apps.load import load_app
 from toolpane.apps.model import AppModel, derived_id
 from toolpane.apps.snapshots import Snapshot, take_snapshot, unpack
+from toolpane.bundled import SURFACES
 from toolpane.errors import NotFound, Refused
 from toolpane.problems import Problem, Report, did_you_mean
 from toolpane.sites.actors import Actor, record_change
@@ -22,7 +22,7 @@ from toolpane.store.facts import set_fact
 from toolpane.store.tables import installations, sites, versions
 
 # The apps that ship with Toolpane and are meant for real sites.
-BUNDLED = {"surfaces": Path(toolpane.__file__).parent / "bundled" / "surfaces"}
+BUNDLED = {"surfaces": SURFACES}
 
 _LEFT_OUT = (
     "The folder loads, but a version leaves out hidden files, `node_modules`, virtual environments and links that "

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable
 from typing import get_args
 
+from msgspec import Struct
 from sqlalchemy import Connection, delete, select
 
 from toolpane.apps.context import Role, Site, User
@@ -13,6 +14,7 @@ from toolpane.apps.model import GROUP_NAME
 from toolpane.errors import NotFound, Refused
 from toolpane.sites.actors import Actor, record_change
 from toolpane.sites.authority import administer, lock_site
+from toolpane.sites.links import invitation
 from toolpane.store.database import insert_new, upsert
 from toolpane.store.tables import links, members, users
 
@@ -21,6 +23,13 @@ MAX_GROUPS = 100
 
 _EMAIL = re.compile(r"[^@\s<>,;]{1,64}@[^@\s<>,;]{1,189}")
 _MEMBERS = select(users.c.id, users.c.email, members.c.role, members.c.groups).join_from(members, users)
+
+
+class Invitation(Struct, frozen=True):
+    email: str
+    role: Role
+    groups: list[str]
+    expires_at: float
 
 
 def checked_email(email: str) -> str:
@@ -81,6 +90,27 @@ def remove_member(connection: Connection, actor: Actor, site_id: str, email: str
     connection.execute(delete(members).filter_by(site_id=site_id, user_id=member.id))
     connection.execute(delete(links).filter_by(site_id=site_id, email=member.email))
     record_change(connection, actor, "remove member", site_id, target=member.email)
+
+
+def invite(connection: Connection, actor: Actor, site_id: str, email: str, role: str, groups: Iterable[str]) -> str:
+    """Returns the path of the link."""
+    site, address = administer(connection, actor, site_id), checked_email(email)
+    if connection.execute(_MEMBERS.where(members.c.site_id == site_id, users.c.email == address)).first():
+        raise Refused(f"{address} is already a member of the site `{site.slug}`. Change their role or groups instead.")
+    return invitation(connection, actor, address, site_id, role, checked_groups(groups))
+
+
+def withdraw_invitation(connection: Connection, actor: Actor, site_id: str, email: str) -> None:
+    site, address = administer(connection, actor, site_id), checked_email(email)
+    if not connection.execute(delete(links).filter_by(site_id=site_id, email=address)).rowcount:
+        raise NotFound(f"{address} has no invitation to the site `{site.slug}`. If they have joined, remove them.")
+    record_change(connection, actor, "withdraw invitation", site_id, target=address)
+
+
+def list_invitations(connection: Connection, site_id: str) -> list[Invitation]:
+    query = select(links.c.email, links.c.role, links.c.groups, links.c.expires_at).filter_by(site_id=site_id)
+    rows = connection.execute(query.where(links.c.expires_at > time.time()).order_by(links.c.email))
+    return [Invitation(*row) for row in rows]
 
 
 def member_named(connection: Connection, site: Site, email: str) -> User:

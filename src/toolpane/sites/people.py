@@ -9,7 +9,8 @@ from toolpane.errors import NotFound, Refused
 from toolpane.sites.actors import OPERATOR, Actor, record_change
 from toolpane.sites.authority import require_org_admin
 from toolpane.sites.members import checked_email, ensure_user, remove_member, set_member
-from toolpane.store.tables import links, members, sessions, sites, users
+from toolpane.sites.passwords import confirm_owner, set_password
+from toolpane.store.tables import links, members, sites, users
 
 
 class Person(Struct, frozen=True):
@@ -19,30 +20,33 @@ class Person(Struct, frozen=True):
 
 
 def add_person(
-    connection: Connection, actor: Actor, site_id: str, email: str, role: str, groups: Sequence[str] | None = None
+    connection: Connection,
+    actor: Actor,
+    site_id: str,
+    email: str,
+    role: str,
+    groups: Sequence[str] = (),
+    password_hash: str | None = None,
 ) -> str:
     """Make someone a member without an invitation. One who already is keeps their groups, unless some are given."""
     require_org_admin(actor, "add someone without an invitation")
     user_id = ensure_user(connection, email)
-    held = connection.scalar(select(members.c.groups).filter_by(site_id=site_id, user_id=user_id))
+    if password_hash:
+        confirm_owner(connection, actor, user_id)
+        set_password(connection, user_id, password_hash)
+        record_change(connection, actor, "set password", target=checked_email(email))
+    if (held := connection.scalar(select(members.c.groups).filter_by(site_id=site_id, user_id=user_id))) is None:
+        _require_confirmed(connection, user_id)
     set_member(connection, actor, site_id, user_id, role, groups or held or [])
     return user_id
-
-
-def set_password_hash(connection: Connection, actor: Actor, email: str, password_hash: str) -> None:
-    """Whoever got in with the old password, or holds a link to reset it, is locked out."""
-    require_org_admin(actor, "set a password")
-    user_id, address = user_named(connection, email), checked_email(email)
-    connection.execute(update(users).where(users.c.id == user_id).values(password_hash=password_hash))
-    connection.execute(delete(sessions).filter_by(user_id=user_id))
-    connection.execute(delete(links).filter_by(email=address, site_id=None))
-    record_change(connection, actor, "set password", target=address)
 
 
 def set_org_admin(connection: Connection, actor: Actor, email: str, is_org_admin: bool) -> None:
     require_org_admin(actor, "choose org admins")
     user_id = user_named(connection, email)
-    if not is_org_admin:
+    if is_org_admin:
+        _require_confirmed(connection, user_id)
+    else:
         _keep_an_org_admin(connection, actor, user_id)
     connection.execute(update(users).where(users.c.id == user_id).values(is_org_admin=is_org_admin))
     record_change(connection, actor, f"{'add' if is_org_admin else 'remove'} org admin", target=checked_email(email))
@@ -81,6 +85,16 @@ def list_people(connection: Connection, actor: Actor) -> list[Person]:
     for email, is_org_admin, slug in connection.execute(query.order_by(users.c.email, sites.c.slug)):
         found.setdefault(email, Person(email, is_org_admin, [])).sites.extend([slug] if slug else [])
     return list(found.values())
+
+
+def _require_confirmed(connection: Connection, user_id: str) -> None:
+    """A site admin sees the links that they issue, so they could have accepted one in this person's name."""
+    query = select(users.c.email).where(users.c.id == user_id, users.c.vouched_by.is_not(None))
+    if email := connection.scalar(query):
+        raise Refused(
+            f"Only a site admin has vouched that this account belongs to {email}. Send them a password reset link "
+            f"(`toolpane user reset {email}`), and try again once they have used it."
+        )
 
 
 def _keep_an_org_admin(connection: Connection, actor: Actor, leaving_id: str) -> None:

@@ -1,0 +1,229 @@
+"""`toolpane app`."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from toolpane.apps.context import Site
+from toolpane.apps.model import APP_NAME
+from toolpane.calls.core import Core
+from toolpane.cli.operator import AppName, Several, SiteName, Yes, confirm, on_server, on_site
+from toolpane.cli.output import AsJson, print_json, print_rows, say
+from toolpane.errors import Refused
+from toolpane.sites import installations, library, switches
+from toolpane.sites.actors import OPERATOR
+from toolpane.sites.directory import DEFAULT_PRODUCT
+
+commands = App(name="app")
+
+All = Annotated[bool, Parameter(name="--all")]
+
+
+@commands.command(version_flags=())
+async def install(
+    source: str, /, *, site: SiteName, product: str = DEFAULT_PRODUCT, version: str | None = None
+) -> None:
+    """Install an app in a site, or change its version there. New tools start hidden.
+
+    Args:
+        source: An app's folder or zip file, the name of an app that the server has, or `surfaces` for the stock tools.
+        product: The product to install it in. It is added if it is new.
+        version: With an app's name, the version to install in place of the latest.
+    """
+    async with on_site(site) as (core, found):
+        app = source
+        if version is None and (path := _path_of(source)):
+            added = await _add(core, path)
+            app, version = added.app, added.version
+        await _install(core, found, app, product, version)
+
+
+@commands.command
+async def add(source: str, /, *, as_json: AsJson = False) -> None:
+    """Add an app or a new version to the server, for site admins to choose. Prints its name and version.
+
+    Args:
+        source: An app's folder or zip file, or `surfaces` for the stock tools.
+    """
+    async with on_server() as core:
+        added = await _add(core, _path_of(source) or Path(source))
+    print_json({"app": added.app, "version": added.version}) if as_json else print(added.app, added.version)
+
+
+@commands.command
+async def rollback(app: AppName, /, *, site: SiteName, product: str | None = None) -> None:
+    """Go back to the version that the site had before.
+
+    Args:
+        product: By default, the product that serves the site's calls.
+    """
+    async with on_site(site) as (core, found):
+        current = (await core.database.read(installations.installations_of, found, app, product))[0]
+        earlier = await core.database.scan(installations.earlier_version, found, current)
+        await _install(core, found, app, current.product, earlier)
+
+
+@commands.command
+async def uninstall(app: AppName, /, *, site: SiteName, product: str | None = None) -> None:
+    """Uninstall an app. Its connections and exposure end; its data and secrets stay.
+
+    Args:
+        product: Uninstall it from this product only.
+    """
+    async with on_site(site) as (core, found):
+        await installations.uninstall(core.database, core.versions, OPERATOR, found.id, app, product)
+    kept = "" if product else f" Its data stays until: toolpane app purge {app} --site {site}"
+    say(f"Uninstalled {app} from {site}{f' ({product})' if product else ''}.{kept}")
+
+
+@commands.command
+async def purge(app: AppName, /, *, site: SiteName, yes: Yes = False) -> None:
+    """Delete the storage, secrets and asks that an uninstalled app has left in a site."""
+    async with on_site(site) as (core, found):
+        confirm(yes, f"the data of `{app}` on the site `{site}`")
+        await core.database.write(installations.purge, OPERATOR, found.id, app)
+    say(f"Purged the data of {app} from {site}.")
+
+
+@commands.command
+async def delete(app: AppName, /, *, yes: Yes = False) -> None:
+    """Delete every version of an app that no site has installed."""
+    confirm(yes, f"every version of `{app}`")
+    async with on_server() as core:
+        await core.database.write(library.delete_app, OPERATOR, app)
+    say(f"Deleted {app} from the server.")
+
+
+@commands.command(name="list")
+async def list_apps(*, site: SiteName, as_json: AsJson = False) -> None:
+    """List a site's installations."""
+    async with on_site(site) as (core, found):
+        installed = await core.database.read(installations.list_installed, found.id)
+        if left := await core.database.scan(installations.list_leftovers, found.id):
+            say(f"Uninstalled, with data kept: {', '.join(left)}")
+    print_rows(installed, as_json, f"The site has no app yet. Install one: toolpane app install DIR --site {site}")
+
+
+@commands.command
+async def versions(app: AppName | None = None, /, *, as_json: AsJson = False) -> None:
+    """List the versions that the server has, of one app or all. The latest is first."""
+    async with on_server() as core:
+        found = await core.database.scan(library.list_versions, app)
+    print_rows(found, as_json, "The server has no such version. Add one: toolpane app add DIR")
+
+
+@commands.command
+async def show(app: AppName, /, *, site: SiteName, as_json: AsJson = False) -> None:
+    """Print an app's URL, and the switches of its tools and endpoints."""
+    async with _on_app(site, app) as (core, served):
+        found = await core.database.read(switches.list_switches, served)
+    url, scopes = f"{core.public_url}/mcp/{app}", served.app.scopes
+    details = {"app": app, "id": served.app.id, "version": served.version, "url": url, "scopes": scopes}
+    if as_json:
+        return print_json(details | {"switches": found})
+    for name, value in (details | {"scopes": ", ".join(scopes) or "-"}).items():
+        print(f"{name:9}{value}")
+    print()
+    return print_rows(found, False, "It has no tools.")
+
+
+@commands.command
+async def expose(
+    app: AppName,
+    /,
+    *,
+    site: SiteName,
+    every: All = False,
+    tool: Several = (),
+    endpoint: Several = (),
+    public: bool = False,
+) -> None:
+    """Let outside clients call tools or endpoints.
+
+    Args:
+        every: The tools that the app has now. It covers neither endpoints nor tools that an upgrade adds.
+        tool: These tools.
+        endpoint: These endpoints of a workspace, by path.
+        public: Let anyone call the endpoints, with no token or sign-in.
+    """
+    async with _on_app(site, app) as (core, served):
+        names = _chosen(list(served.app.tools) if every else None, tool, endpoint)
+        await core.database.write(switches.set_exposure, OPERATOR, served, names, "public" if public else "exposed")
+    for name in names:
+        url = f"{core.public_url}/sites/{site}/v2/workspaces/slug:{app}/webhooks{name}"
+        say(f"{'Public' if public else 'Exposed'}: {url if name[0] == '/' else name}")
+    if every or tool:
+        say(f"Clients connect to {core.public_url}/mcp/{app}")
+
+
+@commands.command
+async def hide(
+    app: AppName, /, *, site: SiteName, every: All = False, tool: Several = (), endpoint: Several = ()
+) -> None:
+    """Stop outside clients from calling tools or endpoints.
+
+    Args:
+        every: All tools and all endpoints.
+        tool: These tools.
+        endpoint: These endpoints of a workspace, by path.
+    """
+    async with _on_app(site, app) as (core, served):
+        names = _chosen(list(served.app.targets) if every else None, tool, endpoint)
+        await core.database.write(switches.set_exposure, OPERATOR, served, names, "hidden")
+    say(f"Hidden: {', '.join(names)}")
+
+
+@commands.command
+async def approval(app: AppName, /, *, site: SiteName, tool: Several, by: str) -> None:
+    """Require an approval for each call of some tools, on top of any that the app requires.
+
+    Args:
+        tool: The tools.
+        by: Who must approve: `caller`, `admin` or `group:NAME`. With `none`, the site requires no approval.
+    """
+    async with _on_app(site, app) as (core, served):
+        await core.database.write(switches.set_approval, OPERATOR, served, tool, None if by == "none" else by)
+    say(f"The site requires {'no approval' if by == 'none' else f'approval by {by}'} for: {', '.join(tool)}")
+
+
+@asynccontextmanager
+async def _on_app(site: str, app: str) -> AsyncIterator[tuple[Core, switches.Served]]:
+    async with on_site(site) as (core, found):
+        yield core, await switches.find_served(core.database, core.versions, found, app)
+
+
+def _chosen(every: list[str] | None, tools: tuple[str, ...], endpoints: tuple[str, ...]) -> list[str]:
+    if every is None and not tools and not endpoints:
+        raise Refused("Say which: --all, --tool NAME or --endpoint PATH.")
+    return [*(every or ()), *tools, *("/" + path.strip("/") for path in endpoints)]
+
+
+def _path_of(source: str) -> Path | None:
+    """None for what can only be the name of an app that the server has."""
+    if Path(source).exists() or not APP_NAME.fullmatch(source):
+        return Path(source)
+    return library.BUNDLED.get(source)
+
+
+async def _add(core: Core, path: Path) -> library.Added:
+    if path.is_file() and path.suffix.lower() == ".zip":
+        added = await library.add_zip(core.database, OPERATOR, path.read_bytes(), path.name)
+    else:
+        added = await library.add_folder(core.database, OPERATOR, path)
+    for warning in added.warnings:
+        say(str(warning))
+    return added
+
+
+async def _install(core: Core, site: Site, app: str, product: str, version: str | None) -> None:
+    version = await installations.install(core.database, core.versions, OPERATOR, site.id, app, product, version)
+    say(f"Installed {app} {version} on {site.slug} ({product}).")
+    served = await switches.find_served(core.database, core.versions, site, app)
+    if served.version != version:
+        say(f"Another product has the later version {served.version}, which serves the site's calls.")
+    listed = await core.database.read(switches.list_switches, served)
+    if hidden := [each.name for each in listed if each.exposure == "hidden" and each.name in served.app.tools]:
+        say(f"Hidden: {', '.join(hidden)}\nTo expose them: toolpane app expose {app} --site {site.slug} --all")

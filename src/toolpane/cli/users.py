@@ -1,0 +1,129 @@
+"""`toolpane user`."""
+
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from toolpane.apps.context import Role
+from toolpane.cli.operator import Email, Several, SiteName, Yes, confirm, on_server, on_site, read_hidden
+from toolpane.cli.output import AsJson, print_json, print_rows, say
+from toolpane.sites import links, members, people
+from toolpane.sites.actors import OPERATOR
+from toolpane.sites.passwords import hash_password
+
+commands = App(name="user")
+
+Groups = Annotated[Several, Parameter(help="Their groups in the site.")]
+RoleName = Annotated[Role, Parameter(help="A viewer can call only tools that read.")]
+
+
+@commands.command
+async def add(
+    email: Email, /, *, site: SiteName, role: RoleName = "member", group: Groups = (), password_stdin: bool = False
+) -> None:
+    """Make someone a member of a site, with a new account or the one that they have.
+
+    Args:
+        password_stdin: Set their password to the text on standard input.
+    """
+    password_hash = hash_password(read_hidden("Password")) if password_stdin else None
+    async with on_site(site) as (core, found):
+        user_id = await core.database.write(people.add_person, OPERATOR, found.id, email, role, group, password_hash)
+        say(f"Added {email} to {site} as {role}.")
+        if not await core.database.read(people.can_sign_in, user_id):
+            say(f"They have no password yet. For a link that lets them choose one: toolpane user reset {email}")
+
+
+@commands.command
+async def change(
+    email: Email, /, *, site: SiteName, role: RoleName | None = None, group: Groups = (), no_groups: bool = False
+) -> None:
+    """Change a member's role, or replace their groups.
+
+    Args:
+        no_groups: Take them out of every group.
+    """
+    async with on_site(site) as (core, found):
+        groups = group if group or no_groups else None
+        await core.database.write(members.change_member, OPERATOR, found.id, email, role, groups)
+    say(f"Changed {email} in {site}.")
+
+
+@commands.command
+async def remove(email: Email, /, *, site: SiteName) -> None:
+    """Take a member out of a site, and end their connections to it."""
+    async with on_site(site) as (core, found):
+        await core.database.write(members.remove_member, OPERATOR, found.id, email)
+    say(f"Removed {email} from {site}.")
+
+
+@commands.command
+async def delete(email: Email, /, *, yes: Yes = False) -> None:
+    """Take someone out of every site, and delete their account."""
+    confirm(yes, f"the account of {email}")
+    async with on_server() as core:
+        await core.database.write(people.remove_person, OPERATOR, email)
+    say(f"Deleted the account of {email}.")
+
+
+@commands.command(name="list")
+async def list_users(*, site: SiteName | None = None, as_json: AsJson = False) -> None:
+    """List a site's members, or with no site, everyone."""
+    empty = "There is nobody yet. Add someone: toolpane user add EMAIL --site SITE"
+    if site is None:
+        async with on_server() as core:
+            everyone = await core.database.scan(people.list_people, OPERATOR)
+        return print_rows(everyone, as_json, empty)
+    async with on_site(site) as (core, found):
+        listed = await core.database.scan(members.list_members, found.id)
+    return print_rows(listed, as_json, empty, ["email", "role", "groups"])
+
+
+@commands.command
+async def invite(
+    email: Email, /, *, site: SiteName, role: RoleName = "member", group: Groups = (), as_json: AsJson = False
+) -> None:
+    """Print a one-time link by which someone joins a site."""
+    async with on_site(site) as (core, found):
+        path = await core.database.write(members.invite, OPERATOR, found.id, email, role, group)
+    _print_link(core.public_url + path, as_json)
+
+
+@commands.command
+async def invitations(*, site: SiteName, as_json: AsJson = False) -> None:
+    """List the invitations that are still open."""
+    async with on_site(site) as (core, found):
+        listed = await core.database.scan(members.list_invitations, found.id)
+    print_rows(listed, as_json, "No invitation is open.")
+
+
+@commands.command
+async def withdraw(email: Email, /, *, site: SiteName) -> None:
+    """Withdraw an invitation."""
+    async with on_site(site) as (core, found):
+        await core.database.write(members.withdraw_invitation, OPERATOR, found.id, email)
+    say(f"Withdrew the invitation of {email}.")
+
+
+@commands.command
+async def reset(email: Email, /, *, as_json: AsJson = False) -> None:
+    """Print a one-time link by which someone chooses a new password."""
+    async with on_server() as core:
+        path = await core.database.write(links.reset, OPERATOR, email)
+    _print_link(core.public_url + path, as_json)
+
+
+@commands.command(name="org-admin")
+async def org_admin(email: Email, /, *, remove: bool = False) -> None:
+    """Make someone an org admin, who administers every site and can add code to the server.
+
+    Args:
+        remove: Take that right away.
+    """
+    async with on_server() as core:
+        await core.database.write(people.set_org_admin, OPERATOR, email, not remove)
+    say(f"{email} is {'no longer' if remove else 'now'} an org admin.")
+
+
+def _print_link(url: str, as_json: bool) -> None:
+    print_json({"url": url}) if as_json else print(url)

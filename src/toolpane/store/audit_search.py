@@ -1,0 +1,94 @@
+"""Reads the audit log, a page at a time."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+from msgspec import Struct
+from sqlalchemy import ColumnElement, Connection, select
+
+from toolpane.errors import Refused
+from toolpane.store.tables import audit, sites
+
+Kind = Literal["calls", "asks", "changes"]
+
+_IS_CALL = audit.c.event.in_(["call", "on_action"])
+_KINDS: dict[Kind, ColumnElement[bool]] = {
+    "calls": _IS_CALL,
+    "asks": audit.c.ask_id.is_not(None),
+    "changes": ~_IS_CALL & audit.c.ask_id.is_(None),
+}
+
+
+class Filter(Struct, frozen=True, kw_only=True):
+    """A field that is left out matches every record."""
+
+    site_id: str | None = None
+    actor: str | None = None
+    app: str | None = None
+    target: str | None = None
+    outcome: str | None = None
+    ask_id: str | None = None
+    kind: Kind | None = None
+    # ISO dates or times, in UTC unless they name a zone. Both ends count.
+    since: str | None = None
+    until: str | None = None
+    # The id of a record. Paging by it costs the same however far back the page is.
+    before: int | None = None
+
+
+class Entry(Struct, frozen=True):
+    id: int
+    at: float
+    site_id: str | None
+    actor: str
+    door: str
+    event: str
+    app: str | None
+    version: str | None
+    target: str | None
+    outcome: str
+    milliseconds: float | None
+    ask_id: str | None
+    detail: str | None
+    # None once the site has been removed.
+    site: str | None
+
+
+class Found(Struct, frozen=True):
+    # The newest first.
+    entries: list[Entry]
+    # The `before` of the next page, if there is one.
+    older: int | None
+
+
+def search(connection: Connection, wanted: Filter, limit: int) -> Found:
+    query = select(audit, select(sites.c.slug).where(sites.c.id == audit.c.site_id).scalar_subquery())
+    rows = connection.execute(query.where(*_conditions(wanted)).order_by(audit.c.id.desc()).limit(limit + 1)).all()
+    # Calls that only read are written in batches, so ids are not quite in the order of time.
+    entries = sorted((Entry(*row) for row in rows[:limit]), key=lambda each: each.at, reverse=True)
+    return Found(entries, rows[limit - 1].id if len(rows) > limit else None)
+
+
+def _conditions(wanted: Filter) -> list[ColumnElement[bool]]:
+    exact = {name: getattr(wanted, name) for name in ("site_id", "actor", "app", "target", "outcome", "ask_id")}
+    if not all(value.isprintable() for value in exact.values() if value):
+        raise Refused("A filter cannot hold control characters.")
+    conditions = [audit.c[name] == value for name, value in exact.items() if value]
+    if wanted.kind:
+        conditions.append(_KINDS[wanted.kind])
+    if wanted.since:
+        conditions.append(audit.c.at >= _moment(wanted.since))
+    if wanted.until:
+        is_day = len(wanted.until) <= len("2026-01-31")
+        conditions.append(audit.c.at < _moment(wanted.until) + timedelta(int(is_day), int(not is_day)).total_seconds())
+    if wanted.before is not None:
+        conditions.append(audit.c.id < min(max(wanted.before, 0), 2**62))
+    return conditions
+
+
+def _moment(text: str) -> float:
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise Refused(f"`{text[:100]}` is not a date. Write 2026-01-31, or 2026-01-31T09:30 for a time.") from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
