@@ -19,8 +19,8 @@ _COMMANDS = {
     "Build an app": {
         "demo": ("local:demo", "Serve the example apps and the stock tools."),
         "new": ("starters:new", "Write a working app."),
-        "check": ("local:check", "List every problem of an app."),
-        "call": ("local:call", "Run one tool and print its result."),
+        "check": ("local:check", "List every problem of an app. Exits with 1 on an error."),
+        "call": ("local:call", "Run one tool and print its result. Exits with 1 on an error."),
         "dev": ("local:dev", "Serve apps on this machine, and reload them on every save."),
         "stdio": ("local:stdio", "Serve one app to a desktop MCP client."),
         "schema": ("local:schema", "Print the JSON Schema of a surface."),

@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from msgspec import Struct
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, delete, func, select
 
 from toolpane.apps.load import load_app
 from toolpane.apps.model import AppModel, derived_id
@@ -34,6 +34,13 @@ class Version(Struct, frozen=True):
     app: str
     version: str
     added_at: float
+
+
+class StoredApp(Struct, frozen=True):
+    name: str
+    latest: str
+    added_at: float
+    sites: int
 
 
 class Added(Struct, frozen=True):
@@ -66,6 +73,14 @@ def delete_app(connection: Connection, actor: Actor, app: str) -> None:
         raise Refused(f"`{app}` is still installed. Uninstall it first from: {', '.join(slugs)}.")
     connection.execute(delete(versions).filter_by(app=app))
     record_change(connection, actor, "delete app", app=app)
+
+
+def list_apps(connection: Connection) -> list[StoredApp]:
+    latest = select(func.max(versions.c.number)).group_by(versions.c.app)
+    using = select(func.count(installations.c.site_id.distinct())).where(installations.c.app == versions.c.app)
+    query = select(versions.c.app, versions.c.digest, versions.c.added_at, using.scalar_subquery())
+    rows = connection.execute(query.where(versions.c.number.in_(latest)).order_by(versions.c.app))
+    return [StoredApp(*row) for row in rows]
 
 
 def list_versions(connection: Connection, app: str | None = None) -> list[Version]:

@@ -66,7 +66,9 @@ def set_member(
         raise Refused(f"`{role[:100]}` is not a role. Choose viewer, member or admin.")
     if role != "admin":
         _keep_an_admin(connection, actor, site, user_id)
-    was_member = connection.scalar(select(members.c.role).filter_by(site_id=site_id, user_id=user_id))
+    before = connection.execute(select(members.c.role, members.c.groups).filter_by(site_id=site_id, user_id=user_id))
+    if (was_member := before.first()) == (role, names):
+        return
     upsert(connection, members, site_id=site_id, user_id=user_id, role=role, groups=names)
     email = connection.scalar(select(users.c.email).where(users.c.id == user_id))
     detail = role + (f", in {', '.join(names)}" if names else "")

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from toolpane.apps.context import Site
 from toolpane.apps.model import AppModel, answerer_fault
@@ -54,6 +54,12 @@ def list_switches(connection: Connection, served: Served) -> list[Switch]:
         Switch(name, target.verb, exposures.get(name, "hidden"), approvals.get(name), target.approval)
         for name, target in served.app.targets.items()
     ]
+
+
+def count_exposed(connection: Connection, site_id: str) -> dict[str, int]:
+    """By app, for those that expose anything."""
+    query = select(switches.c.app, func.count()).filter_by(site_id=site_id, exposed=True).group_by(switches.c.app)
+    return {row[0]: row[1] for row in connection.execute(query)}
 
 
 def set_exposure(

@@ -1,0 +1,67 @@
+"""The audit log, of one site or of all."""
+
+from urllib.parse import urlencode
+
+import msgspec
+from msgspec import Struct
+from starlette.responses import Response
+
+from toolpane.errors import Refused
+from toolpane.sites.authority import administered, require_org_admin
+from toolpane.store import asks
+from toolpane.store.audit_search import Entry, Filter, search
+from toolpane.web.admin.visit import PAGE_SIZE, Visit, route
+
+_FILTERS = ("site", "actor", "app", "target", "kind", "outcome", "since", "until", "ask_id")
+_OUTCOMES = ("ok", "held", "refused", "invalid", "error", "cancelled", "verified", "relayed", "automatic")
+
+
+class Trail(Struct, frozen=True):
+    """One ask, from the call that opened it to what its answer set off."""
+
+    caller: str | None
+    app: str | None
+    tool: str | None
+    answer: Entry | None
+    runs: list[Entry]
+
+
+async def show_audit(visit: Visit) -> Response:
+    query = {name: value.strip() for name, value in visit.request.query_params.items()}
+    chosen = {name: query[name] for name in _FILTERS if query.get(name)}
+    site_id = await _site_id(visit, chosen.get("site"))
+    try:
+        wanted = msgspec.convert(chosen | {"site_id": site_id, "before": query.get("before")}, Filter, strict=False)
+    except msgspec.ValidationError as error:
+        raise Refused(f"This filter is not valid: {error}.") from None
+    found = await visit.core.database.scan(search, wanted, PAGE_SIZE)
+    return visit.show(
+        "audit",
+        entries=found.entries,
+        trail=await _trail(visit, wanted) if wanted.ask_id and found.entries else None,
+        chosen=chosen,
+        outcomes=_OUTCOMES,
+        newest=wanted.before is not None and f"?{urlencode(chosen)}",
+        older=found.older and f"?{urlencode(chosen | {'before': found.older})}",
+    )
+
+
+async def _site_id(visit: Visit, slug: str | None) -> str | None:
+    if visit.site_if_any:
+        return visit.site.id
+    require_org_admin(visit.actor, "read the audit log of every site")
+    return slug and (await visit.core.database.read(administered, visit.actor, slug)).id
+
+
+async def _trail(visit: Visit, wanted: Filter) -> Trail:
+    database = visit.core.database
+    steps = (await database.scan(search, Filter(site_id=wanted.site_id, ask_id=wanted.ask_id), 1000)).entries[::-1]
+    calls = [each for each in steps if each.event in ("call", "on_action")]
+    answer = next((each for each in steps if each.event == "answer" and each.outcome != "refused"), None)
+    # A later step of a form has no call of its own, so the ask itself says whose it is, while it is kept.
+    ask = await database.read(asks.get, wanted.ask_id or "")
+    caller = ask.caller_email if ask else next((each.actor for each in calls), None)
+    return Trail(caller, steps[0].app, steps[0].target, answer, [each for each in calls if each.door == "follow-up"])
+
+
+routes = [route("GET", "/audit", show_audit), route("GET", "/sites/{site}/audit", show_audit)]

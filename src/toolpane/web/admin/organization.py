@@ -1,0 +1,110 @@
+"""The pages that span sites: the sites themselves, people, and the library of apps."""
+
+from collections.abc import AsyncGenerator
+
+from starlette.datastructures import UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
+from starlette.requests import Request
+from starlette.responses import Response
+
+from toolpane.bodies import MAX_BYTES, read_body
+from toolpane.errors import Forbidden, NotFound, Refused
+from toolpane.sites import directory, library, links, people
+from toolpane.sites.authority import require_org_admin
+from toolpane.web.admin.visit import ShownOnce, Visit, route
+
+
+async def show_sites(visit: Visit) -> Response:
+    sites = await visit.core.database.scan(directory.list_sites, visit.actor)
+    if not sites and not visit.actor.is_org_admin:
+        raise Forbidden("You are not an admin of any site. An admin of your site can make you one.")
+    return visit.show("sites", sites=visit.listing(sites, lambda site: site.slug))
+
+
+async def add_site(visit: Visit) -> Response:
+    site = await visit.change(directory.add_site, (await visit.fields())["name"].strip())
+    return visit.go(f"/sites/{site.slug}/members")
+
+
+async def show_people(visit: Visit, once: ShownOnce | None = None) -> Response:
+    everyone = await visit.core.database.scan(people.list_people, visit.actor)
+    return visit.show("people", once, people=visit.listing(everyone, lambda each: " ".join([each.email, *each.sites])))
+
+
+async def set_org_admin(visit: Visit) -> Response:
+    fields = await visit.fields()
+    await visit.change(people.set_org_admin, fields["email"], bool(fields["on"]))
+    return visit.go("/people")
+
+
+async def reset_link(visit: Visit) -> ShownOnce:
+    email = (await visit.fields())["email"]
+    url = visit.core.public_url + await visit.change(links.reset, email)
+    return ShownOnce(f"Reset link for {email}", url, "Send it to them yourself. It works once, within a day.")
+
+
+async def reset(visit: Visit) -> Response:
+    return await show_people(visit, await reset_link(visit))
+
+
+async def delete_person(visit: Visit) -> Response:
+    await visit.change(people.remove_person, (await visit.fields())["email"])
+    return visit.go("/people")
+
+
+async def show_library(visit: Visit, added: library.Added | None = None) -> Response:
+    require_org_admin(visit.actor, "manage the server's apps")
+    apps = await visit.core.database.scan(library.list_apps)
+    bundled = sorted(library.BUNDLED)
+    return visit.show("library", apps=apps, added=added, bundled=bundled, megabytes=MAX_BYTES // 1_000_000)
+
+
+async def upload(visit: Visit) -> Response:
+    require_org_admin(visit.actor, "add an app's code")
+    archive, name = await _uploaded(visit.request)
+    return await show_library(visit, await library.add_zip(visit.core.database, visit.actor, archive, name))
+
+
+async def add_bundled(visit: Visit) -> Response:
+    require_org_admin(visit.actor, "add an app's code")
+    if not (folder := library.BUNDLED.get((await visit.fields())["app"])):
+        raise NotFound("No such app comes with Toolpane.")
+    return await show_library(visit, await library.add_folder(visit.core.database, visit.actor, folder))
+
+
+async def delete_app(visit: Visit) -> Response:
+    await visit.change(library.delete_app, (await visit.fields())["app"])
+    return visit.go("/library")
+
+
+async def _uploaded(request: Request) -> tuple[bytes, str]:
+    async def body() -> AsyncGenerator[bytes]:
+        yield await read_body(request.receive)
+
+    refusal = Refused("Choose a zip file of the app's folder.")
+    if "multipart/form-data" not in request.headers.get("content-type", ""):
+        raise refusal
+    try:
+        form = await MultiPartParser(request.headers, body(), max_files=1, max_fields=0).parse()
+    except (MultiPartException, ValueError):
+        raise refusal from None
+    try:
+        if not isinstance(file := form.get("file"), UploadFile):
+            raise refusal
+        return await file.read(), file.filename or ""
+    finally:
+        await form.close()
+
+
+routes = [
+    route("GET", "", show_sites),
+    route("POST", "/sites", add_site),
+    route("GET", "/people", show_people),
+    route("POST", "/people/org-admin", set_org_admin),
+    route("POST", "/people/reset", reset),
+    route("POST", "/people/delete", delete_person),
+    route("GET", "/library", show_library),
+    route("POST", "/library/upload", upload),
+    route("POST", "/library/bundled", add_bundled),
+    route("POST", "/library/delete", delete_app),
+]

@@ -1,0 +1,99 @@
+"""What every admin page starts from: who is there, and which site they may administer."""
+
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+from urllib.parse import urlencode
+
+from msgspec import Struct
+from sqlalchemy import Connection
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from toolpane.apps.context import Site
+from toolpane.errors import Refused
+from toolpane.sites.actors import Actor
+from toolpane.sites.authority import administered
+from toolpane.web.pages import core_of, form_fields, page, redirect
+from toolpane.web.visitors import signed_in
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+PAGE_SIZE = 50
+
+
+class ShownOnce(Struct, frozen=True):
+    """A credential. It is in the reply to the request that made it, and never in a URL."""
+
+    title: str
+    value: str
+    advice: str
+
+
+class Listing(Struct, Generic[T], frozen=True):
+    """One page of a list, after its search."""
+
+    rows: Sequence[T]
+    search: str
+    is_long: bool
+    previous: str | None
+    next: str | None
+
+
+class Visit:
+    def __init__(self, request: Request, actor: Actor, site: Site | None) -> None:
+        self.request = request
+        self.core = core_of(request)
+        self.actor = actor
+        self.site_if_any = site
+        self.base = f"/admin/sites/{site.slug}" if site else "/admin"
+
+    @property
+    def site(self) -> Site:
+        assert self.site_if_any
+        return self.site_if_any
+
+    async def fields(self) -> defaultdict[str, str]:
+        return await form_fields(self.request)
+
+    async def change(
+        self, operation: Callable[Concatenate[Connection, Actor, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        return await self.core.database.write(operation, self.actor, *args, **kwargs)
+
+    def show(self, template: str, once: ShownOnce | None = None, **values: Any) -> Response:
+        shared = {"actor": self.actor, "site": self.site_if_any, "base": self.base, "once": once}
+        return page(self.request, f"admin/{template}.html", 200, **shared, **values)
+
+    def go(self, path: str) -> Response:
+        return redirect(self.base + path)
+
+    def listing(self, rows: Sequence[T], text_of: Callable[[T], str]) -> Listing[T]:
+        search, number = (self.request.query_params.get(name, "").strip() for name in ("search", "page"))
+        found = [row for row in rows if search.lower() in text_of(row).lower()] if search else rows
+        last = max(len(found) - 1, 0) // PAGE_SIZE
+        at = min(int(number[:9]), last) if number.isdecimal() else 0
+        before, after = (f"?{urlencode({'search': search, 'page': each})}" for each in (at - 1, at + 1))
+        shown = found[at * PAGE_SIZE : (at + 1) * PAGE_SIZE]
+        return Listing(shown, search, len(rows) > 10, before if at else None, after if at < last else None)
+
+
+Handler = Callable[[Visit], Awaitable[Response]]
+
+
+def route(method: str, path: str, handler: Handler) -> Route:
+    """A path with `{site}` is for that site's admins. The others' handlers and operations check for themselves."""
+
+    async def endpoint(request: Request) -> Response:
+        actor, slug = await signed_in(request), request.path_params.get("site")
+        site = None if slug is None else await core_of(request).database.read(administered, actor, slug)
+        return await handler(Visit(request, actor, site))
+
+    return Route("/admin" + path, endpoint, methods=[method], name=handler.__name__)
+
+
+def require_typed(typed: str, name: str) -> None:
+    if typed.strip() != name:
+        raise Refused(f"Nothing was deleted. To confirm, type `{name}`.")
