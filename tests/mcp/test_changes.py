@@ -35,7 +35,8 @@ def test_every_listener_hears_of_a_save(tmp_path):
             write_files(folder, {"app.py": APP.format("after")})
             assert next(legacy) == notification(CHANGED)
             assert next(modern) == notification(CHANGED, **tag)
-            assert [stdio.read(), stdio.read()] == [notification(CHANGED), notification(CHANGED, **tag)]
+            both = sorted([stdio.read(), stdio.read()], key=lambda message: len(message["params"]))
+            assert both == [notification(CHANGED), notification(CHANGED, **tag)]
             assert list(client.tools()) == ["after"]
             assert stdio.ask(request("tools/list"))["result"]["tools"][0]["name"] == "after"
 

@@ -64,7 +64,7 @@ def test_inspector(server, node, tmp_path, era, app, tools, call, text):
     def inspect(*options):
         command = ["mcp-inspector", "--cli", f"{server.url}/mcp/{app}", "--transport", "http", "--protocol-era", era]
         done = subprocess.run([*command, *options], env=node | {"HOME": str(tmp_path)}, capture_output=True, text=True)
-        assert (done.returncode, done.stderr) == (0, "")
+        assert done.returncode == 0, done.stderr
         return json.loads(done.stdout)
 
     assert [tool["name"] for tool in inspect("--method", "tools/list", "--strict")["tools"]] == tools

@@ -2,7 +2,7 @@ import pytest
 from mcp import Client
 from mcp.types import ElicitResult
 
-from tests.mcp.wire import APPS_CLIENT, ERAS, Session, call
+from tests.mcp.wire import APPS_CLIENT, ERAS, Session, call, notification
 from tests.servers import eventually, text_of
 
 BOOKING = {"purpose": "chess", "room": "Library", "seats": 6}
@@ -153,6 +153,17 @@ def test_a_2025_call_says_pending_in_time_and_a_later_response_still_counts(twin
     assert (twin.client("booking").wait(ask)["result"], runs()) == (BOOKED, ["book", "save"])
 
 
+def test_a_call_given_up_for_a_new_message_leaves_its_ask_pending(server, tag, runs):
+    session, message = Session(server, "booking", elicitation={}), call("book", tag=tag)
+    with session.stream(message) as heard:
+        prompt = next(heard)
+        session.post(notification("notifications/cancelled", requestId=message["id"]))
+        assert list(heard) == []
+    assert session.result(call("runs", tag=tag))["structuredContent"] == {"result": ["book"]}
+    session.post(respond(prompt, ACCEPT))
+    eventually(lambda: runs() == ["book", "save"])
+
+
 def test_a_2025_form_is_taken_down_when_the_page_answers_first(server, tag):
     client, session = server.client("booking"), Session(server, "booking", elicitation={})
     first = client.ask("plan", tag=tag)
@@ -176,4 +187,4 @@ def test_a_repeated_2025_call_shares_the_approval_and_both_are_told_that_it_is_c
         for complete, reply in (one, two):
             assert complete["params"] == {"elicitationId": first["params"]["elicitationId"]}
             assert reply["result"]["structuredContent"]["result"] == "The room is gone."
-    assert eventually(runs) == ["demolish"]
+    assert runs() == ["demolish"]

@@ -97,7 +97,8 @@ def test_an_unknown_revision_is_told_the_known_ones(server):
 def test_a_2025_client_keeps_its_capabilities_on_another_worker_and_after_a_restart(server, tag):
     with Server(server.data, "dev", PROTOCOL / "booking") as other:
         moved, restarted = Session(server, "booking", elicitation={}), Session(other, "booking", elicitation={})
-        other.restart()
+        other.kill()
+        other.start()
         moved.server = other
         for session in (moved, restarted):
             with session.stream(call("book", tag=tag)) as heard:

@@ -21,8 +21,6 @@ BOOKING = {"purpose": "chess <b>club</b>", "room": "Library", "seats": 6}
 BOOKED = "Library is booked for chess <b>club</b>, with 6 seats."
 CATERING = {"drink": "tea"}
 
-expect.set_options(timeout=15_000)
-
 
 @pytest.fixture(scope="module")
 def host_url(node, tmp_path_factory):

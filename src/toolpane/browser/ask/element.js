@@ -129,11 +129,12 @@ export class AskElement extends HTMLElement {
   /** @param {AskView} view */
   #statusOf(view) {
     const { act, openPage } = this.#channel;
+    const answersOnPage = !!openPage && view.canAnswer && view.needsPage;
     const parts = [
       htmlNode("span", { class: "badge", "data-variant": view.variant }, view.label),
-      box("ask-note", view.note),
+      box("ask-note", view.note || (answersOnPage ? "This is answered on its own page." : "")),
     ];
-    if (openPage && ((view.canAnswer && view.needsPage) || view.canRunAgain)) {
+    if (openPage && (answersOnPage || view.canRunAgain)) {
       parts.push(smallButton("Open in Toolpane", () => openPage(view), { "data-variant": "primary" }));
     }
     if (act && view.canCancel) {
