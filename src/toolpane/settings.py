@@ -39,7 +39,13 @@ class Settings(Struct, frozen=True, kw_only=True):
             "`host`, `host:port` or a network such as `10.1.0.0/16`."
         ),
     ] = ""
-    oidc_issuer: Annotated[str, Meta(description="The OpenID Connect provider for single sign-on.")] = ""
+    oidc_issuer: Annotated[
+        str,
+        Meta(
+            pattern=r"^((https://[^/?#@\s]+|http://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?)(/[^?#\s]*)?)?$",
+            description="The OpenID Connect provider for single sign-on. It must use HTTPS, unless it is on loopback.",
+        ),
+    ] = ""
     oidc_client_id: Annotated[str, Meta(description="Toolpane's client id at that provider.")] = ""
     oidc_client_secret: Annotated[str, Meta(description="Toolpane's client secret at that provider.")] = ""
     call_seconds: Annotated[float, Meta(gt=0, description="How long a handler may run.")] = 55
@@ -62,7 +68,10 @@ def from_environment(**options: str) -> Settings:
         if (value := options.get(name) or os.getenv(PREFIX + name.upper()))
     }
     try:
-        return msgspec.convert(given, Settings, strict=False)
+        settings = msgspec.convert(given, Settings, strict=False)
     except msgspec.ValidationError as error:
         cause, _, name = str(error).rpartition(" - at `$.")
         raise Refused(f"{PREFIX}{name.rstrip('`').upper()} is not valid. {cause}.") from None
+    if settings.oidc_issuer and not settings.oidc_client_id:
+        raise Refused(f"Single sign-on needs {PREFIX}OIDC_CLIENT_ID as well as {PREFIX}OIDC_ISSUER.")
+    return settings

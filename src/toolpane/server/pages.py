@@ -17,7 +17,9 @@ from toolpane.errors import Refused
 from toolpane.web import asks, inbox
 from toolpane.web.forgery import RefuseForgery
 from toolpane.web.pages import json_reply, show_error
-from toolpane.web.visitors import SignInFirst, ask_to_sign_in
+from toolpane.web.visitors import SignInFirst, ask_to_sign_in, show_not_found
+
+_FOR_VISITORS: dict[Any, Any] = {SignInFirst: ask_to_sign_in, 404: show_not_found}
 
 
 class _BrowserCode(StaticFiles):
@@ -49,8 +51,7 @@ def pages_app(
             Mount("/static", _BrowserCode(directory=browser.FOLDER)),
         ],
         middleware=[Middleware(RefuseForgery, cookieless)],
-        exception_handlers=dict.fromkeys([Refused, HTTPException, Exception], show_error)
-        | {SignInFirst: ask_to_sign_in},
+        exception_handlers=dict.fromkeys([Refused, HTTPException, Exception], show_error) | _FOR_VISITORS,
     )
     app.state.core, app.state.links = core, list(links)
     return app

@@ -7,8 +7,10 @@ from msgspec.structs import replace
 from starlette.applications import Starlette
 
 from toolpane.calls.core import Core
+from toolpane.calls.lifetime import every
 from toolpane.mcp.http import Endpoint
 from toolpane.mcp.view import add_view_tool
+from toolpane.oauth import api, consent, metadata
 from toolpane.server.data import open_server_core
 from toolpane.server.front import Front, addressed_to
 from toolpane.server.listening import serve_http
@@ -16,8 +18,10 @@ from toolpane.server.pages import pages_app
 from toolpane.server.process import listen, on_parent_exit, on_stop_signal, run
 from toolpane.server.workers import supervise
 from toolpane.settings import Settings
+from toolpane.sites.expiry import forget_expired
+from toolpane.sites.links import setup
 from toolpane.store import facts
-from toolpane.web import endpoints, login
+from toolpane.web import account, endpoints, links, login, sso
 
 _LINKS = [("Inbox", "/asks")]
 
@@ -38,7 +42,9 @@ def work(settings: Settings, listener: socket.socket) -> None:
 
 
 def server_pages(core: Core) -> Starlette:
-    return pages_app(core, [*endpoints.routes, *login.routes], _LINKS)
+    people = [*login.routes, *sso.routes, *links.routes, *account.routes]
+    oauth = [*metadata.routes, *consent.routes, *api.routes]
+    return pages_app(core, [*endpoints.routes, *people, *oauth], _LINKS, [route.path for route in api.routes])
 
 
 async def _prepare(settings: Settings) -> None:
@@ -46,6 +52,8 @@ async def _prepare(settings: Settings) -> None:
     async with open_server_core(settings) as core:
         await core.database.write(facts.set_fact, facts.PUBLIC_URL, core.public_url)
         print(f"Toolpane is at {core.public_url}", flush=True)
+        if path := await core.database.write(setup):
+            print(f"Make the first admin with this one-time link: {core.public_url}{path}", flush=True)
 
 
 async def _work(settings: Settings, listener: socket.socket) -> None:
@@ -55,4 +63,6 @@ async def _work(settings: Settings, listener: socket.socket) -> None:
         on_stop_signal(core.begin_stop)
         on_parent_exit(core.begin_stop)
         gc.freeze()  # what start-up made will stay, so later collections need not walk it
+        forgetting = every(600, lambda: core.database.write(forget_expired))
         await serve_http(core, front, listener)
+        forgetting.cancel()

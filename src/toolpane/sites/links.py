@@ -1,15 +1,14 @@
 """One-time links: the first admin's, invitations and password resets. `redeeming` is what they lead to."""
 
-import re
 import secrets
 import time
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from msgspec import Struct
 from sqlalchemy import Connection, delete, insert, select
 
-from toolpane.apps.model import GROUP_NAME
+from toolpane.apps.context import Role
 from toolpane.errors import Forbidden, NotFound, Refused
 from toolpane.sites.actors import OPERATOR, Actor
 from toolpane.sites.tokens import hashed
@@ -20,7 +19,6 @@ Kind = Literal["setup", "invitation", "reset"]
 
 DAYS: dict[Kind, int] = {"setup": 1, "invitation": 7, "reset": 1}
 
-_EMAIL = re.compile(r"[^@\s]{1,64}@[^@\s]{1,255}")
 _GONE = "This link has been used, has expired or was withdrawn. "
 _NEW_ONE: dict[Kind, str] = {
     "setup": "While there is no org admin, each start of the server prints a new one.",
@@ -36,7 +34,7 @@ class Link(Struct, frozen=True):
     user_id: str | None
     site_id: str
     site: str
-    role: Any
+    role: Role
     groups: list[str]
 
 
@@ -46,14 +44,12 @@ def setup(connection: Connection) -> str | None:
 
 
 def invitation(connection: Connection, actor: Actor, email: str, site_id: str, role: str, groups: Iterable[str]) -> str:
-    """Adds nobody until it is accepted. Someone who has an account accepts it signed in."""
+    """Adds nobody until it is accepted. `members.invite` checks the address and the groups first."""
     if not _may_issue(connection, actor, site_id):
         raise Forbidden("Only an admin of the site can invite people to it.")
-    if role not in ("viewer", "member", "admin"):
+    if role not in get_args(Role):
         raise Refused("A role is `viewer`, `member` or `admin`.")
-    if not all(map(GROUP_NAME.fullmatch, groups := sorted(set(groups)))):
-        raise Refused("A group's name has up to 100 letters, digits, spaces and `_.@-`.")
-    email = _address(email)
+    email, groups = email.strip().lower(), list(groups)
     _replace_earlier(connection, actor, "invitation", email, site_id, role)
     return _add(connection, actor, "invitation", email=email, site_id=site_id, role=role, groups=groups)
 
@@ -62,7 +58,7 @@ def reset(connection: Connection, actor: Actor, email: str) -> str:
     """Also gives a first password to someone who has none."""
     if not _may_issue(connection, actor, None):
         raise Forbidden("People span sites, so only an org admin can reset a password.")
-    if not connection.scalar(select(users.c.id).where(users.c.email == (email := _address(email)))):
+    if not connection.scalar(select(users.c.id).where(users.c.email == (email := email.strip().lower()))):
         raise NotFound(f"Nobody has the address {email}.")
     _replace_earlier(connection, actor, "reset", email)
     return _add(connection, actor, "reset", email=email)
@@ -107,12 +103,6 @@ def _replace_earlier(
     connection.execute(delete(links).filter_by(kind=kind, email=email, site_id=site_id))
     record = audit.Record(time.time(), site_id, actor.email, actor.door, f"{kind} link", target=email, detail=role)
     audit.append(connection, record)
-
-
-def _address(email: str) -> str:
-    if not _EMAIL.fullmatch(email := email.strip().lower()) or not email.isprintable():
-        raise Refused("That is not an email address.")
-    return email
 
 
 def _issuer(connection: Connection, user_id: str | None) -> Actor:

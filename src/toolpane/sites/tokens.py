@@ -1,5 +1,6 @@
 """Connections, and the tokens that stand for them. Each is bound to one app, site and user."""
 
+import base64
 import hashlib
 import secrets
 import time
@@ -39,6 +40,11 @@ class Token(Struct, frozen=True):
 def hashed(credential: str) -> str:
     """Our credentials are long and random, so a fast hash is enough."""
     return hashlib.sha256(credential.encode(errors="replace")).hexdigest()
+
+
+def challenge_of(verifier: str) -> str:
+    """PKCE's `S256` (RFC 7636, 4.2)."""
+    return base64.urlsafe_b64encode(bytes.fromhex(hashed(verifier))).decode().rstrip("=")
 
 
 def add_connection(

@@ -26,18 +26,18 @@ class WrongPassword(Unauthorized):
 
 
 async def show(request: Request) -> Response:
-    return login_page(request)
+    return login_page(request, own_path(request.query_params.get("next")))
 
 
 async def sign_in(request: Request) -> Response:
     form = await form_fields(request)
-    email = form["email"].strip().lower()
+    email, onward = form["email"].strip().lower(), own_path(request.query_params.get("next"))
     try:
         checked = await check_password(request, email, form["password"])
         token = await core_of(request).database.write(_start, email, checked)
     except Refused as refusal:
-        return login_page(request, refusal, form["email"])
-    response = await admit(request, token, own_path(request.query_params.get("next") or form["next"]))
+        return login_page(request, onward, refusal, form["email"])
+    response = await admit(request, token, onward)
     _KNOWN_BROWSER.seal(request, response, [email, secrets.token_hex(8)])
     return response
 
@@ -46,8 +46,8 @@ async def sign_out(request: Request) -> Response:
     return await admit(request, "", own_path(request.query_params.get("next") or "/login"))
 
 
-def login_page(request: Request, refusal: Refused | None = None, email: str = "") -> Response:
-    values = {"next": own_path(request.query_params.get("next")), "sso": bool(core_of(request).settings.oidc_issuer)}
+def login_page(request: Request, onward: str, refusal: Refused | None = None, email: str = "") -> Response:
+    values = {"next": onward, "sso": bool(core_of(request).settings.oidc_issuer)}
     return page(request, "login.html", refusal.status if refusal else 200, problem=refusal, email=email, **values)
 
 

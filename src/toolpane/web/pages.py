@@ -4,7 +4,7 @@ from collections import defaultdict
 from datetime import UTC, datetime
 from http import HTTPStatus
 from typing import Any, TypeVar
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlencode
 
 import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -70,6 +70,10 @@ def page(request: Request, template: str, status: int = 200, **values: Any) -> R
 
 def redirect(location: str) -> Response:
     return RedirectResponse(location, 303, HEADERS)
+
+
+def with_query(url: str, fields: dict[str, str]) -> str:
+    return f"{url}{'&' if '?' in url else '?'}{urlencode(fields)}"
 
 
 def json_reply(value: Any, status: int = 200) -> Response:

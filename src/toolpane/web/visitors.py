@@ -42,6 +42,12 @@ async def ask_to_sign_in(request: Request, error: Exception) -> Response:
     return redirect(login_path(request)) if wants_page(request) else await show_error(request, error)
 
 
+async def show_not_found(request: Request, error: Exception) -> Response:
+    """No route has looked at who is there, and they should still get their navigation."""
+    await visitor(request)
+    return await show_error(request, error)
+
+
 def login_path(request: Request) -> str:
     """The sign-in page, set to come back here."""
     if request.method not in ("GET", "HEAD"):

@@ -1,0 +1,133 @@
+"""Clients: those that register (RFC 7591), and those whose id is the URL of a document about them."""
+
+import hmac
+import re
+import secrets
+import time
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+from sqlalchemy import Connection, delete, insert, select, update
+
+from toolpane import jsontext
+from toolpane.calls.core import Core
+from toolpane.oauth import redirects
+from toolpane.oauth.errors import OAuthError
+from toolpane.sites.tokens import hashed
+from toolpane.store.tables import clients
+
+GRANTS = ("authorization_code", "refresh_token")
+AUTH_METHODS = ("none", "client_secret_post", "client_secret_basic")
+
+MAX_BYTES = 16_000
+MAX_NAME = 80
+# Anyone may register, so only this many clients that nobody has allowed are kept.
+MAX_NEVER_ALLOWED = 5_000
+
+_DOCUMENT_URL = re.compile(r"https://([A-Za-z0-9.-]+(?::\d+)?)/[\w.~/?=&%+:@-]{1,500}", re.ASCII)
+_UNKNOWN = "This client is not registered here. Remove the server from the client, and add it again."
+
+
+class Client(Struct, frozen=True):
+    id: str
+    # Its own word for itself, which proves nothing.
+    name: str
+    redirect_uris: list[str]
+    # The host that serves its document.
+    publisher: str | None = None
+
+
+class _Described(Struct):
+    redirect_uris: Annotated[list[str], Meta(min_length=1, max_length=20)]
+    client_id: str | None = None
+    client_name: str | None = None
+    grant_types: list[str] | None = None
+    token_endpoint_auth_method: str | None = None
+    token_endpoint_auth_methods_supported: list[str] | None = None
+
+    @property
+    def name(self) -> str:
+        # Control characters could reorder the text around the name.
+        shown = "".join(filter(str.isprintable, " ".join((self.client_name or "").split())))
+        return shown[:MAX_NAME] or "Unnamed client"
+
+
+async def register(core: Core, body: bytes) -> dict[str, Any]:
+    """What the client asks for and we lack is left out of the reply, instead of failing it."""
+    described = _read(body)
+    for uri in described.redirect_uris:
+        redirects.check(uri)
+    method = described.token_endpoint_auth_method
+    secret = secrets.token_urlsafe(32) if method in AUTH_METHODS[1:] else None
+    client = Client(secrets.token_hex(16), described.name, described.redirect_uris)
+    await core.database.write(_add, client, secret)
+    return {
+        "client_id": client.id,
+        "client_id_issued_at": int(time.time()),
+        "client_name": client.name,
+        "redirect_uris": client.redirect_uris,
+        "grant_types": GRANTS if "refresh_token" in (described.grant_types or GRANTS) else GRANTS[:1],
+        "response_types": ["code"],
+        "token_endpoint_auth_method": method if secret else "none",
+    } | ({"client_secret": secret, "client_secret_expires_at": 0} if secret else {})
+
+
+async def find(core: Core, client_id: str) -> Client:
+    if client_id.startswith("https://"):
+        return await _from_document(core, client_id)
+    row = await core.database.read(_row, client_id)
+    return Client(row.id, row.name, row.redirect_uris)
+
+
+def authenticate(connection: Connection, client_id: str, secret: str) -> None:
+    if _DOCUMENT_URL.fullmatch(client_id):
+        return
+    if (stored := _row(connection, client_id).secret_hash) and not hmac.compare_digest(stored, hashed(secret)):
+        raise OAuthError("invalid_client", "The client's secret is missing or wrong.")
+
+
+def keep(connection: Connection, client_id: str) -> None:
+    connection.execute(update(clients).where(clients.c.id == client_id).values(was_allowed=True))
+
+
+def _row(connection: Connection, client_id: str) -> Any:
+    if client_id.isalnum() and (row := connection.execute(select(clients).filter_by(id=client_id)).first()):
+        return row
+    raise OAuthError("invalid_client", _UNKNOWN)
+
+
+def _add(connection: Connection, client: Client, secret: str | None) -> None:
+    row = {"id": client.id, "name": client.name, "redirect_uris": client.redirect_uris, "created_at": time.time()}
+    connection.execute(insert(clients).values(secret_hash=secret and hashed(secret), **row))
+    newest = select(clients.c.created_at).filter_by(was_allowed=False).order_by(clients.c.created_at.desc())
+    if cutoff := connection.scalar(newest.offset(MAX_NEVER_ALLOWED).limit(1)):
+        connection.execute(delete(clients).filter_by(was_allowed=False).where(clients.c.created_at <= cutoff))
+
+
+async def _from_document(core: Core, url: str) -> Client:
+    if not (parts := _DOCUMENT_URL.fullmatch(url)) or {".", ".."} & set(url.split("/")):
+        raise _invalid("A client's URL needs a path, and can have no user name, fragment or dot segment.")
+    response = await core.egress.fetch("GET", url, seconds=5, max_bytes=MAX_BYTES)
+    if response.status_code != 200:
+        raise _invalid(f"The client's document at {url} answered with HTTP status {response.status_code}.")
+    described = _read(response.content)
+    if described.client_id != url:
+        raise _invalid(f"The `client_id` in the document at {url} is not that URL.")
+    methods = [described.token_endpoint_auth_method or "none", *(described.token_endpoint_auth_methods_supported or [])]
+    if "none" not in methods:
+        raise _invalid("A client with a document must support the `token_endpoint_auth_method` `none`.")
+    return Client(url, described.name, described.redirect_uris, parts[1])
+
+
+def _read(body: bytes) -> _Described:
+    if len(body) > MAX_BYTES:
+        raise _invalid(f"The client's metadata is over the limit of {MAX_BYTES:,} bytes.")
+    try:
+        return msgspec.convert(jsontext.decode(body), _Described)
+    except msgspec.DecodeError as error:
+        raise _invalid(f"The client's metadata is not valid: {error}") from None
+
+
+def _invalid(description: str) -> OAuthError:
+    return OAuthError("invalid_client_metadata", description)

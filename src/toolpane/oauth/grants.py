@@ -1,0 +1,81 @@
+"""Codes and refresh tokens, and the tokens that a client gets for them."""
+
+import time
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import Connection, select, update
+
+from toolpane.oauth import clients
+from toolpane.oauth.errors import OAuthError
+from toolpane.sites import connections, tokens
+from toolpane.sites.actors import Actor
+from toolpane.sites.offers import Offer
+from toolpane.sites.tokens import Kind, Token
+from toolpane.store import audit, tables
+
+CODE_SECONDS = 300
+ACCESS_SECONDS = 3600
+REFRESH_SECONDS = 30 * 86_400
+# Several windows of one client share a refresh token, and each may use it before it hears of the next.
+GRACE_SECONDS = 120
+
+
+class Terms(Struct, frozen=True):
+    """What a code was issued for."""
+
+    challenge: str
+    redirect_uri: str
+
+
+def allow(connection: Connection, client: clients.Client, offer: Offer, terms: Terms, destination: str) -> str:
+    """Record a consent. Returns its code."""
+    app, version = offer.installation.app, offer.installation.version
+    who = offer.site.id, offer.user.id, app.name
+    connection_id = tokens.add_connection(connection, *who, name=client.name, scopes=app.scopes, client_id=client.id)
+    clients.keep(connection, client.id)
+    record = audit.Record(time.time(), offer.site.id, offer.user.email, "page", "consent", app.name, version)
+    record.target, record.detail = client.name, f"To {destination}. Scopes: {', '.join(app.scopes) or 'none'}."
+    audit.append(connection, record)
+    return tokens.issue(connection, connection_id, "code", CODE_SECONDS, terms)
+
+
+def check_proof(code: Token, verifier: str, redirect_uri: str) -> None:
+    terms = msgspec.convert(code.terms, Terms)
+    if tokens.challenge_of(verifier) != terms.challenge:
+        raise OAuthError("invalid_grant", "The `code_verifier` does not match the challenge.")
+    # OAuth 2.1 lets a client leave it out.
+    if redirect_uri not in ("", terms.redirect_uri):
+        raise OAuthError("invalid_grant", "The `redirect_uri` is not the one that the code was sent to.")
+
+
+def exchange(connection: Connection, credential: str, kind: Kind, connection_id: str) -> dict[str, Any] | OAuthError:
+    """The refusal is returned, since raising it would roll back the revocation that reuse brings."""
+    # Exchanges and revocations of one connection take turns, and each reads the token once its turn has come.
+    connection.execute(select(tables.connections).filter_by(id=connection_id).with_for_update()).close()
+    token, now = tokens.find(connection, credential, kind), time.time()
+    if token and token.used_at and (kind == "code" or now > token.used_at + GRACE_SECONDS):
+        _end(connection, token, "its code was used twice" if kind == "code" else "an old refresh token was used")
+        return OAuthError("invalid_grant", "This was used before, so the connection is revoked. Connect again.")
+    if not token or (token.expires_at or 0) < now:
+        return OAuthError("invalid_grant", "This has expired or was revoked. Connect again.")
+    used = update(tables.tokens).filter_by(hash=tokens.hashed(credential))
+    connection.execute(used.values(used_at=token.used_at or now))
+    return {
+        "token_type": "Bearer",
+        "access_token": tokens.issue(connection, connection_id, "access", ACCESS_SECONDS),
+        "expires_in": ACCESS_SECONDS,
+        "refresh_token": tokens.issue(connection, connection_id, "refresh", REFRESH_SECONDS),
+    } | ({"scope": " ".join(token.scopes)} if token.scopes else {})
+
+
+def revoke(connection: Connection, credential: str, client_id: str) -> None:
+    """Either token ends the whole connection. One that is unknown, or another client's, changes nothing."""
+    token = tokens.find(connection, credential, "access") or tokens.find(connection, credential, "refresh")
+    if token and token.client_id == client_id:
+        _end(connection, token, "the client asked")
+
+
+def _end(connection: Connection, token: Token, why: str) -> None:
+    connections.end(connection, Actor("", "Toolpane", "oauth"), tables.connections.c.id == token.connection_id, why=why)

@@ -1,0 +1,44 @@
+"""Which account an identity at the single sign-on provider belongs to."""
+
+import time
+
+from msgspec import Struct
+from sqlalchemy import Connection, select, update
+
+from toolpane.errors import Forbidden
+from toolpane.sites import links, passwords, sessions
+from toolpane.sites.actors import Actor
+from toolpane.sites.members import checked_email, ensure_user
+from toolpane.store import audit
+from toolpane.store.tables import users
+
+
+class Identity(Struct, frozen=True):
+    issuer: str
+    subject: str
+    # Only one that the provider has verified.
+    email: str | None
+
+
+def sign_in(connection: Connection, identity: Identity) -> str:
+    """Returns the session's cookie. An address matters only the first time: providers let it change hands."""
+    known = select(users.c.id).filter_by(oidc_issuer=identity.issuer, oidc_subject=identity.subject)
+    return sessions.start(connection, connection.scalar(known) or _link(connection, identity), "single sign-on")
+
+
+def _link(connection: Connection, identity: Identity) -> str:
+    if not identity.email:
+        raise Forbidden("The provider has not verified your email address, so it cannot be matched to an account.")
+    email = checked_email(identity.email)
+    # Some letters, such as the Kelvin sign, turn into ASCII ones in lower case.
+    is_lookalike = email.isascii() and not identity.email.isascii()
+    has_account = connection.scalar(select(users.c.id).filter_by(email=email))
+    if is_lookalike or not (has_account or links.is_invited(connection, email)):
+        raise Forbidden(f"{identity.email} has no account here. Ask an admin for an invitation.")
+    person = Actor(ensure_user(connection, email), email, "page")
+    unlinked = update(users).where(users.c.id == person.id, users.c.oidc_issuer.is_distinct_from(identity.issuer))
+    if not connection.execute(unlinked.values(oidc_issuer=identity.issuer, oidc_subject=identity.subject)).rowcount:
+        raise Forbidden(f"The account of {email} belongs to another identity at this provider. Ask an org admin.")
+    passwords.confirm_owner(connection, person, person.id)
+    audit.append(connection, audit.Record(time.time(), None, email, "page", "link identity", detail=identity.issuer))
+    return person.id

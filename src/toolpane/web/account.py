@@ -1,0 +1,86 @@
+"""A person's own page: their connections, personal tokens and password."""
+
+import time
+from typing import Any
+
+from sqlalchemy import Connection
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from toolpane.errors import Refused
+from toolpane.sites import connections, passwords, sessions
+from toolpane.sites.actors import Actor
+from toolpane.sites.offers import offers_to
+from toolpane.store import audit
+from toolpane.web.login import WrongPassword, check_password, still_has
+from toolpane.web.pages import core_of, form_fields, page, redirect
+from toolpane.web.visitors import admit, signed_in
+
+_LIFETIMES = {"30 days": 30, "90 days": 90, "1 year": 365, "Never": None}
+_NOTICES = {
+    "revoked": "The connection is revoked.",
+    "password": "Your password is changed. Other browsers are signed out.",
+}
+
+
+async def show(request: Request) -> Response:
+    return await _page(request, await signed_in(request), notice=_NOTICES.get(request.query_params.get("done", "")))
+
+
+async def revoke(request: Request) -> Response:
+    await core_of(request).database.write(connections.revoke, await signed_in(request), request.path_params["id"])
+    return redirect("/account?done=revoked")
+
+
+async def make_token(request: Request) -> Response:
+    core, person, form = core_of(request), await signed_in(request), await form_fields(request)
+    offers = await offers_to(core.database, core.access, person.id)
+    try:
+        offer = next((each for each in offers if each.key == form["offer"]), None)
+        if not offer or form["expires"] not in _LIFETIMES:
+            raise Refused("Choose an app and an expiry from the lists. The app may have changed meanwhile.")
+        terms = offer.site.id, person.id, offer.installation.app, form["name"], _LIFETIMES[form["expires"]]
+        token = await core.database.write(connections.personal_token, person, *terms)
+    except Refused as refusal:
+        return await _page(request, person, refusal.status, problem=str(refusal))
+    return await _page(request, person, made=offer, token=token)
+
+
+async def change_password(request: Request) -> Response:
+    person, form = await signed_in(request), await form_fields(request)
+    try:
+        checked = await check_password(request, person.email, form["current"])
+        password_hash = await passwords.off_the_loop(passwords.hash_password, form["password"])
+        session = await core_of(request).database.write(_change, person, checked, password_hash)
+    except WrongPassword:
+        return await _page(request, person, 400, problem="The current password is wrong, so nothing was changed.")
+    except Refused as refusal:
+        return await _page(request, person, refusal.status, problem=str(refusal))
+    return await admit(request, session, "/account?done=password")
+
+
+def _change(connection: Connection, person: Actor, checked: str, password_hash: str) -> str:
+    passwords.set_password(connection, still_has(connection, person.email, checked), password_hash)
+    audit.append(connection, audit.Record(time.time(), None, person.email, person.door, "change password"))
+    return sessions.start(connection, person.id, "new password")
+
+
+async def _page(request: Request, person: Actor, status: int = 200, **outcome: Any) -> Response:
+    core = core_of(request)
+    values = {
+        "person": person,
+        "connections": await core.database.scan(connections.list_connections, user_id=person.id),
+        "offers": await offers_to(core.database, core.access, person.id),
+        "lifetimes": _LIFETIMES,
+        "has_password": bool((await core.database.read(passwords.password_of, person.email))[1]),
+    }
+    return page(request, "account.html", status, **values | dict.fromkeys(["notice", "problem", "token"]) | outcome)
+
+
+routes = [
+    Route("/account", show),
+    Route("/account/connections/{id}/revoke", revoke, methods=["POST"]),
+    Route("/account/tokens", make_token, methods=["POST"]),
+    Route("/account/password", change_password, methods=["POST"]),
+]
