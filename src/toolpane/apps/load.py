@@ -7,7 +7,7 @@ from toolpane.apps.model import APP_NAME, TOOL_NAME, VIEW_TOOL, WAIT_TOOL, AppMo
 from toolpane.problems import Place, Report
 
 # A loader is imported when an app needs it: each has dependencies that the others can start without.
-_FORMATS = {
+FORMATS = {
     "manifest.yml": "forge",
     "manifest.yaml": "forge",
     "index.yml": "workspace",
@@ -19,7 +19,7 @@ _FORMATS = {
 def load_app(folder: Path, report: Report, *, default_name: str | None = None) -> AppModel | None:
     """The app, unless it has errors. All of its problems go into the report."""
     folder = folder.resolve()
-    found = [file for file in _FORMATS if (folder / file).is_file()]
+    found = [file for file in FORMATS if (folder / file).is_file()]
     if not found:
         fix = "an app has a `manifest.yml`, an `index.yml` or an `app.py`; `toolpane new` writes one"
         report.error(Place("."), f"no app here; {fix}" if folder.is_dir() else "not a folder")
@@ -27,7 +27,7 @@ def load_app(folder: Path, report: Report, *, default_name: str | None = None) -
     file = found[0]
     for other in found[1:]:
         report.error(Place(other), f"`{file}` already declares this folder's app; remove one of the two")
-    loader = getattr(import_module(f"toolpane.apps.{_FORMATS[file]}"), f"load_{_FORMATS[file]}")
+    loader = getattr(import_module(f"toolpane.apps.{FORMATS[file]}"), f"load_{FORMATS[file]}")
     app: AppModel | None = loader(folder, file, report, default_name=default_name or name_of_folder(folder.name))
     if app:
         _check_names(app, file, report)

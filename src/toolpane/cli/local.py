@@ -79,6 +79,20 @@ def dev(*folders: Path, port: int = DEFAULT_PORT) -> None:
     run(run_dev(from_environment(), folders or [Path()], port))
 
 
+def demo(*, port: int = DEFAULT_PORT) -> None:
+    """Serve the example apps and the stock tools, as `dev` does.
+
+    Args:
+        port: The port on 127.0.0.1. With 0, any free one.
+    """
+    from toolpane.bundled import DEMO
+    from toolpane.server.dev import run_dev
+
+    settings = from_environment()
+    # Storage goes by an app's name, and an author may well have an `expenses` of their own.
+    run(run_dev(msgspec.structs.replace(settings, data=str(settings.folder / "demo")), DEMO, port))
+
+
 def stdio(folder: Path, /) -> None:
     """Serve one app over standard input and output, for a desktop MCP client.
 

@@ -1,0 +1,47 @@
+"""`toolpane new`: a working app to start from."""
+
+import shlex
+from pathlib import Path
+from typing import Literal
+
+from toolpane.bundled import STARTERS
+from toolpane.errors import Refused
+
+_PLACEHOLDER = "my-app"
+
+
+def new(folder: Path, /, *, format: Literal["python", "forge", "workspace"] = "python") -> None:
+    """Write a working app, with a test. No file is ever overwritten.
+
+    Args:
+        folder: Where to write it. The app is named after this folder.
+        format: One Python file, a Forge manifest with Python handlers, or a Prisme.ai workspace.
+    """
+    from toolpane.apps.load import FORMATS
+    from toolpane.apps.model import name_of_folder
+
+    files = _files(STARTERS / format)
+    for path in (folder / file for file in [*FORMATS, *files]):
+        if path.exists() or path.is_symlink():
+            raise Refused(f"{path} already exists, so nothing was written. Choose another folder.")
+    name = name_of_folder(folder.resolve().name).replace(".", "-")  # a Forge key has no dots
+    try:
+        for file, text in files.items():
+            _create(folder / file, text.replace(_PLACEHOLDER, name))
+    except OSError as error:
+        raise Refused(f"Cannot write {error.filename}: {error.strerror}.") from None
+    where = shlex.quote(str(folder))
+    print(f"Wrote the app `{name}`:", *(f"  {folder / file}" for file in files), sep="\n")
+    print(f"\nTry its tools in the workbench:\n  toolpane dev {where}")
+    print(f"Run its test, where both pytest and Toolpane are installed:\n  pytest {where}")
+
+
+def _files(starter: Path) -> dict[str, str]:
+    paths = sorted(path for path in starter.rglob("*") if path.suffix in (".py", ".yml"))
+    return {path.relative_to(starter).as_posix(): path.read_text("utf-8") for path in paths}
+
+
+def _create(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("x", encoding="utf-8") as file:
+        file.write(text)

@@ -1,0 +1,42 @@
+import runpy
+
+import pytest
+
+from tests.servers import write_files
+from toolpane.apps.load import load_app
+from toolpane.cli import app
+from toolpane.errors import Refused
+from toolpane.problems import Report
+
+
+def new(folder, *options):
+    app(["new", str(folder), *options], result_action="return_value")
+
+
+@pytest.mark.parametrize("format", ["python", "forge", "workspace"])
+def test_a_new_app_has_no_problems_and_passes_its_own_test(tmp_path, capsys, format):
+    folder = tmp_path / "apps" / "Q3 plan v1.2"
+    new(folder, "--format", format)
+    assert f"toolpane dev '{folder}'" in capsys.readouterr().out
+    report = Report()
+    loaded = load_app(folder, report)
+    assert (report.problems, loaded.name, loaded.format) == ([], "Q3-plan-v1-2", format)
+    [test] = [each for name, each in runpy.run_path(str(folder / "test_app.py")).items() if name.startswith("test_")]
+    test()
+
+
+def test_a_folder_with_other_files_gets_a_python_app(tmp_path):
+    new(write_files(tmp_path, {"README.md": "Mine"}))
+    assert {path.name for path in tmp_path.iterdir()} == {"README.md", "app.py", "test_app.py"}
+
+
+@pytest.mark.parametrize("file", ["app.py", "test_app.py", "manifest.yaml"])
+def test_nothing_is_written_beside_an_app_or_over_a_file(tmp_path, file):
+    with pytest.raises(Refused, match="already exists"):
+        new(write_files(tmp_path, {file: "mine"}))
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {file: "mine"}
+
+
+def test_a_file_in_the_way_of_the_folder_is_named(tmp_path):
+    with pytest.raises(Refused, match=r"Cannot write .*taken"):
+        new(write_files(tmp_path, {"taken": ""}) / "taken")
