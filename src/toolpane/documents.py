@@ -6,6 +6,7 @@ Scalars follow the YAML 1.2 core schema, so `on`, `No`, `12:30` and `2026-04-15`
 import math
 import re
 import warnings
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ _PREFIXED = re.compile(r"0o[0-7]{1,300}|0x[0-9a-fA-F]{1,200}")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _HINTS = {
     "found character '\\t'": "indent with spaces, not tabs",
+    "found character '`'": "remove a Markdown fence, or quote the value",
     "mapping values are not allowed": "check the indentation, and quote a value that holds `: `",
     "expected a single document": "remove the second `---`",
 }
@@ -57,7 +59,9 @@ def read_mapping(folder: Path, file: str, report: Report) -> Mapping | None:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise _Unreadable(1, f"the file is over the limit of {MAX_BYTES:,} bytes")
-        document = _Reader(file, report).value(_compose(path.read_bytes()), 0)
+        root = _compose(path.read_bytes())
+        _measure(root, 0, {})
+        document = _Reader(file, report).value(root, 0)
     except _Unreadable as error:
         report.error(Place(file, error.line), error.message)
     except OSError as error:
@@ -95,34 +99,57 @@ def _compose(source: bytes) -> Node:
         if error.context_mark and error.context_mark.line != error.problem_mark.line:
             cause += f" (it starts on line {error.context_mark.line + 1})"
         hint = next((f"; {fix}" for sign, fix in _HINTS.items() if sign in cause), "")
+        if (at := source.find(":\xa0".encode())) >= 0:
+            line = source.count(b"\n", 0, at) + 1
+            hint = f"; line {line} has a no-break space after its `:`, so retype that space"
         raise _Unreadable(error.problem_mark.line + 1, f"not valid YAML: {cause}{hint}") from None
     except YAMLError as error:
         raise _Unreadable(1, f"not readable text ({str(error).splitlines()[0]}); save it as UTF-8") from None
+    except (AssertionError, OverflowError, ValueError):  # how the parser meets `%YAML 1.9` and `"\UFFFFFFFF"`
+        raise _Unreadable(
+            1, "not valid YAML: it has an unknown `%YAML` version, or an escape that is no character"
+        ) from None
     if node is None:
         raise _Unreadable(1, "the file is empty")
     return node
 
 
+def _measure(node: Node, depth: int, known: dict[int, tuple[int, int]]) -> tuple[int, int]:
+    """The values and characters that a node expands to. Each is measured once, so an alias bomb costs nothing."""
+    if isinstance(node, ScalarNode):
+        return 1, len(node.value)
+    if id(node) not in known:
+        _check_depth(node, depth)
+        children = chain.from_iterable(node.value) if isinstance(node, MappingNode) else node.value
+        sizes = [_measure(child, depth + 1, known) for child in children]
+        values, text = known[id(node)] = 1 + sum(size[0] for size in sizes), sum(size[1] for size in sizes)
+        if values > MAX_VALUES or text > MAX_TEXT:
+            limit = f"{MAX_VALUES:,} values or {MAX_TEXT:,} characters"
+            raise _Unreadable(_line(node), f"with its aliases expanded, the file is over the limit of {limit}")
+    return known[id(node)]
+
+
+def _check_depth(node: Node, depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise _Unreadable(_line(node), f"nested deeper than {MAX_DEPTH} levels; does an alias contain itself?")
+
+
+def _line(node: Node) -> int:
+    line: int = node.start_mark.line
+    return line + 1
+
+
 class _Reader:
-    """Expands aliases as it goes, and counts what they expand to."""
+    """Expands each alias into a copy."""
 
     def __init__(self, file: str, report: Report) -> None:
         self._file = file
         self._report = report
-        self._values = 0
-        self._text = 0
 
     def value(self, node: Node, depth: int) -> Any:
-        line = node.start_mark.line + 1
-        self._values += 1
-        self._text += len(node.value) if isinstance(node, ScalarNode) else 0
-        if self._values > MAX_VALUES or self._text > MAX_TEXT:
-            limit = f"{MAX_VALUES:,} values or {MAX_TEXT:,} characters"
-            raise _Unreadable(line, f"with its aliases expanded, the file is over the limit of {limit}")
-        if depth > MAX_DEPTH:
-            raise _Unreadable(line, f"nested deeper than {MAX_DEPTH} levels; does an alias contain itself?")
+        _check_depth(node, depth)
         if not str(node.tag).startswith(_TAG):
-            raise _Unreadable(line, "a value that starts with `!` is a YAML tag; put it in quotes")
+            raise _Unreadable(_line(node), "a value that starts with `!` is a YAML tag; put it in quotes")
         if isinstance(node, MappingNode):
             return self._mapping(node, depth + 1)
         if isinstance(node, SequenceNode):
@@ -139,20 +166,20 @@ class _Reader:
             place = self._place(key)
             if not isinstance(key, ScalarNode):
                 raise _Unreadable(place.line, "a key must be text; put `{{...}}` in quotes")
+            if not key.style and key.value.startswith("\xa0"):
+                raise _Unreadable(place.line, "indented with no-break spaces, as text from a web page is; retype them")
             if key.tag == _TAG + "merge":
                 _merge(mapping, self.value(item, depth), place)
                 continue
-            if key.value in written:
-                first = mapping.at(key.value).line
-                self._report.error(place, f"`{key.value}` is already on line {first}; keep one of them")
-            self.value(key, depth)
-            written.add(key.value)
-            mapping[key.value] = self.value(item, depth)
-            mapping.places[key.value] = place
+            if (name := _text(key)) in written:
+                self._report.error(place, f"`{name}` is already on line {mapping.at(name).line}; keep one of them")
+            written.add(name)
+            mapping[name] = self.value(item, depth)
+            mapping.places[name] = place
         return mapping
 
     def _place(self, node: Node) -> Place:
-        return Place(self._file, node.start_mark.line + 1)
+        return Place(self._file, _line(node))
 
 
 def _merge(mapping: Mapping, sources: Any, place: Place) -> None:
@@ -178,5 +205,10 @@ def _scalar(node: Node) -> Any:
             return int(text, 0)
         if _FLOAT.fullmatch(text) and math.isfinite(number := float(text)):
             return number
+    return _text(node)
+
+
+def _text(node: Node) -> str:
+    text: str = node.value
     # JSON's way to escape an emoji is a pair of surrogates, which the parser leaves apart.
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

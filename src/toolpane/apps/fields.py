@@ -45,7 +45,7 @@ class Fields:
 
     def approval(self) -> str | None:
         value = self.source.get("approval")
-        if fault := value is not None and answerer_fault(value):
+        if fault := "approval" in self.source and answerer_fault(value):
             self.report.error(self.at("approval"), f"`approval` {fault}")
         return value if isinstance(value, str) else None
 

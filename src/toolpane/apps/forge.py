@@ -3,6 +3,7 @@
 import os
 import re
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +24,13 @@ def load_forge(folder: Path, file: str, report: Report, *, default_name: str) ->
         return None
     manifest = Fields(document, report)
     _substitute(document, _variables(manifest))
-    modules = _modules(manifest.section("modules", required=True))
-    functions = Functions(folder, modules["function"], report)
+    declared = manifest.section("modules", required=True)
+    modules = _modules(declared)
+    unserved = _unserved_functions(declared.source)
+    functions = Functions(
+        folder, {key: each for key, each in modules["function"].items() if key not in unserved}, report
+    )
+    guarded = [action.text("function") for action in modules["action"].values() if "approval" in action.source]
     actions = {key: read_action(key, action, functions) for key, action in modules["action"].items()}
     name, mcp = next(iter(modules["rovo:mcp"].items()), (default_name, None))
     for extra in list(modules["rovo:mcp"].values())[1:]:
@@ -39,7 +45,7 @@ def load_forge(folder: Path, file: str, report: Report, *, default_name: str) ->
         title=(mcp and _title(mcp)) or name,
         description=(mcp and mcp.text("description")) or "",
         tools=_listed(mcp, actions) if mcp else {},
-        functions=functions.handlers(),
+        functions=functions.handlers(guarded),
         scopes=_scopes(permissions),
         image_hosts=_image_hosts(permissions.section("external")),
     )
@@ -83,11 +89,33 @@ def _modules(modules: Fields) -> dict[str, dict[str, Fields]]:
             taken.setdefault(key, module.at("key"))
             found[kind].setdefault(key, module)
     if skipped := [kind for kind in modules.source if kind not in found]:
+        for kind in skipped:
+            _warn_of_taken_keys(modules.source[kind], taken, report)
         missing = [kind for kind in _SERVED if kind not in modules.source]
         hint = "".join(did_you_mean(kind, missing) for kind in skipped if kind != "rovo:agent")
         names = ", ".join(f"`{kind}`" for kind in skipped)
         report.notice(modules.at(skipped[0]), f"skipped modules that Toolpane does not serve: {names}{hint}")
     return found
+
+
+def _warn_of_taken_keys(skipped: Any, taken: dict[str, Place], report: Report) -> None:
+    for module in skipped if isinstance(skipped, Sequence) else ():
+        if isinstance(module, Mapping) and (first := taken.get(str(module.get("key")))):
+            report.warning(module.at("key"), f"this key is also used on line {first.line}, which Atlassian refuses")
+
+
+def _unserved_functions(modules: Mapping) -> set[str]:
+    """Those that only skipped modules use. They are not loaded, so they may be in any language."""
+    skipped = [each for kind, each in modules.items() if kind not in _SERVED]
+    return set(_functions_in(skipped)) - set(_functions_in(modules.get("action")))
+
+
+def _functions_in(node: Any) -> Iterator[str]:
+    if isinstance(node, dict) and "function" in node:
+        yield str(node["function"])
+    if isinstance(node, dict | list):
+        for item in node.values() if isinstance(node, dict) else node:
+            yield from _functions_in(item)
 
 
 def _title(mcp: Fields) -> str | None:
@@ -102,6 +130,8 @@ def _listed(mcp: Fields, actions: dict[str, Tool | None]) -> dict[str, Tool]:
     tools = {}
     for entry, place in zip(entries, entries.places, strict=True):
         name = str(entry.get("action") if isinstance(entry, Mapping) else entry)
+        if isinstance(entry, Mapping) and "approval" in entry:
+            mcp.report.error(entry.at("approval"), f"`approval` has no effect here; move it to the action `{name}`")
         if name not in actions:
             fix = did_you_mean(name, actions) or "; declare it under `modules.action`"
             mcp.report.error(place, f"no action `{name}`{fix}")

@@ -3,6 +3,9 @@
 import copy
 from typing import Any, cast, get_args
 
+import jsonschema_rs
+
+from toolpane import jsontext
 from toolpane.apps.context import Context
 from toolpane.apps.fields import Fields
 from toolpane.apps.forge_functions import Functions
@@ -19,17 +22,14 @@ def read_action(key: str, action: Fields, functions: Functions) -> Tool | None:
     description = (action.text("description", required=True) or "").strip()
     action.warn_over("description", len(description), 255, "characters")
     schema = _schema(action)
-    verb, approval, surface, title = (
-        _verb(action),
-        action.approval(),
-        action.flag("surface"),
-        action.text("name"),
-    )
+    verb, approval, surface, title = _verb(action), action.approval(), action.flag("surface"), action.text("name")
     checked = compile_schema(schema, action.at("inputs"), action.report)
     for unknown in action.source:
         # Forge lets unknown keys through, but a misspelt `approval` would leave the tool unguarded.
-        if unknown != "approval" and unknown.lower().startswith(("aprov", "approv", "apporv")):
+        if unknown != "approval" and did_you_mean(unknown, ["approval"]):
             action.report.error(action.at(unknown), f"unknown key `{unknown}`; did you mean `approval`?")
+        elif unknown != "inputs" and "inputs" not in action.source and did_you_mean(unknown, ["inputs"]):
+            action.report.warning(action.at(unknown), f"`{unknown}` is ignored; did you mean `inputs`?")
     if (handler := _handler(action, functions)) is None:
         return None
     return Tool(
@@ -84,7 +84,24 @@ def _property(declared: Fields) -> dict[str, Any]:
         declared.report.warning(declared.at("type"), f"Atlassian does not accept `{kind}` inputs")
     schema = {key: plain(value) for key, value in declared.source.items() if key != "required" and value is not None}
     texts = {key: (declared.text(key) or "").strip() for key in ("title", "description") if key in schema}
-    return schema | texts | {"type": kind if kind in _TYPES else "string"}
+    schema |= texts | {"type": kind if kind in _TYPES else "string"}
+    for key in declared.source:
+        if key != "required" and did_you_mean(key, ["required"]):
+            declared.report.warning(declared.at(key), f"`{key}` is ignored; did you mean `required`?")
+    if kind in _TYPES:
+        _check_values(declared, schema)
+    return schema
+
+
+def _check_values(declared: Fields, schema: dict[str, Any]) -> None:
+    """A default goes to the handler unchecked, and a choice of another type could never be sent."""
+    kind, choices = schema["type"], declared.sequence("enum")
+    for key, values in {"enum": choices, "default": [schema["default"]] if "default" in schema else []}.items():
+        if misfits := [value for value in plain(values) if not jsonschema_rs.is_valid({"type": kind}, value)]:
+            fix = "put it in quotes" if kind == "string" else "change it, or the `type`"
+            declared.report.error(declared.at(key), f"`{jsontext.dumps(misfits[0])}` is not of type `{kind}`; {fix}")
+    if choices and "default" in schema and schema["default"] not in choices:
+        declared.report.error(declared.at("default"), "the `default` is not in the `enum`; add it there")
 
 
 def _with_forge_payload(handler: PythonHandler, key: str, inputs: dict[str, Any]) -> PythonHandler:

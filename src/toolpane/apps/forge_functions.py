@@ -1,11 +1,11 @@
 """Finds the code behind a manifest's functions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 from toolpane.apps.fields import Fields
-from toolpane.apps.functions import may_show_surface, plain_handler
+from toolpane.apps.functions import follow_ups, may_show_surface, plain_handler
 from toolpane.apps.model import Handler, PythonHandler
 from toolpane.apps.modules import Modules
 from toolpane.problems import Place, Report, did_you_mean
@@ -27,8 +27,12 @@ class Functions:
         code = self._code.get(key)
         return plain_handler(code) if code else None
 
-    def handlers(self) -> dict[str, Handler]:
-        return {key: handler for key, code in self._code.items() if code and (handler := plain_handler(code))}
+    def handlers(self, guarded: Iterable[str | None]) -> dict[str, Handler]:
+        """What an `on_action` may name: a function's key or its name in Python, unless it is behind an approval."""
+        barred = [self._code.get(key) for key in guarded if key]
+        allowed = {key: code for key, code in self._code.items() if code and code not in barred}
+        by_key = {key: handler for key, code in allowed.items() if (handler := plain_handler(code))}
+        return follow_ups(self._modules, barred) | by_key
 
     def may_show_surface(self, key: str) -> bool:
         return (code := self._code.get(key)) is not None and may_show_surface(code)

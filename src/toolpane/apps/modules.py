@@ -48,6 +48,11 @@ class Modules:
             self._report.error(self._place_of(error) or Place(file), self._explain(error))
             return None
 
+    def loaded(self) -> dict[str, ModuleType]:
+        """The app's modules that have been imported, by their own dotted names."""
+        start = self._package + "."
+        return {name.removeprefix(start): each for name, each in sys.modules.copy().items() if name.startswith(start)}
+
     def place(self, path: str | None, line: int | None) -> Place | None:
         """The place of a line, if its file is one of the app's."""
         if path and Path(path).is_relative_to(self._app_folder):

@@ -7,9 +7,9 @@ from typing import Any, TypeVar, get_args, overload
 
 from msgspec import Struct
 
-from toolpane.apps.functions import may_show_surface, plain_handler
-from toolpane.apps.model import HOST, AppModel, Handler, Tool, Verb, answerer_fault, derived_id
-from toolpane.apps.modules import PREFIX, Modules
+from toolpane.apps.functions import follow_ups, may_show_surface
+from toolpane.apps.model import HOST, AppModel, Tool, Verb, answerer_fault, derived_id
+from toolpane.apps.modules import Modules
 from toolpane.problems import Place, Report, did_you_mean
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -45,6 +45,8 @@ class App:
         scopes: Iterable[str] = (),
         image_hosts: Iterable[str] = (),
     ) -> None:
+        if name is not None and not isinstance(name, str):
+            raise TypeError('an app\'s name is text, as in `App("orders")`')
         self.name = name
         self.title = title
         self.description = description
@@ -113,6 +115,10 @@ def load_python(folder: Path, file: str, report: Report, *, default_name: str) -
     if not isinstance(app, App):
         report.error(Place(file), 'no app here; add `app = App("name")`, with `from toolpane import App`')
         return None
+    if others := [name for name, each in vars(module).items() if isinstance(each, App) and each is not app]:
+        report.warning(
+            Place(file), f"only `app` is served, so the tools of `{others[0]}` are not; declare them on `app`"
+        )
     for host in app.image_hosts:
         if not HOST.fullmatch(host):
             report.error(Place(file), f"`{host}` in `image_hosts` is not a host; write `example.com`")
@@ -126,7 +132,8 @@ def load_python(folder: Path, file: str, report: Report, *, default_name: str) -
         title=app.title or name,
         description=app.description,
         tools=_tools(app, modules, report),
-        functions=_follow_ups(app, vars(module)),
+        # A tool is no follow-up: it may need approval.
+        functions=follow_ups(modules, [declared.function for declared in app.declarations]),
         scopes=app.scopes,
         image_hosts=tuple(host.lower() for host in app.image_hosts),
     )
@@ -168,14 +175,3 @@ def _tool(declared: Declaration, place: Place, report: Report) -> Tool | None:
         surface=may_show_surface(declared.function) if declared.surface is None else declared.surface,
         approval=declared.approval,
     )
-
-
-def _follow_ups(app: App, names: dict[str, Any]) -> dict[str, Handler]:
-    """The app's own functions that `app.py` defines or imports. A tool is not one: it may need approval."""
-    tools = {declared.function for declared in app.declarations}
-    own = [
-        value
-        for value in names.values()
-        if inspect.isfunction(value) and value.__module__.startswith(PREFIX) and value not in tools
-    ]
-    return {function.__name__: handler for function in own if (handler := plain_handler(function))}

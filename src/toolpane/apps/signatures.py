@@ -1,7 +1,9 @@
 """Reads a tool's schema from a function's type hints and docstring."""
 
 import inspect
+import re
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Annotated, Any, get_args, get_type_hints
 
 import docstring_parser
@@ -9,11 +11,13 @@ from msgspec import Struct
 from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, with_config
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import SchemaError
 from typing_extensions import TypedDict
 
 from toolpane.apps.context import Context
 from toolpane.apps.functions import is_async
 from toolpane.apps.model import PythonHandler
+from toolpane.apps.modules import PREFIX
 from toolpane.apps.schemas import InputSchema, compile_schema
 from toolpane.errors import ToolError
 from toolpane.problems import Place, Report
@@ -41,8 +45,8 @@ def read_signature(function: Callable[..., Any], place: Place, report: Report) -
         config = ConfigDict(extra="forbid" if fields else "ignore")
         adapter: TypeAdapter[Any] = TypeAdapter(with_config(config)(TypedDict("Arguments", fields)))  # type: ignore[operator]
         schema = adapter.json_schema(schema_generator=_Untitled)
-    except (NameError, TypeError, PydanticUserError) as error:
-        report.error(place, f"no schema can be made for this tool: {str(error).split('. ')[0].splitlines()[0]}")
+    except Exception as error:  # a hint is the author's own code, which may raise anything
+        report.error(place, f"no schema can be made for this tool: {_explain(error)}")
         return None
     del schema["title"]
     convert = adapter.validator.validate_python
@@ -67,12 +71,26 @@ def read_signature(function: Callable[..., Any], place: Place, report: Report) -
     return Signature(description, compile_schema(schema, place, report), handler)
 
 
+def _explain(error: Exception) -> str:
+    if isinstance(error, SchemaError):  # its last line is the cause, under one for each level of the type
+        return str(error).splitlines()[-1].strip()
+    cause = re.sub(rf"{PREFIX}\d+\.", "", str(error).split(". ")[0].partition("\n")[0])
+    if isinstance(error, NameError):
+        return f"{cause}; import it at the top of the file, outside `if TYPE_CHECKING`"
+    is_type = isinstance(error, PydanticUserError)
+    return f"{cause}; use JSON's types, a dataclass or a pydantic model" if is_type else cause
+
+
 def _parameters(function: Callable[..., Any], described: dict[str, str | None]) -> tuple[dict[str, Any], list[str]]:
     """The annotated type of each argument, and the names of the parameters that take the context."""
-    hints = get_type_hints(function, include_extras=True)
+    parameters = inspect.signature(function).parameters
+    # Only the parameters' hints are resolved: the return type may be imported for type checkers alone.
+    written = {name: each.annotation for name, each in parameters.items() if each.annotation is not each.empty}
+    names = getattr(inspect.unwrap(function), "__globals__", {})
+    hints = get_type_hints(SimpleNamespace(__annotations__=written), names, include_extras=True)
     fields: dict[str, Any] = {}
     context_names = []
-    for name, parameter in inspect.signature(function).parameters.items():
+    for name, parameter in parameters.items():
         hint = hints.get(name, Context if name == "context" else Any)
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise TypeError(f"`{parameter}` cannot be passed by name; give the tool named parameters")

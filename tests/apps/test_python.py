@@ -1,0 +1,232 @@
+import json
+import textwrap
+
+import pytest
+
+from toolpane.testing import Client
+
+HEAD = "from toolpane import App, Context\napp = App('shop')\n"
+
+
+@pytest.fixture
+def python(load_files):
+    def load(code, folder="shop", **files):
+        return load_files({"app.py": HEAD + textwrap.dedent(code).lstrip("\n"), **files}, folder)
+
+    return load
+
+
+def test_the_schema_comes_from_hints_and_the_docstring(python):
+    app, problems = python('''
+        from typing import Annotated, Literal
+        from pydantic import Field
+
+        @app.tool(name="find-part", title="Find", verb="GET", approval="group:buyers")
+        def find(who: Context, part: str, size: Literal["S", "L"] = "S", count: Annotated[int, Field(ge=1)] = 1):
+            """Find a part.
+
+            Args:
+                part: Its name.
+
+            Returns:
+                The shelf.
+            """
+    ''')
+    tool = app.tools["find-part"]
+    assert problems == []
+    assert (tool.title, tool.verb, tool.approval) == ("Find", "GET", "group:buyers")
+    assert tool.description == "Find a part.\n\nReturns: The shelf."
+    assert tool.input.listed == {
+        "type": "object",
+        "additionalProperties": False,
+        "required": ["part"],
+        "properties": {
+            "part": {"type": "string", "description": "Its name."},
+            "size": {"type": "string", "enum": ["S", "L"], "default": "S"},
+            "count": {"type": "integer", "minimum": 1, "default": 1},
+        },
+    }
+
+
+@pytest.mark.parametrize("future", ["", "from __future__ import annotations"])
+def test_arguments_arrive_as_their_types(load_files, tmp_path, future):
+    code = f"""
+        {future}
+        from dataclasses import dataclass
+        from datetime import date
+        from typing import TYPE_CHECKING
+        from pydantic import BaseModel, Field, field_validator
+        from toolpane import App, Context
+        if TYPE_CHECKING:
+            from toolpane.ui import Result
+        app = App()
+
+        @dataclass
+        class Line:
+            part: str
+            count: int = 1
+
+        class Order(BaseModel):
+            lines: list[Line]
+            due: date
+
+            @field_validator("due")
+            def on_a_weekday(cls, day):
+                assert day.weekday() < 5, "choose a weekday"
+                return day
+
+        class Box(BaseModel):
+            inside: "list[Box]" = []
+
+        @app.tool
+        async def order(order: Order, who: Context, tags: list[str] = [], note: str = Field("none")) -> "Result":
+            tags.append("new")
+            return [order.lines[0].count, order.due.year, who.user.email, tags, note]
+
+        @app.tool
+        def pack(box: Box, context, schema: str = "a"):
+            return [type(box.inside[0].inside[0]).__name__, context.site.slug, schema]
+    """
+    app, _ = load_files({"app.py": code})
+    assert "$ref" not in json.dumps(app.tools["order"].input.listed)
+    assert "Box" in app.tools["pack"].input.listed["$defs"]
+    with Client(tmp_path / "shop") as client:
+        order = {"lines": [{"part": "nut"}], "due": "2030-01-01"}
+        for given in (order, json.dumps(order)):
+            assert client.call("order", order=given).value == [1, 2030, "member@example.com", ["new"], "none"]
+        assert "choose a weekday" in client.call("order", order=order | {"due": "2030-01-05"}).text
+        assert "`order.lines.0.part` is required" in client.call("order", order=order | {"lines": [{}]}).text
+        assert "`who` is not an argument" in client.call("order", order=order, who="me").text
+        assert client.call("pack", box={"inside": [{"inside": [{}]}]}).value == ["Box", "local", "a"]
+
+
+def test_one_load_lists_the_problem_of_every_tool(python):
+    app, problems = python("""
+        import socket
+        from typing import Annotated
+        from pydantic import Field
+        tool = lambda **options: app.tool(description="A tool.", **options)
+        @tool(verb="get")
+        def a(): ...
+        @tool(approval="admins")
+        def b(): ...
+        @tool()
+        def c(*parts): ...
+        @tool()
+        def d(part: "Part"): ...
+        @tool()
+        def e(line: socket.socket): ...
+        @tool()
+        def f(line: "socket.sockt"): ...
+        @tool()
+        def g(code: Annotated[str, Field(pattern="[")]): ...
+        @tool(name="a")
+        def h(): ...
+        @tool(name="two words")
+        def i(): ...
+        @tool()
+        def wait_for_answer(): ...
+        @app.tool
+        def j(): ...
+    """)
+    expected = [
+        "did you mean `GET`?",
+        "did you mean `admin`?",
+        "named parameters",
+        "name 'Part' is not defined; import it",
+        "a dataclass or a pydantic model",
+        "no attribute 'sockt'",
+        "unclosed character class",
+        "already declared at app.py:7",
+        "MCP clients refuse",
+        "Toolpane's own tools",
+        "warning: `j` has no docstring",
+    ]
+    assert app is None
+    for index, (problem, message) in enumerate(zip(problems, expected, strict=True)):
+        assert problem.startswith(f"app.py:{7 + 2 * index}: ")
+        assert message in problem
+
+
+@pytest.mark.parametrize(
+    ("code", "problem"),
+    [
+        ("app = None", "app.py:1: no app here"),
+        ("", "app.py:1: warning: the app has no tools"),
+        ("other = App('other')", "app.py:1: warning: only `app` is served"),
+        ("app = App(7)", "app.py:3: TypeError: an app's name is text"),
+        ("app = App('my shop')", "app.py:1: the app's name `my shop` goes into URLs"),
+        ("app = App(image_hosts='https://example.com')", "app.py:1: `https://example.com` in `image_hosts`"),
+        ("@app.tool('find')\ndef find(): ...", "app.py:3: TypeError: to name a tool"),
+        ("import broken", "broken.py:2: ZeroDivisionError"),
+    ],
+)
+def test_faults_of_the_file(python, code, problem):
+    assert python(code, **{"broken.py": "x = 0\n1 / x"})[1][0].startswith(problem)
+
+
+def test_two_apps_keep_their_own_modules_of_one_name(python, tmp_path):
+    code = """
+        import prices
+        import parts.bolts
+        from parts import bolts
+
+        @app.tool
+        def price():
+            import late
+            return [prices.NAME, parts.bolts.NAME, bolts.NAME, late.NAME]
+    """
+    for name in ("one", "two"):
+        files = {
+            "prices.py": f"NAME = '{name}'",
+            "parts/bolts.py": "from prices import NAME",
+            "late.py": "from .prices import NAME",
+        }
+        python(code, name, **files)
+    with Client(tmp_path / "one") as one, Client(tmp_path / "two") as two:
+        assert (one.call("price").value, two.call("price").value) == (["one"] * 4, ["two"] * 4)
+    assert not list(tmp_path.rglob("__pycache__"))
+
+
+@pytest.mark.parametrize(
+    ("setup", "returned", "expected"),
+    [
+        ("from toolpane import ui", "ui.card('A')", True),
+        ("from toolpane.ui import card", "card('A')", True),
+        ("import toolpane.ui", "toolpane.ui.card('A')", True),
+        ("", "{'content': [], '__surface': {}}", True),
+        ("RESULTS = [{'__surface': {}}]", "RESULTS[0]", True),
+        ("import screens.cards", "screens.cards.draw()", True),
+        ("from screens.cards import draw\nDRAW = {'a': draw}", "DRAW['a']()", True),
+        ("import functools, screens.cards as c\ndraw = functools.partial(c.draw)", "draw()", True),
+        ("import functools, screens.cards as c\ndraw = functools.cache(c.draw)", "draw()", True),
+        ("from screens.cards import Screen\nscreen = Screen()", "screen.show()", True),
+        ("def draw():\n from toolpane import ui\n return ui.card('A')", "draw()", True),
+        ("import screens.cards", "screens.cards.count()", False),
+        ("import json\nfrom toolpane import ui", "json.dumps(run.__name__)", False),
+    ],
+)
+def test_whether_a_tool_shows_a_surface_is_inferred(python, setup, returned, expected):
+    cards = """
+        from toolpane import ui
+        def draw(): return ui.card('A')
+        def count(): return count
+        class Base:
+            @staticmethod
+            def show(): return draw()
+        class Screen(Base): ...
+    """
+    app, _ = python(f"{setup}\n@app.tool\ndef run(): return {returned}", **{"screens/cards.py": cards})
+    assert app.tools["run"].surface is expected
+
+
+def test_on_action_never_finds_a_tool_or_the_wrong_namesake(python):
+    code = """
+        import orders
+        from os.path import join
+        def save(payload): ...
+        @app.tool
+        def refund(): ...
+    """
+    app, _ = python(code, **{"orders.py": "def save(payload): ...\ndef ship(payload, context): ..."})
+    assert app.functions.keys() == {"app.save", "orders.save", "orders.ship", "ship"}
