@@ -17,6 +17,9 @@ from toolpane.settings import Settings
 from toolpane.sites.access import ACCESS_CHANGED
 from toolpane.sites.local import LocalAccess, add_local_user, all_exposed
 
+# The empty suffix is a folder's, which may have been moved with all its files.
+_SOURCES = {"", ".py", ".yml", ".yaml", ".json", ".js", ".jsx", ".cjs", ".ts", ".tsx", ".md"}
+
 
 class Folders:
     def __init__(self, core: Core, access: LocalAccess) -> None:
@@ -39,10 +42,24 @@ class Folders:
         return not report.failed
 
     async def follow_saves(self) -> None:
+        """Runs until it is cancelled."""
+        stop = asyncio.Event()
+        try:
+            # Cancelled itself, the watcher would hold up the exit until its thread's next timeout.
+            await asyncio.shield(self._watch(stop))
+        except OSError as error:  # such as the system's limit on watched folders
+            print(f"Cannot follow saves, so restart after each change: {error}", file=sys.stderr)
+        finally:
+            stop.set()
+
+    async def _watch(self, stop: asyncio.Event) -> None:
         from watchfiles import awatch
 
         roots = {folder: folder.resolve() for folder in self.names}
-        async for changes in awatch(*roots.values(), watch_filter=None, debounce=400, step=30):
+        saves = awatch(
+            *roots.values(), watch_filter=None, debounce=400, step=30, stop_event=stop, ignore_permission_denied=True
+        )
+        async for changes in saves:
             paths = [Path(path) for _, path in changes]
             for folder, root in roots.items():
                 if any(_is_source(path, root) for path in paths):
@@ -64,20 +81,7 @@ class Folders:
 
 def _is_source(path: Path, root: Path) -> bool:
     """Files that a handler writes into its own folder, such as a log, must not reload it."""
-    is_code = path.suffix in (
-        "",
-        ".py",
-        ".yml",
-        ".yaml",
-        ".json",
-        ".js",
-        ".jsx",
-        ".cjs",
-        ".ts",
-        ".tsx",
-        ".md",
-    )
-    return is_code and path.is_relative_to(root) and not is_left_out(path, root)
+    return path.suffix.lower() in _SOURCES and path.is_relative_to(root) and not is_left_out(path, root)
 
 
 def _read(folder: Path, report: Report) -> tuple[AppModel, Snapshot] | None:

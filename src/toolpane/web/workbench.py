@@ -8,6 +8,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from toolpane import surfaces, ui
+from toolpane.apps.model import Tool
 from toolpane.calls.call import Call
 from toolpane.calls.path import perform
 from toolpane.calls.results import Result
@@ -45,21 +46,23 @@ async def show(request: Request) -> Response:
     )
     data: dict[str, Any] = {"revision": _revision(request)}
     if app and tool:
-        form = ui.form(tool.input.listed, submit="Run")["__surface"]
-        data |= {"app": app.name, "tool": tool.name, "form": form, "readOnly": tool.verb == "GET"}
+        data |= {"app": app.name, "tool": tool.name, **_form_data(tool)}
     problems = [each for found in access.problems.values() for each in found if each.severity != "notice"]
     return page(request, "workbench.html", apps=apps, app=app, tool=tool, problems=problems, data=data)
 
 
 async def run(request: Request) -> Response:
     core, wanted = core_of(request), await json_body(request, Run)
-    arguments = {name: value for name, value in wanted.values.items() if value not in ("", None)}
+    installation = _access(request).installations.get(wanted.app)
+    tool = installation.app.tools.get(wanted.tool) if installation else None
+    arguments = _arguments(tool, wanted.values) if tool else wanted.values
     steps: list[Step] = []
     caller = Caller(local.USER, local.SITE, "workbench")
     result = await perform(core, Call(caller, wanted.app, wanted.tool, arguments, trace=steps))
     raw = wire_result(core, result, Client(MODERN))
     return json_reply(
         {
+            "arguments": arguments,
             "shown": shown_result(result),
             "imageHosts": result.image_hosts,
             "ask": result.ask and result.ask.id,
@@ -81,6 +84,40 @@ async def changes(request: Request) -> Response:
 
 async def gallery(request: Request) -> Response:
     return page(request, "gallery.html")
+
+
+def _form(tool: Tool, initial: dict[str, Any] | None = None) -> dict[str, Any]:
+    note = None if _fields(tool) else "This tool takes none."
+    result = ui.form(tool.input.listed | {"title": ""}, initial, description=note, submit="Run")
+    surface: dict[str, Any] = result["__surface"]
+    return surface
+
+
+def _fields(tool: Tool) -> dict[str, dict[str, Any]]:
+    properties = tool.input.listed.get("properties", {})
+    return {name: each if isinstance(each, dict) else {} for name, each in properties.items()}
+
+
+def _form_data(tool: Tool) -> dict[str, Any]:
+    examples = {name: each["examples"][0] for name, each in _fields(tool).items() if each.get("examples")}
+    return {
+        "form": _form(tool),
+        "fields": list(_fields(tool)),
+        "examples": examples and _form(tool, examples)["data_model"],
+        "readOnly": tool.verb == "GET" and not tool.approval,
+        "needsArguments": bool(tool.input.listed.get("required")),
+    }
+
+
+def _arguments(tool: Tool, values: dict[str, Any]) -> dict[str, Any]:
+    """As a model would, the workbench leaves out an optional argument that is empty or still has its default."""
+    fields, required = _fields(tool), tool.input.listed.get("required", ())
+    answered = surfaces.check_answer(_form(tool), "submit", values).data_model
+    return {
+        name: value
+        for name, value in answered.items()
+        if name in required or value not in (None, fields.get(name, {}).get("default"))
+    }
 
 
 def _access(request: Request) -> LocalAccess:

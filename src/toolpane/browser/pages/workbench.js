@@ -1,49 +1,88 @@
 import { AskElement, resultNode } from "../ask/element.js";
-import { htmlNode, textOrHide } from "../surface/dom.js";
+import { htmlNode } from "../surface/dom.js";
 import { SurfaceElement } from "../surface/element.js";
 import { keepFresh, pageChannel, pageData, post } from "./server.js";
 
-const { app, tool, form, revision, readOnly } = pageData();
+const { app, tool, form, fields, examples, revision, readOnly, needsArguments } = pageData();
 // A save reloads the page. What was last run is kept, so that the author sees the same call on the new code.
 const memory = `workbench ${app} ${tool}`;
+const formElement = new SurfaceElement();
 
 /** @param {string} id */
 const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 
-/** @param {object} values */
-async function run(values) {
-  const reply = await post("/workbench/call", { app, tool, values }).catch((error) => ({
+/** @param {string} name @param {object} values */
+const call = (name, values) =>
+  post("/workbench/call", { app, tool: name, values }).catch((error) => ({
     shown: { text: error.message, isError: true },
   }));
-  byId("outcome").hidden = false;
-  byId("shown").replaceChildren(
-    reply.ask ? new AskElement(pageChannel, reply.ask) : resultNode(reply.shown, reply.imageHosts),
-  );
-  const warnings = (reply.warnings ?? []).map((/** @type {string} */ text) =>
-    htmlNode("div", { class: "alert", "data-variant": "warning" }, text),
-  );
-  byId("warnings").replaceChildren(...warnings);
-  textOrHide(byId("text"), reply.text ?? "");
-  textOrHide(byId("raw"), reply.raw ? JSON.stringify(reply.raw, null, 2) : "");
+
+/** @param {object} values */
+async function run(values) {
+  sessionStorage.setItem(memory, JSON.stringify(values));
+  const reply = await call(tool, values);
+  byId("shown").replaceChildren(reply.ask ? askNode(reply.ask) : resultNode(reply.shown, reply.imageHosts));
+  byId("outcome").hidden = !reply.raw;
+  byId("sent").textContent = JSON.stringify(reply.arguments, null, 2);
+  byId("raw").textContent = JSON.stringify(reply.raw, null, 2);
   byId("steps").textContent = reply.steps?.join("\n") ?? "";
   byId("trace").hidden = !reply.steps?.length;
+  byId("warnings").replaceChildren();
+  byId("text").replaceChildren();
+  note(reply);
+}
+
+/** As each ask of a chain ends, the page shows what a waiting model would get. @param {string} first */
+function askNode(first) {
+  const element = new AskElement(pageChannel, first);
+  element.addEventListener("askchange", async (event) => {
+    const { id, status } = /** @type {CustomEvent} */ (event).detail;
+    if (status === "pending" || status === "running") return;
+    const reply = await call("wait_for_answer", { id });
+    if (!element.isConnected) return;
+    byId("text").append(htmlNode("p", { class: "muted" }, "Then, from ", htmlNode("code", {}, "wait_for_answer")));
+    note(reply);
+  });
+  return element;
+}
+
+/** @param {{ text?: string, warnings?: string[] }} reply */
+function note({ text = "", warnings = [] }) {
+  byId("text").append(htmlNode("pre", {}, text));
+  byId("warnings").append(
+    ...warnings.map((each) => htmlNode("div", { class: "alert", "data-variant": "warning" }, each)),
+  );
+}
+
+/** A save may have removed an argument, so only the form's own are kept. @param {object} given */
+function fillForm(given) {
+  const known = Object.entries(given).filter(([name]) => fields.includes(name));
+  const values = { ...form.data_model, ...Object.fromEntries(known) };
+  formElement.show(form, { dataModel: structuredClone(values) });
+  return values;
 }
 
 if (form) {
   const last = JSON.parse(sessionStorage.getItem(memory) ?? "null");
-  const known = last && Object.entries(last).filter(([name]) => name in form.data_model);
-  const values = { ...form.data_model, ...Object.fromEntries(known ?? []) };
-  const element = new SurfaceElement();
-  element.show(form, { dataModel: values });
-  byId("form").append(element);
-  element.addEventListener("action", async (event) => {
-    const { dataModel } = /** @type {CustomEvent} */ (event).detail;
-    sessionStorage.setItem(memory, JSON.stringify(dataModel));
-    element.interactive = false;
-    await run(dataModel);
-    element.interactive = true;
+  const values = fillForm(last ?? {});
+  byId("form").append(formElement);
+  // The form stays on while a call runs, since turning it off would take the keyboard's focus away.
+  let running = false;
+  formElement.addEventListener("action", async (event) => {
+    if (running) return;
+    running = true;
+    byId("shown").replaceChildren(htmlNode("p", { class: "empty" }, "Running…"));
+    await run(/** @type {CustomEvent} */ (event).detail.dataModel);
+    running = false;
   });
-  if (last && readOnly) run(values);
+  byId("example")?.addEventListener("click", () => {
+    const filled = fillForm(examples);
+    if (readOnly) run(filled);
+  });
+  byId("picker").onchange = (event) => location.assign(/** @type {HTMLSelectElement} */ (event.target).value);
+  // The page draws these before this script is in, when a click would be lost.
+  for (const id of ["example", "picker"]) byId(id)?.removeAttribute("disabled");
+  if (readOnly && (last || !needsArguments)) run(values);
 }
 
 keepFresh("/workbench/changes", revision, () => location.reload());

@@ -1,0 +1,82 @@
+import pytest
+
+from tests.servers import Server, eventually, text_of, write_files
+from toolpane.errors import Refused
+from toolpane.server.folders import open_folders
+from toolpane.settings import Settings
+
+APP = '''
+    from toolpane import App, Context
+    from words import WORD
+
+    app = App("tally")
+
+    @app.tool
+    async def count(context: Context):
+        """Count a call."""
+        return f"{WORD} {await context.storage.update('count', lambda count: count + 1, default=0)}"
+'''
+FILES = {"app.py": APP, "words.py": "WORD = 'first'"}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return write_files(tmp_path_factory.mktemp("tally"), FILES)
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, folder):
+    with Server(tmp_path_factory.mktemp("data"), "dev", folder) as server:
+        yield server
+
+
+def test_a_broken_save_leaves_the_last_good_app_and_data_outlives_a_restart(server, folder):
+    def count():
+        return text_of(server.client("tally").call("count"))
+
+    assert count() == "first 1"
+    (folder / "words.py").write_text("\nWORD = (")
+    eventually(lambda: "Still serving the last good tally" in server.log)
+    assert f"{folder}/words.py:2: SyntaxError" in server.log
+    assert count() == "first 2"
+    # As editors save: to a hidden file, which then takes the old one's place.
+    write_files(folder, {".words.tmp": "WORD = 'fixed'"})
+    (folder / ".words.tmp").replace(folder / "words.py")
+    eventually(lambda: "Reloaded tally" in server.log)
+    assert count() == "fixed 3"
+    server.restart()
+    assert count() == "fixed 4"
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "cause"),
+    [
+        ("host", "example.com", "Host"),
+        ("host", "localhost.example.com", "Host"),
+        ("origin", "https://example.com", "Origin"),
+        ("origin", "http://127.0.0.1.example.com", "Origin"),
+        ("origin", "null", "Origin"),
+        ("x-forwarded-for", "192.0.2.1", "proxy"),
+        ("forwarded", "for=192.0.2.1", "proxy"),
+    ],
+)
+def test_a_request_from_elsewhere_is_refused_at_every_door(server, name, value, cause):
+    body, headers = server.client("tally").request("tools/list")
+    for method, path in [("POST", "/mcp/tally"), ("GET", "/workbench"), ("POST", "/workbench/call")]:
+        reply = server.http.request(method, path, json=body, headers=headers | {name: value})
+        assert reply.status_code == 403
+        assert cause in reply.text
+
+
+def test_localhost_is_served(server):
+    host = f"localhost:{server.port}"
+    assert server.http.get("/workbench", headers={"host": host, "origin": f"http://{host}"}).status_code == 200
+
+
+@pytest.mark.anyio
+async def test_two_folders_cannot_serve_one_name(tmp_path, capsys):
+    folders = [write_files(tmp_path / name, FILES) for name in "ab"]
+    with pytest.raises(Refused):
+        async with open_folders(Settings(data=str(tmp_path / "data")), folders, ""):
+            pass
+    assert f"the app in {folders[0]} has the same name" in capsys.readouterr().err
