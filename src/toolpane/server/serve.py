@@ -21,7 +21,7 @@ from toolpane.settings import Settings
 from toolpane.sites.expiry import forget_expired
 from toolpane.sites.links import setup
 from toolpane.store import facts
-from toolpane.web import account, endpoints, links, login, sso
+from toolpane.web import account, admin, endpoints, links, login, sso
 
 _LINKS = [("Inbox", "/asks")]
 
@@ -44,7 +44,9 @@ def work(settings: Settings, listener: socket.socket) -> None:
 def server_pages(core: Core) -> Starlette:
     people = [*login.routes, *sso.routes, *links.routes, *account.routes]
     oauth = [*metadata.routes, *consent.routes, *api.routes]
-    return pages_app(core, [*endpoints.routes, *people, *oauth], _LINKS, [route.path for route in api.routes])
+    return pages_app(
+        core, [*endpoints.routes, *people, *admin.routes, *oauth], _LINKS, [route.path for route in api.routes]
+    )
 
 
 async def _prepare(settings: Settings) -> None:
