@@ -44,7 +44,7 @@ def dispatch(name=NAME):
 
 def run(handler, name=None):
     body = {"method": "tools/call", "params": {"name": name}}
-    return asyncio.run(handler.program.run(handler.slug, {"body": body}, user={})).output
+    return asyncio.run(handler.program.run(handler.slug, {"body": body}, user={}, world=None)).output
 
 
 def test_an_export_loads(load):
@@ -75,8 +75,7 @@ def test_an_export_loads(load):
         },
     )
     assert problems == [
-        "latest.yml:2: warning: `emit` is not supported; a call that gets here fails",
-        "index.yml:1: notice: skipped: `security.yml`, `secrets`",
+        "index.yml:1: notice: skipped: `security.yml`",
     ]
     assert (app.name, app.id, app.title) == ("desk", derived_id("desk"), "Desk")
     assert app.image_hosts == ("cdn.example.com",)
@@ -99,6 +98,12 @@ def test_tools_go_through_the_entry(load):
     "instructions",
     [
         [dispatch()],
+        [
+            put("a", "{{global.a}}{{secret.b}}"),
+            {"wait": {}},
+            {"run": {"module": "secrets", "function": "get"}},
+            dispatch(),
+        ],
         [put("tool", NAME), {"router": {"call": {"name": "{{tool}}"}}}],
         [{"conditions": {f'{NAME} == "look"': [{"look": {}}], "default": [{"save": {}}]}}],
         [{"conditions": {f'{NAME} in "look,peek"': [{"look": {}}, {"break": {}}]}}, {"save": {}}],
@@ -130,6 +135,14 @@ def test_one_writing_tool_does_not_make_the_others_write(load, instructions):
         [{"conditions": {"rand() > 0.999": [{"save": {}}]}}],
         [put("session.count", 1), dispatch()],
         [put("output.__surface.on_action", "save")],
+        [{"delete": {"name": "global.count"}}],
+        [{"look": {"output": "user.last"}}],
+        [{"fetch": {"url": "{{url}}"}}],
+        [{"Custom Code.run": {"code": "return 1"}}],
+        [{"run": {"module": "secrets", "function": "set"}}],
+        [{"runWorkflow": {"workflow": "save", "wait": False}}],
+        [put("t", NAME), {"wait": {"output": "t"}}, dispatch("{{t}}")],
+        [{"conditions": {"{{global.open}}": [{"save": {}}]}}],
     ],
 )
 def test_a_tool_that_may_write_is_never_a_read(load, instructions):
@@ -190,7 +203,7 @@ def test_one_pass_reports_every_problem(load):
                   - break: {scope: repeet}
                   - runWorkflow: {workflow: lookk}
                 output: 'Hello {{name'
-                when: {schedules: ['0 9 * * *']}
+                when: {schedules: ['0 9 * * *'], events: [apps.published]}
             """,
             "twin": "slug: look",
         },
@@ -206,6 +219,7 @@ def test_one_pass_reports_every_problem(load):
         "look.yml:9: no automation `lookk`; did you mean `look`?",
         "look.yml:10: warning: a `{{` or `{%` is never closed, so it stays as text",
         "look.yml:11: warning: `schedules` are not supported, so they start nothing",
+        "look.yml:11: warning: native events are not supported, so only an `emit` sends `apps.published`",
         "twin.yml:1: the slug `look` is already that of automations/look.yml:1",
         "index.yml:5: `aproval` is not a key of a tool; did you mean `approval`?",
         "index.yml:6: the tool `look` is already declared on line 4",

@@ -26,7 +26,7 @@ class Workspace:
 
     def start(self, trace=None, **variables):
         assert not self.failed, self.problems
-        return self.program.run("main", variables, user=USER, trace=trace)
+        return self.program.run("main", variables, user=USER, world=None, trace=trace)
 
     def outcome(self, **variables):
         return asyncio.run(self.start(**variables))

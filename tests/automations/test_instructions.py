@@ -277,20 +277,23 @@ def test_the_first_matching_schema_is_used(load):
 @pytest.mark.parametrize(
     "instruction",
     [
-        "fetch: {url: 'https://example.com'}",
-        "Custom Code.run: {function: f}",
-        "set: {name: global.n, value: 1}",
-        "set: {name: n, value: 1, lifespan: 5}",
-        "set: {name: n, value: '{{secret.key}}'}",
-        "set: {name: n, value: '{{config.token}}'}",
-        "set: {name: n, value: '{{user.theme}}'}",
+        "fetch: {url: /v2/workspaces/x/webhooks/y}",
+        "fetch: {url: '{{url}}', stream: {event: chunk}}",
+        "fetch: {url: '{{url}}', auth: {awsv4: {region: north}}}",
+        "emit: {event: a, target: {userTopic: all}}",
+        "run: {module: collections, function: findMany}",
+        "rateLimit: {name: a, limit: 1, window: 1}",
+        "auth: {workspace: true}",
+        "Mail.send: {to: a}",
+        "Custom Code.run: {language: nodejs, code: return 1}",
+        "set: {name: config.n, value: 1}",
+        "set: {name: n, value: '{{socket.key}}'}",
         "set: {name: $http, value: {chunk: a}}",
-        "runWorkflow: {workflow: main, wait: false}",
     ],
 )
 def test_what_is_not_supported_is_named_and_fails_only_if_reached(load, instruction):
     source = f"do:\n- conditions:\n    '{{{{go}}}}':\n    - try: {{do: [{instruction}]}}\noutput: ok"
-    main = load(source, config={"token": "{{secret.token}}"})
+    main = load(source)
     assert [problem[:20] for problem in main.problems] == ["main.yml:4: warning:"]
     assert main(go=False) == "ok"
     with pytest.raises(AutomationError, match=r"main\.yml:4: .* not supported"):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
@@ -48,6 +48,8 @@ class Context(Struct, frozen=True):
     # Starts `(name, handler, payload)` as an errand: in the background, as this user, on this version.
     _leave_running: Callable[[str, Handler, dict[str, Any]], None]
     _progress: Progress | None = None
+    # The tools and endpoints for which an admin requires an approval.
+    _approvals: Collection[str] = ()
 
     @property
     def storage(self) -> Storage:

@@ -7,10 +7,13 @@ from typing import Any
 from toolpane.apps.fields import Fields
 from toolpane.apps.model import AppModel, AutomationHandler, Endpoint, Handler, Tool, Verb, derived_id
 from toolpane.apps.schemas import compile_schema
+from toolpane.apps.workspace_guards import Guards
+from toolpane.apps.workspace_imports import read_code
 from toolpane.automations import Program
-from toolpane.automations.inputs import read_inputs
+from toolpane.automations.inputs import read_inputs, secret_inputs
 from toolpane.automations.reach import Known, Reach, reach
 from toolpane.automations.reader import Reader
+from toolpane.automations.secrets import secret_settings
 from toolpane.automations.syntax import Automation
 from toolpane.automations.templates import has_holes, parse_path
 from toolpane.documents import Mapping, Sequence, plain, read_mapping
@@ -18,12 +21,13 @@ from toolpane.problems import Place, Report, did_you_mean
 from toolpane.surfaces import flaws
 
 _YAML = (".yml", ".yaml")
-_INDEX_KEYS = ["slug", "name", "description", "config", "id", "labels", "photo"]
+_INDEX_KEYS = ["slug", "name", "description", "config", "id", "labels", "photo", "imports", "secrets"]
 _AUTOMATION_KEYS = [
     *("slug", "name", "description", "when", "do", "output", "arguments", "schemas"),
     *("validateArguments", "private", "disabled", "labels"),
 ]
 _TOOL_KEYS = [*("name", "title", "description", "inputSchema", "outputSchema", "annotations", "approval", "surface")]
+_NATIVE_EVENTS = ("workspaces.", "runtime.", "apps.")
 _HINTS = ["readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint"]
 
 
@@ -31,16 +35,17 @@ def load_workspace(folder: Path, index_file: str, report: Report, *, default_nam
     document = read_mapping(folder, index_file, report)
     index = Fields(document or Mapping(Place(index_file)), report)
     settings = index.section("config").section("value")
-    workspace = _Workspace(folder, settings, report)
+    name = index.text("slug") or default_name
+    title = _label(index, "name") or name
+    workspace = _Workspace(folder, index, settings, name, title)
     if document is None:
         return None
     _note_skipped(folder, index)
-    name = index.text("slug") or default_name
     return AppModel(
         name=name,
         id=derived_id(name),
         format="workspace",
-        title=_label(index, "name") or name,
+        title=title,
         description=_label(index, "description") or "",
         tools=workspace.tools(),
         functions=workspace.functions(),
@@ -51,40 +56,51 @@ def load_workspace(folder: Path, index_file: str, report: Report, *, default_nam
 
 
 class _Workspace:
-    def __init__(self, folder: Path, settings: Fields, report: Report) -> None:
-        self._report = report
+    def __init__(self, folder: Path, index: Fields, settings: Fields, name: str, title: str) -> None:
+        self._report = report = index.report
         self._config: dict[str, Any] = plain(settings.source)
         # A file that cannot be read has had its error. Its likely slug is kept, to spare more of them.
         documents = _read_documents(folder, report)
         self._slugs = list(documents)
-        reader = Reader(report, self._slugs, _secret_settings(self._config))
+        reader = Reader(report, self._slugs, secret_settings(self._config), read_code(folder, index))
         self._automations = {slug: _automation(slug, each, reader) for slug, each in documents.items() if each}
         for fields in filter(None, documents.values()):
             _check_surfaces(fields.source, self._slugs, report)
         self._routes = self._read_routes()
         self.entry = self._find_entry()
-        self._program = Program(self._automations.values(), self._config)
         self._declared = _read_tools(settings)
         self._reaches = {name: self._tool_reach(name) for name in self._declared}
         approved = [name for name, fields in self._declared.items() if fields.source.get("approval")]
-        self._guarded = {name: self._own_automations(name, approved) for name in approved}
+        self._guards = Guards(self._namesakes(), self._reaches, approved)
+        self._program = Program(self._automations.values(), self._config, self._facts(name, title), self._guards.barred)
+        for automation in self._automations.values():
+            if automation.events:
+                self._check_barred(automation.slug, self._reach(automation.slug, Known()), None, automation.place)
 
     def tools(self) -> dict[str, Tool]:
         return {name: self._tool(name, fields) for name, fields in self._declared.items()}
 
     def functions(self) -> dict[str, Handler]:
-        program = self._program.barring(self._barred())
-        return {slug: AutomationHandler(program, slug, "variables") for slug in self._automations}
+        return {slug: AutomationHandler(self._program, slug, "variables") for slug in self._automations}
 
     def endpoints(self) -> tuple[Endpoint, ...]:
-        handlers, endpoints = self.functions(), []
+        endpoints = []
         for path, automation in self._routes.items():
             if automation is not self.entry:
                 found = self._reach(automation.slug, Known())
-                self._check_barred(automation.slug, found, self._barred(), automation.place)
-                handler = handlers[automation.slug]
+                self._check_barred(automation.slug, found, None, automation.place)
+                handler = AutomationHandler(self._program.serving(f"/{path}"), automation.slug, "variables")
                 endpoints.append(Endpoint(path=path, place=automation.place, handler=handler, writes=found.writes))
         return tuple(sorted(endpoints, key=lambda each: "/:" in f"/{each.path}" or "/*" in f"/{each.path}"))
+
+    def _namesakes(self) -> dict[str, str]:
+        tools = {name: name for name in self._declared if self._automations.get(name, self.entry) is not self.entry}
+        return tools | {f"/{path}": automation.slug for path, automation in self._routes.items()}
+
+    def _facts(self, name: str, title: str) -> dict[str, Any]:
+        """The URLs have no host, which is how a Loader takes them."""
+        urls = {each.slug: f"/v2/workspaces/slug:{name}/webhooks/{path}" for path, each in self._routes.items()}
+        return {"workspaceId": f"slug:{name}", "workspaceName": title, "apiUrl": "/v2", "endpoints": urls}
 
     def _read_routes(self) -> dict[str, Automation]:
         routes: dict[str, Automation] = {}
@@ -110,32 +126,16 @@ class _Workspace:
             return self._reach(name, Known())
         return self._reach(self.entry.slug, Known(body=Known(method="tools/call", params=Known(name=name))))
 
-    def _own_automations(self, name: str, approved: list[str]) -> set[str]:
-        """What stands behind a tool's approval: its namesake, or else what the entry calls only for it."""
-        if name in self._automations and not (self.entry and self.entry.slug == name):
-            return {name}
-        calls = self._reaches[name].calls
-        common = {slug for tool, found in self._reaches.items() if tool not in approved for slug in found.calls}
-        own = calls.keys() - common
-        return {slug for slug in own if calls[slug] - own}
-
-    def _barred(self, tool: str | None = None) -> dict[str, str]:
-        allowed = self._guarded.get(tool or "", set())
-        return {
-            slug: f"`{slug}` needs an approval, so only the tool `{owner}` may run it"
-            for owner, slugs in self._guarded.items()
-            for slug in slugs - allowed
-        }
-
-    def _check_barred(self, slug: str, found: Reach, barred: dict[str, str], place: Place) -> None:
+    def _check_barred(self, slug: str, found: Reach, tool: str | None, place: Place) -> None:
+        barred = self._guards.barred(tool)
         for each in barred.keys() & {slug, *found.calls}:
             self._report.warning(place, f"{barred[each]}; a call that gets to it from here fails")
 
     def _tool(self, name: str, fields: Fields) -> Tool:
-        found, barred, place = self._reaches[name], self._barred(name), fields.at("name")
+        found, place = self._reaches[name], fields.at("name")
         slug = self.entry.slug if self.entry else name
         self._check_served(name, place)
-        self._check_barred(slug, found, barred, place)
+        self._check_barred(slug, found, name, place)
         annotations, declared = fields.section("annotations"), fields.flag("surface")
         _warn_of_typos(annotations, _HINTS)
         schema = fields.source.get("inputSchema")
@@ -150,7 +150,7 @@ class _Workspace:
             verb=_verb(annotations, found),
             surface=any("__surface" in word for word in found.words) if declared is None else declared,
             approval=fields.approval(),
-            handler=AutomationHandler(self._program.barring(barred), slug, "request" if self.entry else "arguments"),
+            handler=AutomationHandler(self._program.serving(name), slug, "request" if self.entry else "arguments"),
         )
 
     def _check_served(self, name: str, place: Place) -> None:
@@ -193,9 +193,8 @@ def _automation(slug: str, fields: Fields, reader: Reader) -> Automation:
     source, when = fields.source, fields.section("when")
     _warn_of_typos(fields, _AUTOMATION_KEYS)
     _warn_of_typos(when, ["endpoint", "events", "schedules"])
-    for trigger in ("events", "schedules"):
-        if when.source.get(trigger):
-            fields.report.warning(when.at(trigger), f"`{trigger}` are not supported, so they start nothing")
+    if when.source.get("schedules"):
+        fields.report.warning(when.at("schedules"), "`schedules` are not supported, so they start nothing")
     endpoint = when.source.get("endpoint")
     path = slug if endpoint is True else when.text("endpoint") if endpoint else None
     return Automation(
@@ -205,9 +204,19 @@ def _automation(slug: str, fields: Fields, reader: Reader) -> Automation:
         output=reader.value(source["output"], fields.at("output")) if "output" in source else parse_path("output"),
         output_place=fields.at("output"),
         endpoint=path and path.strip("/"),
+        events=_events(when),
+        secret_inputs=secret_inputs(source),
         disabled=bool(fields.flag("disabled")),
         validate=read_inputs(source, fields.report) if fields.flag("validateArguments") else None,
     )
+
+
+def _events(when: Fields) -> tuple[str, ...]:
+    names = when.sequence("events")
+    for name, place in zip(names, names.places, strict=True):
+        if str(name).startswith(_NATIVE_EVENTS):
+            when.report.warning(place, f"native events are not supported, so only an `emit` sends `{name}`")
+    return tuple(dict.fromkeys(map(str, names)))
 
 
 def _read_tools(settings: Fields) -> dict[str, Fields]:
@@ -233,10 +242,6 @@ def _verb(annotations: Fields, found: Reach) -> Verb:
     return "DELETE" if destructive else "TRIGGER"
 
 
-def _secret_settings(config: dict[str, Any]) -> set[str]:
-    return {key for key, value in config.items() if key != "mcpTools" and "{{secret." in str(value)}
-
-
 def _label(fields: Fields, key: str) -> str | None:
     """Text that may be given once for each language."""
     if not isinstance(by_language := fields.source.get(key), Mapping):
@@ -252,7 +257,7 @@ def _warn_of_typos(fields: Fields, known: list[str]) -> None:
 
 
 def _note_skipped(folder: Path, index: Fields) -> None:
-    own = ("automations", index.place.file)
+    own = ("automations", "imports", index.place.file)
     paths = [path for path in sorted(folder.iterdir()) if path.name not in own and path.name[0] != "."]
     skipped = [path.name + "/" * path.is_dir() for path in paths if path.is_dir() or path.suffix in _YAML]
     skipped += [key for key, value in index.source.items() if value and key not in _INDEX_KEYS]

@@ -6,14 +6,13 @@ from typing import Any
 from toolpane.automations.errors import Fault
 from toolpane.automations.expressions import compile_text, compile_value
 from toolpane.automations.frames import Frame
-from toolpane.automations.scopes import SCOPES
+from toolpane.automations.scopes import SCOPES, SHARED, STORED
 from toolpane.automations.syntax import Constant, Delete, Node, Path, Set
-from toolpane.automations.values import MISSING, size_of
-from toolpane.automations.variables import Keys, Position, Variables
+from toolpane.automations.terms import TERMS
+from toolpane.automations.values import MISSING, absent, size_of, to_seconds
+from toolpane.automations.variables import WRITES, Keys, Position
 
 Assign = Callable[[Frame, Any], None]
-
-_WRITES = {"replace": Variables.replace, "merge": Variables.merge, "push": Variables.push}
 
 
 def compile_set(instruction: Set) -> Callable[[Frame], None]:
@@ -22,24 +21,36 @@ def compile_set(instruction: Set) -> Callable[[Frame], None]:
 
 
 def compile_delete(instruction: Delete) -> Callable[[Frame], None]:
-    keys_in, shared = _keys(instruction.target), instruction.target.names[0] == "run"
-    return lambda frame: (frame.run.scope if shared else frame).delete(keys_in(frame))
+    keys_in, root = _keys(instruction.target), instruction.target.names[0]
+    if root in STORED:
+        return lambda frame: frame.run.memory.write(frame.run.scope, keys_in(frame), "delete", None)
+    return lambda frame: (frame.run.scope if root == "run" else frame).delete(keys_in(frame))
 
 
 def compile_assign(instruction: Set) -> Assign:
     """The write alone, for any instruction that has a value to keep."""
-    target, write = instruction.target, _WRITES[instruction.mode]
+    target, mode, write = instruction.target, instruction.mode, WRITES[instruction.mode]
     keys_in, root = _keys(target), target.names[0]
-    suffix = "[]" if instruction.mode == "push" else ""
+    suffix = "[]" if mode == "push" else ""
+    lifespan = instruction.lifespan and compile_value(instruction.lifespan)
+    terms = [(name, at + 1) for at, name in enumerate(target.names) if at and name in TERMS]
 
     def assign(frame: Frame, value: Any) -> None:
-        keys = keys_in(frame)
-        write(frame.run.scope if root == "run" else frame, keys, value)
+        keys, holder = keys_in(frame), frame.run.scope if root in SHARED else frame
+        if lifespan or root in STORED:
+            seconds = lifespan(frame) if lifespan else None
+            frame.run.memory.write(
+                holder, keys, mode, value, None if absent(seconds) else to_seconds(seconds, "lifespan")
+            )
+        else:
+            write(holder, keys, value)
+        for name, end in terms:
+            frame.run.terms.append((name, holder.find(keys[:end]), None))
         if frame.step:
             size_of(value)
             frame.step.set[".".join(keys) + suffix] = None if value is MISSING else value
 
-    if root is None or len(target.keys) > 1 or instruction.mode != "replace":
+    if root is None or len(target.keys) > 1 or mode != "replace" or lifespan:
         return assign
 
     def assign_variable(frame: Frame, value: Any) -> None:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from toolpane.errors import Refused, ToolError
 from toolpane.problems import Place
 
 
@@ -22,8 +23,8 @@ class Fatal(Fault):
 
 
 class AutomationError(Exception):
-    def __init__(self, place: Place, instruction: str, cause: Fault | RecursionError) -> None:
-        self.fault = cause if isinstance(cause, Fault) else Fatal("values or calls are nested too deeply")
+    def __init__(self, place: Place, instruction: str, cause: Exception) -> None:
+        self.fault = as_fault(cause)
         self.place = place
         self.instruction = instruction
         super().__init__(f"{place}: `{instruction}`: {self.fault}")
@@ -33,4 +34,11 @@ class Malformed(Exception):
     """A template or an expression cannot be parsed."""
 
 
-FAULTS = (Fault, RecursionError)
+# The last two are how the world fails.
+FAULTS = (Fault, RecursionError, ToolError, Refused)
+
+
+def as_fault(cause: Exception) -> Fault:
+    if isinstance(cause, RecursionError):
+        return Fatal("values or calls are nested too deeply")
+    return cause if isinstance(cause, Fault) else Fault(str(cause), type(cause).__name__)

@@ -6,7 +6,9 @@ from typing import Any
 from toolpane.automations.errors import Fatal
 from toolpane.automations.frames import Frame
 from toolpane.automations.functions import FUNCTIONS
+from toolpane.automations.scopes import SHARED
 from toolpane.automations.syntax import Apply, Constant, Items, Logic, Node, Pairs, Path, Text, walk
+from toolpane.automations.terms import TERMS
 from toolpane.automations.values import (
     CONTAINERS,
     MAX_SIZE,
@@ -46,7 +48,7 @@ def compile_value(node: Node) -> Getter:
         frame.run.shares += len(roots)
         for root in list(frame.owned) + roots if None in roots else roots:
             if root is not None:
-                (frame.run.scope if root == "run" else frame).share([root])
+                (frame.run.scope if root in SHARED else frame).share([root])
         return value
 
     return calculated
@@ -80,7 +82,7 @@ def _stored(node: Node) -> Getter:
 
 def _path(path: Path, *, kept: bool) -> Getter:
     names = [name for name in path.names if name is not None]
-    if path.refusal or len(names) < len(path.keys) or names[0] in _SCOPES:
+    if path.refusal or path.stored or len(names) < len(path.keys) or names[0] in _SCOPES:
         return _any_path(path, kept=kept)
     root, *keys = names
 
@@ -98,7 +100,9 @@ def _path(path: Path, *, kept: bool) -> Getter:
 
 
 def _any_path(path: Path, *, kept: bool) -> Getter:
-    scope = _SCOPES.get(path.names[0])
+    root = path.names[0]
+    scope = (lambda frame: frame.run.scope.values[root]) if path.stored and root in SHARED else _SCOPES.get(root)
+    is_shared = root == "run" or (path.stored and root in SHARED)
     getters = [compile_text(key) for key in path.keys]
 
     def read(frame: Frame) -> Any:
@@ -110,7 +114,9 @@ def _any_path(path: Path, *, kept: bool) -> Getter:
             value = member(value, key)
         if kept and type(value) in CONTAINERS:
             frame.run.shares += 1
-            (frame.run.scope if scope is Frame.run_scope else frame).share(keys)
+            (frame.run.scope if is_shared else frame).share(keys)
+        if root == "config" and type(value) in CONTAINERS:
+            frame.run.terms.append((None, None, value))
         return value
 
     return read
@@ -141,7 +147,7 @@ def _logic(node: Logic) -> Getter:
 def _apply(node: Apply) -> Getter:
     function, getters = node.function, [compile_expression(operand) for operand in node.operands]
     if node.name in FUNCTIONS:
-        return lambda frame: _within_limit(function(*[get(frame) for get in getters]))
+        return lambda frame: _call(frame, function, [get(frame) for get in getters])
     if len(getters) == 1:
         only = getters[0]
         return lambda frame: function(only(frame))
@@ -152,9 +158,11 @@ def _apply(node: Apply) -> Getter:
     return lambda frame: function(left(frame), right(frame))
 
 
-def _within_limit(value: Any) -> Any:
-    if type(value) is str:
+def _call(frame: Frame, function: Callable[..., Any], operands: list[Any]) -> Any:
+    if type(value := function(*operands)) is str:
         check_size(len(value))
+        if secrets := frame.run.used_secrets:
+            secrets.follow(operands, value)
     return value
 
 
@@ -168,7 +176,7 @@ def _literal(node: Node) -> Any:
         case Items(nodes):
             items = list(map(_literal, nodes))
             return MISSING if MISSING in items else items
-        case Pairs(pairs) if all(isinstance(key, Constant) for key, _ in pairs):
+        case Pairs(pairs) if all(isinstance(key, Constant) and key.value not in TERMS for key, _ in pairs):
             mapping = {_literal(key): _literal(item) for key, item in pairs}
             return MISSING if MISSING in mapping.values() else mapping
     return MISSING
@@ -180,6 +188,19 @@ def _container(node: Items | Pairs, compile_item: Callable[[Node], Getter]) -> G
         return lambda frame: whole
     if isinstance(node, Items):
         return _list(node.items, compile_item)
+    build = _pairs(node, compile_item)
+    if not (terms := [key.value for key, _ in node.pairs if isinstance(key, Constant) and key.value in TERMS]):
+        return build
+
+    def build_and_note(frame: Frame) -> Any:
+        mapping = build(frame)
+        frame.run.terms += [(key, mapping[key], None) for key in terms if key in mapping]
+        return mapping
+
+    return build_and_note
+
+
+def _pairs(node: Pairs, compile_item: Callable[[Node], Getter]) -> Getter:
     if all(isinstance(key, Constant) for key, _ in node.pairs):
         return _mapping({_literal(key): item for key, item in node.pairs}, compile_item)
     pairs = [(compile_text(key), compile_item(item)) for key, item in node.pairs]

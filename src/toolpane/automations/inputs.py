@@ -1,6 +1,6 @@
 """The check of an automation's variables against its `schemas` or `arguments`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -34,6 +34,22 @@ def read_inputs(document: Mapping, report: Report) -> Callable[[dict[str, Any]],
         report.error(document.at(key), f"`{key}` is not valid: {getattr(error, 'message', error)}")
         return None
     return lambda variables: _validate(branches, variables)
+
+
+def secret_inputs(document: Mapping) -> tuple[tuple[str, ...], ...]:
+    """Where the fields marked `secret` or `redact` may be among the variables."""
+    schemas = document.get("schemas")
+    payloads = [member(each, "payload") for each in (schemas if isinstance(schemas, list) else ())]
+    marked = [path for each in [*payloads, {"properties": document.get("arguments")}] for path in _marked(each)]
+    return tuple((*holder, *path) for path in marked for holder in [(), ("body",), ("query",), ("arguments",)])
+
+
+def _marked(field: Any) -> Iterator[tuple[str, ...]]:
+    properties = member(field, "properties")
+    for name, inner in properties.items() if isinstance(properties, dict) else ():
+        if member(inner, "secret") is True or member(inner, "redact") is True:
+            yield (name,)
+        yield from ((name, *path) for path in _marked(inner))
 
 
 def _branch(conditions: Any, payload: Any) -> _Branch:

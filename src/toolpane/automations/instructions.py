@@ -6,11 +6,13 @@ from collections.abc import Awaitable
 from typing import Any, NoReturn
 
 from toolpane.automations.assignments import Assign, compile_assign, compile_delete, compile_set
-from toolpane.automations.blocks import Action, LeaveAll, LeaveAutomation, LeaveRepeat, block, complete
+from toolpane.automations.blocks import Action, Leave, LeaveAll, LeaveAutomation, LeaveRepeat, block, complete
 from toolpane.automations.errors import FAULTS, AutomationError, Fatal, Fault
 from toolpane.automations.expressions import compile_expression, compile_text, compile_value
 from toolpane.automations.frames import MAX_DEPTH, Frame, Run
+from toolpane.automations.loading import compile_load, in_order
 from toolpane.automations.loops import compile_all, compile_repeat
+from toolpane.automations.outside import compile_outside
 from toolpane.automations.syntax import (
     All,
     Automation,
@@ -19,12 +21,14 @@ from toolpane.automations.syntax import (
     Conditions,
     Delete,
     Instruction,
+    Outside,
     Repeat,
     Set,
     Try,
     Unsupported,
+    own_nodes,
 )
-from toolpane.automations.values import MISSING, absent, kind, truthy
+from toolpane.automations.values import MISSING, absent, kind, size_of, truthy
 from toolpane.problems import did_you_mean
 
 _LEAVES = {"repeat": LeaveRepeat, "automation": LeaveAutomation, "all": LeaveAll}
@@ -36,6 +40,8 @@ class Routine:
     def __init__(self, automation: Automation, routines: dict[str, Routine]) -> None:
         self.automation = automation
         self.body = _block(automation.body, routines)
+        if load := compile_load([automation.output]):
+            self.body = _ending_with(self.body, load)
         self._output = compile_value(automation.output)
 
     def enter(self, run: Run, values: dict[str, Any], caller: Frame | None) -> Frame:
@@ -46,9 +52,13 @@ class Routine:
             raise Fatal(run.barred[automation.slug])
         if automation.disabled:
             raise Fault(f"the automation `{automation.slug}` is disabled", "DisabledAutomation")
+        frame = Frame(values.copy(), {}, run, automation, caller, depth)
+        for path in automation.secret_inputs:
+            size_of(value := frame.find(path))
+            run.secrets.hide(value)
         if automation.validate:
             automation.validate(values)
-        return Frame(values.copy(), {}, run, automation, caller, depth)
+        return frame
 
     def output(self, frame: Frame, payload: Any = MISSING) -> Any:
         try:
@@ -58,7 +68,19 @@ class Routine:
 
 
 def _block(body: list[Instruction], routines: dict[str, Routine]) -> Action:
-    return block([(instruction, _action(instruction, routines)) for instruction in body])
+    return block([(each, in_order(compile_load(own_nodes(each)), _action(each, routines))) for each in body])
+
+
+def _ending_with(body: Action, last: Action) -> Action:
+    async def run_both(frame: Frame) -> None:
+        try:
+            await complete(body, frame)
+        except Leave:
+            await complete(last, frame)
+            raise
+        await complete(last, frame)
+
+    return run_both
 
 
 def _action(instruction: Instruction, routines: dict[str, Routine]) -> Action:
@@ -70,7 +92,8 @@ def _action(instruction: Instruction, routines: dict[str, Routine]) -> Action:
         case Conditions():
             return _conditions(instruction, routines)
         case Repeat():
-            return compile_repeat(instruction, _block(instruction.body, routines))
+            load = compile_load([instruction.until] if instruction.until else [], ahead=True)
+            return in_order(load, compile_repeat(instruction, in_order(_block(instruction.body, routines), load)))
         case All():
             return compile_all([_block([branch], routines) for branch in instruction.body])
         case Try():
@@ -79,6 +102,8 @@ def _action(instruction: Instruction, routines: dict[str, Routine]) -> Action:
             return _break(instruction)
         case Call():
             return _call(instruction, routines)
+        case Outside():
+            return compile_outside(instruction)
         case Unsupported():
             return lambda frame: _refuse(instruction.reason)
     raise TypeError(instruction)
@@ -124,7 +149,8 @@ def _try(body: Action, catch: Action) -> Action:
         except AutomationError as error:
             if isinstance(error.fault, Fatal):
                 raise
-            caught = {"name": error.fault.name, "message": str(error.fault), "details": error.fault.details}
+            message = frame.run.secrets.masking()(str(error.fault))
+            caught = {"name": error.fault.name, "message": message, "details": error.fault.details}
         except LeaveAll as leave:
             details = None if leave.payload is MISSING else leave.payload
             caught = {"name": "Break", "message": "stopped by `break`", "details": details}
@@ -147,6 +173,8 @@ def _call(instruction: Call, routines: dict[str, Routine]) -> Action:
             raise Fault(f"no automation `{slug[:100]}`{did_you_mean(slug, routines)}", "ObjectNotFoundError")
         if type(parameters) is not dict and not absent(parameters):
             raise Fault(f"the parameters must be a mapping, not {kind(parameters)}")
+        if not instruction.waits:
+            return _start(frame.run, slug, parameters or {})
         inner, payload = routine.enter(frame.run, parameters or {}, frame), MISSING
         try:
             pending = _after_pause(routine.body, inner) if frame.run.is_due() else routine.body(inner)
@@ -166,6 +194,14 @@ def _call(instruction: Call, routines: dict[str, Routine]) -> Action:
         assign(frame, routine.output(inner, payload))
 
     return call
+
+
+async def _start(run: Run, slug: str, parameters: dict[str, Any]) -> None:
+    if slug in run.barred:
+        raise Fatal(run.barred[slug])
+    size_of(parameters)
+    async with run.outside():
+        await run.start(slug, parameters)
 
 
 async def _after_pause(body: Action, frame: Frame) -> None:

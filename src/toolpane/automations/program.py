@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from time import monotonic
 from typing import Any
 
@@ -12,10 +12,18 @@ from msgspec import Struct
 
 from toolpane.automations.blocks import Leave
 from toolpane.automations.errors import FAULTS, AutomationError, Fault
-from toolpane.automations.frames import TURN_SECONDS, Run, Step
+from toolpane.automations.events import awaited_events
+from toolpane.automations.frames import TURN_SECONDS, Frame, Origin, Run, Step
 from toolpane.automations.instructions import Routine
+from toolpane.automations.secrets import secret_settings
 from toolpane.automations.syntax import Automation
-from toolpane.automations.values import MISSING, absent, member, size_of, to_number, to_text
+from toolpane.automations.terms import Written, without_foreign_terms
+from toolpane.automations.values import MISSING, absent, member, size_of, to_number, to_text, truthy
+from toolpane.automations.world import World
+
+# The automations that a run may not enter, each with the reason. It takes the tool that the run serves, and
+# the tools for which an admin requires an approval.
+Bars = Callable[[str | None, frozenset[str]], Mapping[str, str]]
 
 # A run within both of these cannot have made its output vastly larger than its input.
 _FEW_STEPS = 64
@@ -31,46 +39,99 @@ class Outcome(Struct):
     status: int | None
     # With names in lower case.
     headers: dict[str, str]
+    terms: list[Written]
+
+    def vouched(self, result: Any) -> Any:
+        """The tool's result, whose surface keeps only those of our keys that the workspace's files wrote."""
+        return without_foreign_terms(result, self.terms)
 
 
 class Program:
-    def __init__(self, automations: Iterable[Automation], config: dict[str, Any]) -> None:
+    def __init__(
+        self, automations: Collection[Automation], config: dict[str, Any], facts: dict[str, Any], bars: Bars
+    ) -> None:
+        """`facts` are the keys of `global` that describe the workspace."""
+        self.facts = facts
+        self.secret_settings = secret_settings(config)
+        self.awaited = awaited_events(automations)
+        self.listeners: dict[str, list[str]] = {}
+        self.origin: Origin | None = None
         self._config = config
-        self._barred: Mapping[str, str] = {}
+        self._bars = bars
+        self._owner: str | None = None
         self._routines: dict[str, Routine] = {}
         for automation in automations:
             self._routines[automation.slug] = Routine(automation, self._routines)
+            for event in () if automation.disabled else automation.events:
+                self.listeners.setdefault(event, []).append(automation.slug)
 
-    def barring(self, reasons: Mapping[str, str]) -> Program:
-        """The same program, in which the automations with these slugs fail with the reason given."""
+    def serving(self, owner: str) -> Program:
+        """The same program, with the right to what stands behind the approval of this tool or endpoint."""
         program = copy.copy(self)
-        program._barred = reasons
+        program._owner = owner
+        return program
+
+    def following(self, origin: Origin) -> Program:
+        """The same program, for a run in the background. An event does not pass an approval on."""
+        program = copy.copy(self)
+        program.origin, program._owner = origin, None if origin.event else self._owner
         return program
 
     async def run(
-        self, slug: str, variables: dict[str, Any], *, user: dict[str, Any], trace: list[Step] | None = None
+        self,
+        slug: str,
+        variables: dict[str, Any],
+        *,
+        user: dict[str, Any],
+        world: World,
+        approvals: Iterable[str] = (),
+        trace: list[Step] | None = None,
     ) -> Outcome:
-        """Raises `AutomationError`. Neither `variables` nor `user` is changed."""
-        routine, now = self._routines[slug], monotonic()
-        run = Run(self._config, user, self._barred, trace, now, now + TURN_SECONDS)
+        """Raises `AutomationError`. `approvals` names the tools for which an admin requires one."""
+        routine, now, origin = self._routines[slug], monotonic(), self.origin
+        barred = self._bars(self._owner, frozenset(approvals))
+        run = Run(self, world, self._config, user, barred, trace, now, now + TURN_SECONDS, [], origin)
+        run.used_secrets = origin.secrets if origin else None
         place, doing, payload = routine.automation.place, slug, MISSING
         try:
-            frame = routine.enter(run, variables, None)
             try:
+                frame = routine.enter(run, variables, None)
                 if (pending := routine.body(frame)) is not None:
                     await pending
             except Leave as leave:
                 payload = leave.payload
+            finally:
+                if run.used_memory:
+                    await run.used_memory.save()
             place, doing = routine.automation.output_place, "output"
-            output = routine.output(frame, payload)
-            if run.steps > _FEW_STEPS or run.shares > _FEW_SHARES:
-                size_of(output)
-            output = None if output is MISSING else output
-            if (http := frame.values.get("$http")) is None:
-                return Outcome(output, None, {})
-            return Outcome(output, _status(member(http, "status")), _headers(member(http, "headers")))
-        except FAULTS as fault:
-            raise AutomationError(place, doing, fault) from None
+            return _outcome(frame, routine.output(frame, payload))
+        except (AutomationError, *FAULTS) as cause:
+            error = cause if isinstance(cause, AutomationError) else AutomationError(place, doing, cause)
+            error.args = (run.secrets.masking()(str(error)),)
+            raise error from None
+        finally:
+            if trace and run.used_secrets:
+                mask = run.secrets.masking()
+                for step in trace:
+                    step.set = mask(step.set)
+
+
+def _outcome(frame: Frame, output: Any) -> Outcome:
+    run = frame.run
+    if run.steps > _FEW_STEPS or run.shares > _FEW_SHARES:
+        size_of(output)
+    output = None if output is MISSING else output
+    if run.used_secrets and _is_failure(output):
+        output = run.secrets.masking()(output)
+    if (http := frame.values.get("$http")) is None:
+        return Outcome(output, None, {}, run.terms)
+    return Outcome(output, _status(member(http, "status")), _headers(member(http, "headers")), run.terms)
+
+
+def _is_failure(output: Any) -> bool:
+    """Whether the workspace has written an error message of its own."""
+    flags = [member(output, "error"), member(output, "isError"), member(member(output, "result"), "isError")]
+    return any(map(truthy, flags))
 
 
 def _status(status: Any) -> int | None:

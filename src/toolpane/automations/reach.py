@@ -12,7 +12,7 @@ from msgspec import Struct, field
 
 from toolpane.automations.errors import FAULTS
 from toolpane.automations.functions import UNSTEADY
-from toolpane.automations.scopes import SCOPES
+from toolpane.automations.scopes import SCOPES, STORED
 from toolpane.automations.syntax import (
     All,
     Apply,
@@ -26,6 +26,7 @@ from toolpane.automations.syntax import (
     Items,
     Logic,
     Node,
+    Outside,
     Pairs,
     Path,
     Repeat,
@@ -112,6 +113,8 @@ class _Walk:
         return known
 
     def _instruction(self, instruction: Instruction, known: Known) -> Known | None:
+        if (target := _target(instruction)) and target.names[0] in STORED:
+            self._found.writes = True
         match instruction:
             case Set():
                 return self._set(instruction, known)
@@ -131,6 +134,10 @@ class _Walk:
                 self._beside([body], _without(known, [instruction]), racing=batch is not None)
             case All(body=body):
                 self._beside([[each] for each in body], _without(known, [instruction]), racing=True)
+            case Outside(settings=settings, effect=effect, code=code, on_error=on_error):
+                self._note(settings, known)
+                self._found.words.add(code)
+                self._found.writes |= effect or on_error == "emit"
             case Unsupported(effect=effect):
                 self._found.writes |= effect
         return _without(known, [instruction])
@@ -239,7 +246,7 @@ class _Walk:
 
     def _read(self, path: Path, known: Known) -> Any:
         root = path.names[0]
-        if path.refusal or root is None or (root in SCOPES and root != "config"):
+        if path.refusal or path.stored or root is None or (root in SCOPES and root != "config"):
             return _UNKNOWN
         value = self._config if root == "config" else known.get(root, _UNKNOWN)
         for node in path.keys[1:]:
@@ -254,13 +261,18 @@ def _is_exact(value: Any) -> bool:
     return value is not _UNKNOWN and not isinstance(value, Known)
 
 
+def _target(instruction: Instruction) -> Path | None:
+    write = instruction.output if isinstance(instruction, Call | Outside) else instruction
+    return write.target if isinstance(write, Set | Delete) else None
+
+
 def _without(known: Known, body: list[Instruction]) -> Known:
     """What is still known after instructions that may or may not have run."""
     changed: set[str | None] = set()
     for instruction in nested(body):
+        if target := _target(instruction):
+            changed.add(target.names[0])
         match instruction:
-            case Set(target=target) | Delete(target=target) | Call(output=Set(target=target)):
-                changed.add(target.names[0])
             case Repeat():
                 changed |= {"item", "$index"}
             case Try():

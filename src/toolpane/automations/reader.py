@@ -1,10 +1,14 @@
 """An automation's YAML read into its syntax tree, with every problem reported at its line."""
 
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import Any
 
+from toolpane.automations import events, fetch
+from toolpane.automations.code import Function, read_function, run_code
 from toolpane.automations.errors import Malformed
-from toolpane.automations.scopes import SCOPES, read_refusal, write_refusal
+from toolpane.automations.modules import SECRET_FUNCTIONS, run_secrets
+from toolpane.automations.scopes import SCOPES, needs_loading, read_refusal, write_refusal
 from toolpane.automations.syntax import (
     All,
     Branch,
@@ -16,6 +20,7 @@ from toolpane.automations.syntax import (
     Instruction,
     Items,
     Node,
+    Outside,
     Pairs,
     Path,
     Repeat,
@@ -36,8 +41,29 @@ _KEYS = {
     "break": ([], ["scope", "payload"]),
     "try": (["do"], ["catch"]),
     "runWorkflow": (["workflow"], ["parameters", "output", "wait"]),
+    "fetch": (
+        ["url"],
+        [
+            "method",
+            "headers",
+            "query",
+            "body",
+            "multipart",
+            "auth",
+            "outputMode",
+            "stream",
+            "emitErrors",
+            "timeout",
+            "output",
+        ],
+    ),
+    "emit": (["event"], ["payload", "target", "options", "private"]),
+    "wait": ([], ["oneOf", "timeout", "output"]),
+    "run": (["module", "function"], ["parameters", "output", "onError"]),
 }
-_UNSUPPORTED = ["fetch", "emit", "wait", "run", "rateLimit", "auth", "createUserTopic", "joinUserTopic"]
+_ACTS = {"fetch": fetch.fetch, "emit": events.emit, "wait": events.wait, "run": run_secrets}
+_UNSUPPORTED_SETTINGS = {"fetch": ["stream", "auth.awsv4", "auth.prismeai"], "emit": ["target.userTopic"]}
+_UNSUPPORTED = ["rateLimit", "auth", "createUserTopic", "joinUserTopic"]
 _KEYWORDS = [*_KEYS, "conditions", "all", "comment", *_UNSUPPORTED]
 _STREAMING = {"chunk", "sseKeepAlive"}
 
@@ -51,7 +77,15 @@ class _Mistake(Exception):
 
 
 class Reader:
-    def __init__(self, report: Report, slugs: Collection[str], secret_settings: Collection[str]) -> None:
+    def __init__(
+        self,
+        report: Report,
+        slugs: Collection[str],
+        secret_settings: Collection[str],
+        code: dict[str, dict[str, Function]],
+    ) -> None:
+        """`code` has the functions of each import of Custom Code, by the import's slug."""
+        self._code = code
         self._report = report
         self._slugs = slugs
         self._secret_settings = secret_settings
@@ -102,9 +136,11 @@ class Reader:
 
     def _check_reads(self, node: Node, place: Place) -> None:
         for path in walk(node):
-            if isinstance(path, Path) and (refusal := read_refusal(path, self._secret_settings)):
+            if isinstance(path, Path) and (refusal := read_refusal(path)):
                 path.refusal = refusal
                 self._warn_of(place, refusal)
+            elif isinstance(path, Path):
+                path.stored = needs_loading(path, self._secret_settings)
 
     def _warn_of(self, place: Place, reason: str) -> None:
         self._report.warning(place, f"{reason}; a call that gets here fails")
@@ -127,19 +163,23 @@ class Reader:
             is_nested = isinstance(branches, Mapping) and "do" in branches
             return All(place, keyword, self.body(branches, "do") if is_nested else self.body(item, "all"))
         if keyword in _UNSUPPORTED:
-            return self._unsupported(place, keyword, f"`{keyword}` is not supported", effect=keyword != "wait")
+            return self._unsupported(place, keyword, f"`{keyword}` is not supported")
         if keyword not in _KEYWORDS and (keyword in self._slugs or "." not in keyword):
             return self._call_by_slug(item, place, keyword)
         if keyword not in _KEYWORDS:
-            app = keyword.rpartition(".")[0]
+            app, _, action = keyword.rpartition(".")
+            if app in self._code and action in ("run", "run function"):
+                return self._custom_code(self._fields(item, keyword), place, keyword, self._code[app])
             return self._unsupported(place, keyword, f"the imported app `{app}` is not supported")
         fields = self._fields(item, keyword)
+        if keyword in _ACTS:
+            return self._outside(fields, place, keyword)
         match keyword:
             case "set":
                 return self._set(fields, place)
             case "delete":
                 target = self._target(fields, "name")
-                return self._refused(place, keyword, target) or Delete(place, keyword, target)
+                return self._refused(place, keyword, target, "delete") or Delete(place, keyword, target)
             case "conditions":
                 return self._conditions(fields, place)
             case "repeat":
@@ -178,6 +218,7 @@ class Reader:
         except Malformed as error:
             raise _Mistake(fields.at(key), str(error)) from None
         self._check_reads(Items(target.keys), fields.at(key))
+        target.stored = len(target.keys) > 1 and needs_loading(target, ())
         return target
 
     def _assignment(self, fields: Mapping, key: str, place: Place, value: Node, mode: Any = "replace") -> Set:
@@ -188,8 +229,8 @@ class Reader:
             mode = "merge"  # A status and headers are often set one after the other.
         return Set(place, "set", target, value, mode)
 
-    def _refused(self, place: Place, keyword: str, target: Path) -> Instruction | None:
-        reason = write_refusal(target)
+    def _refused(self, place: Place, keyword: str, target: Path, mode: str) -> Instruction | None:
+        reason = write_refusal(target.names, mode)
         return self._unsupported(place, keyword, reason) if reason else None
 
     def _set(self, fields: Mapping, place: Place) -> Instruction:
@@ -197,10 +238,9 @@ class Reader:
         if "value" not in fields:
             raise _Mistake(place, "`set` needs `value`")
         written = self._assignment(fields, "name", place, self._field(fields, "value"), mode)
-        if refused := self._refused(place, "set", written.target):
+        if refused := self._refused(place, "set", written.target, written.mode):
             return refused
-        if fields.get("lifespan") is not None:
-            return self._unsupported(fields.at("lifespan"), "set", "`lifespan` is not supported", effect=False)
+        written.lifespan = self._optional(fields, "lifespan")
         root, *keys = written.target.names
         if root == "$http" and _STREAMING & set(keys[:1] or _keys_of(fields["value"])):
             return self._unsupported(place, "set", "streaming through `$http` is not supported", effect=False)
@@ -250,19 +290,67 @@ class Reader:
                 reason = f"the imported app `{name.rpartition('.')[0]}` is not supported"
                 return self._unsupported(place, "runWorkflow", reason)
             raise _Mistake(fields.at("workflow"), f"no automation `{name}`{did_you_mean(name, self._slugs)}")
-        if fields.get("wait") not in (None, True):
-            return self._unsupported(fields.at("wait"), "runWorkflow", "`wait: false` is not supported")
-        call = Call(place, "runWorkflow", slug, self._field(fields, "parameters"), None)
+        if not isinstance(waits := fields.get("wait"), bool | None):
+            raise _Mistake(fields.at("wait"), "`wait` must be `true` or `false`")
+        call = Call(place, "runWorkflow", slug, self._field(fields, "parameters"), None, waits is not False)
         return self._call(fields, call, fields.get("parameters"))
 
     def _call(self, fields: Mapping, call: Call, parameters: Any) -> Instruction:
         for name in SCOPES.intersection(_keys_of(parameters)):
             message = f"`{{{{{name}}}}}` always reads the scope, never this parameter; rename it"
             self._report.warning(parameters.at(name), message)
+        return self._with_output(fields, call)
+
+    def _with_output(self, fields: Mapping, call: Call | Outside) -> Instruction:
         if not fields.get("output"):
             return call
         call.output = self._assignment(fields, "output", call.place, Constant(None))
-        return self._refused(call.place, call.keyword, call.output.target) or call
+        return self._refused(call.place, call.keyword, call.output.target, call.output.mode) or call
+
+    def _outside(self, fields: Mapping, place: Place, keyword: str) -> Instruction:
+        if reason := _refusal(keyword, fields):
+            return self._unsupported(place, keyword, reason)
+        is_read = keyword == "wait" or (
+            keyword == "run" and self._choice(fields, "function", SECRET_FUNCTIONS) == "get"
+        )
+        settings = self._pairs(fields, [key for key in fields if key != "output" and fields[key] is not None])
+        outside = Outside(place, keyword, _ACTS[keyword], settings, not is_read, on_error=self._on_error(fields))
+        return self._with_output(fields, outside)
+
+    def _on_error(self, fields: Mapping) -> Any:
+        return self._choice(fields, "onError", ["break", "throw", "emit", "continue"])
+
+    def _custom_code(self, fields: Mapping, place: Place, keyword: str, functions: dict[str, Function]) -> Instruction:
+        # Code is never interpolated, so no value can become part of it.
+        if isinstance(source := fields.get("code"), str):
+            parameters = dict.fromkeys(_keys_of(fields.get("parameters")))
+            inline = Function("code", fields.at("code"), fields.get("language") or "python", source, parameters)
+            functions = {"code": read_function(inline, self._report)}
+        elif not fields.get("function"):
+            raise _Mistake(place, f"`{keyword}` needs `function` or `code`")
+        name = Constant("code") if isinstance(source, str) else self._field(fields, "function")
+        if isinstance(name, Constant):
+            if (function := functions.get(str(name.value))) is None:
+                reason = f"no function `{name.value}` in `imports/`{did_you_mean(str(name.value), functions)}"
+                return self._unsupported(place, keyword, reason)
+            if function.refusal:
+                return self._unsupported(place, keyword, function.refusal)
+            functions = {function.name: function}
+        settings = Pairs([(Constant("function"), name), (Constant("parameters"), self._field(fields, "parameters"))])
+        outside = Outside(place, keyword, partial(run_code, functions), settings, True, on_error=self._on_error(fields))
+        outside.code = "\n".join(each.source for each in functions.values())
+        return self._with_output(fields, outside)
+
+
+def _refusal(keyword: str, fields: Mapping) -> str | None:
+    for path in _UNSUPPORTED_SETTINGS.get(keyword, ()):
+        key, _, inner = path.partition(".")
+        if fields.get(key) and (not inner or inner in _keys_of(fields[key])):
+            return f"`{path}` of `{keyword}` is not supported"
+    if keyword == "run" and fields["module"] != "secrets":
+        return f"the module `{fields['module']}` is not supported"
+    is_relative = keyword == "fetch" and str(fields["url"]).startswith(("/", "{{global.apiUrl", "{{global.endpoints"))
+    return fetch.RELATIVE if is_relative else None
 
 
 def _keys_of(value: Any) -> Collection[str]:

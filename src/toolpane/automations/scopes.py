@@ -1,29 +1,48 @@
 """The names that are not an automation's own variables, and what may be done with each."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from toolpane.automations.syntax import Path
 
-IDENTITY = ("id", "email", "role", "groups")
-SCOPES = frozenset({"run", "config", "user", "session", "global", "secret", "socket", "$workspace"})
-_RUN_FACTS = {"date", "correlationId", "automationSlug", "depth", "trigger", "authenticatedWorkspaceId"}
+STORED = ("user", "session", "global")
+# Those that all the automations of a run share, and that live in `Run.scope`.
+SHARED = frozenset({"run", "secret", *STORED})
+SCOPES = SHARED | {"config", "socket", "$workspace"}
+
+_ABSENT_GLOBALS = ("studioUrl", "pagesUrl", "pagesHost", "workspacesRegistry")
+# The keys that Toolpane fills in.
+FACTS: dict[str | None, tuple[str, ...]] = {
+    "run": ("date", "correlationId", "automationSlug", "depth", "trigger", "authenticatedWorkspaceId"),
+    "user": ("id", "email", "role", "groups", "authData"),
+    "session": ("id",),
+    "global": ("workspaceId", "workspaceName", "apiUrl", "endpoints"),
+}
 
 
-def read_refusal(path: Path, secret_settings: Collection[str]) -> str | None:
+def needs_loading(path: Path, secret_settings: Collection[str]) -> bool:
     root, key, *_ = *path.names, None
-    if root == "user" and key not in (*IDENTITY, None):
-        return f"`user.{key}` is not supported; `user` has {', '.join(IDENTITY)}"
-    if root == "config" and key in secret_settings:
-        return f"`config.{key}` holds a secret, and the scope `secret` is not supported"
-    if root in SCOPES and root not in ("run", "config", "user"):
-        return f"the scope `{root}` is not supported"
-    return None
+    if root == "config":
+        return bool(secret_settings) and (key is None or key in secret_settings)
+    return root in SHARED and root != "run" and not (root == "user" and key in FACTS["user"])
 
 
-def write_refusal(path: Path) -> str | None:
+def read_refusal(path: Path) -> str | None:
     root, key, *_ = *path.names, None
-    if root == "user" and key in IDENTITY:
+    if root == "global" and key in _ABSENT_GLOBALS:
+        return f"`global.{key}` is not supported"
+    if path.names == ["secret"]:
+        return "reading all of `secret` at once is not supported"
+    return f"the scope `{root}` is not supported" if root in ("socket", "$workspace") else None
+
+
+def write_refusal(names: Sequence[str | None], mode: str) -> str | None:
+    root, key, *_ = *names, None
+    if root == "user" and key in FACTS["user"]:
         return f"`user.{key}` says who the user is, and cannot be changed"
-    if root == "run":
-        return f"`{path.source}` cannot be changed" if key in _RUN_FACTS or len(path.keys) == 1 else None
-    return f"changing the scope `{root}` is not supported" if root in SCOPES else None
+    if key in FACTS.get(root, ()):
+        return f"`{root}.{key}` cannot be changed"
+    if root not in FACTS:
+        return f"changing the scope `{root}` is not supported" if root in SCOPES else None
+    if len(names) == 1 and (mode != "merge" or root == "run"):
+        return f"`{root}` cannot be changed as a whole; name one of its keys"
+    return None

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from toolpane.problems import Place
 
@@ -21,6 +21,8 @@ class Path(Struct):
     source: str
     # Why it cannot be read.
     refusal: str | None = None
+    # Whether it reads a stored scope or a secret.
+    stored: bool = False
 
     @property
     def names(self) -> list[str | None]:
@@ -68,6 +70,7 @@ class Set(Instruction):
     target: Path
     value: Node
     mode: Literal["replace", "merge", "push"] = "replace"
+    lifespan: Node | None = None
 
 
 class Delete(Instruction):
@@ -110,6 +113,21 @@ class Call(Instruction):
     parameters: Node
     # Where the output goes. Its `value` is not used.
     output: Set | None
+    waits: bool = True
+
+
+class Outside(Instruction):
+    """`fetch`, `emit`, `wait`, a module or custom code."""
+
+    # Takes the frame and the settings' value, and gives the output.
+    act: Callable[[Any, dict[str, Any]], Awaitable[Any]]
+    settings: Node
+    # Whether it may change anything.
+    effect: bool
+    output: Set | None = None
+    on_error: str = "break"
+    # The source of the code that it may run.
+    code: str = ""
 
 
 class Unsupported(Instruction):
@@ -125,6 +143,9 @@ class Automation(Struct, kw_only=True):
     output: Node
     output_place: Place
     endpoint: str | None = None
+    events: tuple[str, ...] = ()
+    # The paths of the variables that its schemas mark as secret.
+    secret_inputs: tuple[tuple[str, ...], ...] = ()
     disabled: bool = False
     # Raises a `Fault` for variables that the automation's schemas reject.
     validate: Callable[[dict[str, Any]], None] | None = None
@@ -146,6 +167,17 @@ def walk(node: Node) -> Iterator[Node]:
     while pending:
         yield (node := pending.pop())
         pending += children(node)
+
+
+def own_nodes(part: Instruction | Branch) -> Iterator[Node]:
+    """Those of an instruction, without those of the instructions inside it."""
+    for field in structs.astuple(part):
+        if isinstance(field, Node):
+            yield field
+        elif isinstance(field, Set):
+            yield from own_nodes(field)
+    for branch in part.branches if isinstance(part, Conditions) else ():
+        yield from own_nodes(branch)
 
 
 def nested(body: list[Instruction]) -> Iterator[Instruction]:

@@ -77,6 +77,12 @@ def to_number(value: Any) -> float:
     return float(int(digits, 0)) if _PREFIXED.fullmatch(digits) else math.nan
 
 
+def to_seconds(value: Any, name: str) -> float:
+    if absent(value) or not 0 <= (seconds := to_number(value)) < math.inf:
+        raise Fault(f"`{name}` must be a number of seconds")
+    return seconds
+
+
 def tidy(number: float) -> int | float:
     """JavaScript has one kind of number, and writes a whole one without a fraction."""
     return int(number) if number.is_integer() and abs(number) <= _EXACT else number

@@ -6,6 +6,7 @@ a read hands them to someone else.
 """
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 from msgspec import Struct
@@ -43,6 +44,15 @@ class Variables(Struct):
         if owned:
             owned.pop(keys[-1], None)
 
+    def find(self, keys: Keys) -> Any:
+        return reduce(member, keys, self.values)
+
+    def write(self, keys: Keys, mode: str, value: Any) -> None:
+        if mode == "delete":
+            self.delete(keys)
+        else:
+            WRITES[mode](self, keys, value)
+
     def replace(self, keys: Keys, value: Any) -> None:
         parent, owned = self._parent(keys)
         owned.pop(keys[-1], None)
@@ -79,6 +89,9 @@ class Variables(Struct):
             parent = _own(parent, owned, keys[at], list if type(keys[at + 1]) is Position else dict)
             owned = owned[keys[at]]
         return parent, owned
+
+
+WRITES = {"replace": Variables.replace, "merge": Variables.merge, "push": Variables.push}
 
 
 def _own(parent: Any, owned: Owned, key: str, make: type) -> Any:

@@ -10,6 +10,8 @@ from toolpane import jsontext
 from toolpane.apps.context import Context
 from toolpane.apps.model import AutomationHandler
 from toolpane.errors import ToolError
+from toolpane.runners.python import Threads
+from toolpane.runners.world import CallWorld
 
 if TYPE_CHECKING:
     from toolpane.automations import Outcome, Step
@@ -26,7 +28,12 @@ class HttpReply(Struct, frozen=True):
 
 
 async def run_automation(
-    handler: AutomationHandler, tool: str, payload: dict[str, Any], context: Context, trace: list[Step] | None
+    handler: AutomationHandler,
+    tool: str,
+    payload: dict[str, Any],
+    context: Context,
+    threads: Threads,
+    trace: list[Step] | None,
 ) -> Any:
     if handler.takes == "request":
         params = {"name": tool, "arguments": payload}
@@ -36,10 +43,19 @@ async def run_automation(
         payload = {"arguments": payload}
     user = context.user
     identity = {"id": user.id, "email": user.email, "role": user.role, "groups": list(user.groups)}
-    outcome = await handler.program.run(handler.slug, payload, user=identity, trace=trace)
+    outcome = await handler.program.run(
+        handler.slug,
+        payload,
+        user=identity,
+        world=CallWorld(context, threads),
+        approvals=context._approvals,
+        trace=trace,
+    )
+    if handler.program.origin:
+        return None  # It ran in the background, where nobody hears its output.
     if tool[0] == "/":
         return HttpReply(outcome.output, outcome.status, outcome.headers)
-    return _unwrapped(handler, outcome) if handler.takes == "request" else outcome.output
+    return outcome.vouched(_unwrapped(handler, outcome) if handler.takes == "request" else outcome.output)
 
 
 def _unwrapped(handler: AutomationHandler, outcome: Outcome) -> Any:

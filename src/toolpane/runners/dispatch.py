@@ -22,7 +22,7 @@ class Runners:
         self, handler: Handler, tool: str, payload: dict[str, Any], context: Context, trace: list[Step] | None
     ) -> Awaitable[Any]:
         if not isinstance(handler, PythonHandler):
-            return run_automation(handler, tool, payload, context, trace)
+            return run_automation(handler, tool, payload, context, self._threads, trace)
         if not handler.is_async:
             return self._threads.run(context.app, handler, payload, context)
         running: Awaitable[Any] = handler.function(payload, context)

@@ -39,8 +39,7 @@ class Storage:
 
     async def set(self, key: str, value: Any, *, ttl: float | None = None) -> None:
         """Store the value, for `ttl` seconds if given. It is on disk when this returns."""
-        expires_at = None if ttl is None else time.time() + ttl
-        await self._database.write(upsert, storage, **self._row(key, value), expires_at=expires_at)
+        await self._database.write(upsert, storage, **self._row(key, value), expires_at=_expiry(ttl))
 
     async def delete(self, key: str) -> None:
         address = self._address(key)
@@ -55,10 +54,18 @@ class Storage:
             raise ToolError(f"Over {MAX_PAGE:,} stored keys match. Page through them with `limit` and `after`.")
         return {key: msgspec.json.decode(value) for key, value in rows}
 
-    async def update(self, key: str, change: Callable[[Any], Any], default: Any = None) -> Any:
+    async def update(
+        self,
+        key: str,
+        change: Callable[[Any], Any],
+        default: Any = None,
+        *,
+        ttl: Callable[[Any], float | None] | None = None,
+    ) -> Any:
         """Store and return `change(current value)`, with no other write in between.
 
-        `change` runs again if another worker wrote first, so it should only compute.
+        `change` runs again if another worker wrote first, so it should only compute. `ttl(new value)` gives
+        its seconds to live. Without it, the value expires when the old one would have.
         """
         address = self._address(key)
         # Without the lock, each of N waiting updates would retry up to N times.
@@ -67,7 +74,8 @@ class Storage:
                 old = await self._database.read(_get, address)
                 current = old.value if old and _alive(old) else jsontext.encode(default)
                 value = change(msgspec.json.decode(current))
-                if await self._database.write(_swap, address, old, self._row(key, value)):
+                expires_at = _expiry(ttl(value)) if ttl else old.expires_at if old and _alive(old) else None
+                if await self._database.write(_swap, address, old, self._row(key, value) | {"expires_at": expires_at}):
                     return value
 
     def _query(self, connection: Connection, prefix: str, after: str, limit: int) -> list[Any]:
@@ -91,8 +99,20 @@ class Storage:
         return {"site_id": self._site_id, "app": self._app, "key": _checked(key), "value": encoded.decode()}
 
 
+def forget_expired(connection: Connection) -> None:
+    connection.execute(delete(storage).where(storage.c.expires_at < time.time()))
+
+
+def is_key(key: object) -> bool:
+    return isinstance(key, str) and 0 < len(key) <= MAX_KEY and "\0" not in key
+
+
+def _expiry(ttl: float | None) -> float | None:
+    return None if ttl is None else time.time() + ttl
+
+
 def _checked(key: str) -> str:
-    if not isinstance(key, str) or not 0 < len(key) <= MAX_KEY or "\0" in key:
+    if not is_key(key):
         raise ToolError(f"A storage key must be text of 1 to {MAX_KEY} characters, with no NUL.")
     return key
 
@@ -108,5 +128,5 @@ def _alive(row: Row[Any, Any]) -> bool:
 def _swap(connection: Connection, address: dict[str, str], old: Row[Any, Any] | None, new: dict[str, Any]) -> bool:
     if old is None:
         return insert_new(connection, storage, **new)
-    changes = {"value": new["value"], "expires_at": old.expires_at if _alive(old) else None}
+    changes = {"value": new["value"], "expires_at": new["expires_at"]}
     return connection.execute(_SWAP, {**address, "old": old.value, **changes}).rowcount == 1

@@ -1,0 +1,115 @@
+"""The world of an automation: what one call's context lets it reach."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+import time
+import uuid
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec import Struct
+
+from toolpane import jsontext
+from toolpane.apps.context import Context
+from toolpane.apps.model import AutomationHandler
+from toolpane.runners.code import run_function
+from toolpane.runners.fetch import send
+from toolpane.runners.python import Threads
+from toolpane.store.events import Events
+from toolpane.store.secrets import Secrets
+from toolpane.store.storage import Storage, is_key
+
+if TYPE_CHECKING:
+    from toolpane.automations import Program
+    from toolpane.automations.code import Function
+    from toolpane.automations.world import Request, Response
+
+SECRET_PREFIX = "TOOLPANE_APP_SECRET_"
+
+# As in `sites`, which is beside this layer.
+_ANONYMOUS = "anonymous:"
+_LOCAL_SITE_ID = "local"
+
+log = logging.getLogger("toolpane")
+
+
+class CallWorld(Struct):
+    _context: Context
+    _threads: Threads
+
+    @property
+    def is_anonymous(self) -> bool:
+        return self._context.user.id.startswith(_ANONYMOUS)
+
+    @property
+    def session_id(self) -> str:
+        name = f"{self._context.site.id}:{self._holder('session')}"
+        return (uuid.uuid4() if self.is_anonymous else uuid.uuid5(uuid.NAMESPACE_URL, name)).hex
+
+    async def recall(self, scope: str, key: str | None) -> dict[str, Any]:
+        if key is None:
+            return await self._storage(scope).query()
+        return {key: await self._storage(scope).get(key)} if is_key(key) else {}
+
+    async def remember(
+        self, scope: str, key: str, change: Callable[[Any], Any], ttl: Callable[[Any], float | None]
+    ) -> None:
+        await self._storage(scope).update(key, change, ttl=ttl)
+
+    async def secret(self, name: str) -> str | None:
+        value = await self._context.secrets.get(name)
+        return _from_environment(name) if value is None and self._context.site.id == _LOCAL_SITE_ID else value
+
+    async def kept_secret(self, scope: str, name: str) -> Any:
+        value, until = msgspec.json.decode(await self._kept(scope).get(name) or "[null,null]")
+        return value if until is None or until > time.time() else None
+
+    async def keep_secret(self, scope: str, name: str, value: Any, ttl: float | None) -> None:
+        if value is None:
+            await self._kept(scope).delete(name)
+        else:
+            await self._kept(scope).set(name, jsontext.dumps([value, None if ttl is None else time.time() + ttl]))
+
+    async def fetch(self, request: Request) -> Response:
+        return await send(self._context._services.egress, request)
+
+    async def publish(self, event: Any) -> int:
+        return await self._events.publish(event)
+
+    async def last_event(self) -> int:
+        return await self._events.last()
+
+    async def events_after(self, number: int, seconds: float) -> dict[int, Any]:
+        return await self._events.after(number, seconds)
+
+    def start(self, program: Program, slug: str, variables: dict[str, Any]) -> None:
+        self._context._leave_running(slug, AutomationHandler(program, slug, "variables"), variables)
+
+    async def run_code(self, function: Function, parameters: dict[str, Any], printed: list[str]) -> Any:
+        return await run_function(self._threads, self._context, function, parameters, printed)
+
+    @property
+    def _events(self) -> Events:
+        return Events(self._context._services.vault, self._context.site.id, self._context.app)
+
+    def _storage(self, scope: str) -> Storage:
+        return Storage(self._context._services.database, self._context.site.id, self._holder(scope))
+
+    def _kept(self, scope: str) -> Secrets:
+        return self._context._services.vault.of(self._context.site.id, self._holder(scope))
+
+    def _holder(self, scope: str) -> str:
+        """No app's name has a colon, so `context.storage` and `context.secrets` never reach these."""
+        app, user = self._context.app, self._context.user
+        return f"{app}:{scope}:{user.id}" if scope in ("user", "session") else f"{app}:{scope}"
+
+
+def _from_environment(name: str) -> str | None:
+    variable = SECRET_PREFIX + re.sub("[^A-Z0-9]", "_", name.upper())
+    if (value := os.getenv(variable)) is None:
+        log.warning("A secret has no value. Give it one in the environment variable %s.", variable)
+    return value
