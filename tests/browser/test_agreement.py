@@ -90,13 +90,16 @@ def test_the_server_accepts_defaults_gates_and_new_paths(stage, page):
 
 def test_both_sides_judge_what_was_typed_and_not_what_the_author_gave(stage, page):
     mail = part("mail", "TextField", type="email", value=at("/mail"))
-    stage.show(mail, {**SEND, "validate": False}, model={"mail": "unknown"})
+    stage.show(mail, SEND, part("back", "Button", label="Back", action="back", validate=False), model={"mail": "unknown"})
     assert check_answer(stage.surface, "send", stage.answer()).data_model == {"mail": "unknown"}
     page.get_by_role("textbox").fill("manager")
     stage["send"].click()
     assert page.get_by_role("alert").is_visible() and len(stage.actions) == 1
     with pytest.raises(Refused, match="email"):
         check_answer(stage.surface, "send", {"mail": "manager"})
+    stage["back"].click()
+    assert len(stage.actions) == 2
+    assert check_answer(stage.surface, "back", {"mail": "manager"}).data_model == {"mail": "unknown"}
 
 
 def test_the_server_accepts_an_answer_from_a_reopened_modal(stage, page):

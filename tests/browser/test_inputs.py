@@ -48,7 +48,7 @@ def test_only_changes_and_defaults_are_written(stage, page):
     expect(page.get_by_label("locked")).to_have_value("x")
     for label in ["literal", "nested", "item", "reserved"]:
         page.get_by_label(label).fill("y")
-    assert stage.answer() == {"a": {"preset": "x"}, "b": {"c": {"d": "y"}}, "list": ["first", "y"]}
+    assert stage.answer() == {"a": {"preset": "x"}, "locked": "x", "b": {"c": {"d": "y"}}, "list": ["first", "y"]}
     assert page.evaluate("({}).mark") is None
 
 

@@ -127,7 +127,8 @@ def test_required(component, empty, filled):
     assert answer(surface, {"v": filled}) == {"v": filled}
     assert check_answer(surface, "back", None).name == "cancel"
     with pytest.raises(Refused, match="must be"):
-        answer(surface, {"v": []}, "back")
+        answer(surface, {"v": []})
+    assert answer(surface, {"v": []}, "back") == {"v": empty}
 
 
 def test_a_disabled_input_is_neither_changed_nor_required():

@@ -32,9 +32,15 @@ def check_answer(surface: Any, component_id: str, data_model: Any) -> Answer:
     changes = _changes(tree.model, data_model or {}, first)
     draft, editors = _replay(tree.model, fields, changes)
     _refuse_locked(fields, changes.keys() - editors.keys(), tree.model)
+    validates = flag(button.get("validate", draft.model))
     for path, field in reversed(first.items()):
         if path in changes and path in editors:
-            draft.write(path, _accept(changes[path], editors[path], draft.model))
+            try:
+                draft.write(path, _accept(changes[path], editors[path], draft.model))
+            except Refused:
+                if validates:
+                    raise
+                draft.write(path, field.value(tree.model))  # a half-typed field must not block Cancel
         elif (value := field.value(draft.model)) is not None:
             # The author's own value is not judged, but it too answers in its input's type.
             draft.write(path, field.settle(value, draft.model))

@@ -45,7 +45,7 @@ def member(parent: Any, step: str, missing: Any = None) -> Any:
 
 def read(model: Any, path: Steps) -> Any:
     for step in path:
-        model = member(model, step)
+        model = model.get(step) if type(model) is dict else member(model, step)
     return model
 
 

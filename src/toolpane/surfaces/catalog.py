@@ -222,7 +222,7 @@ class Button(Component):
         variant: ButtonVariant | Binding = "outline",
         size: Literal["default", "sm", "lg", "icon"] | Binding = "default",
         disabled: Flag = False,
-        validate: Annotated[Flag, "`false` lets it answer while `required` inputs are empty."] = True,
+        validate: Annotated[Flag, "`false` waives `required`, and drops what does not fit its input."] = True,
         id: Id = None,
         className: Words = None,
     ) -> None:

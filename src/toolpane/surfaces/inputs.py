@@ -10,7 +10,7 @@ import msgspec
 from toolpane.errors import Refused
 from toolpane.surfaces.bindings import Steps, bound_to, pointer, read
 from toolpane.surfaces.props import CATALOG
-from toolpane.surfaces.tree import INPUTS, Node, Tree
+from toolpane.surfaces.tree import Node, Tree
 from toolpane.surfaces.values import flag, identity, items, line, number, words
 
 MAX_TEXT = 100_000
@@ -136,7 +136,7 @@ class Input:
 
 def inputs(tree: Tree) -> dict[Node, Input]:
     choices: dict[int, Choices] = {}
-    return {node: Input(node, choices) for node in tree.nodes if node.kind in INPUTS}
+    return {node: Input(node, choices) for node in tree.input_nodes}
 
 
 def format_fault(text: str, field_type: str) -> str | None:

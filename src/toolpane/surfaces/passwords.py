@@ -1,17 +1,26 @@
 """Keeps what was typed into password fields out of what is shown later."""
 
+from collections.abc import Iterable
 from typing import Any
 
-from toolpane.surfaces.bindings import Draft
-from toolpane.surfaces.inputs import inputs
+from toolpane.surfaces.bindings import Draft, Steps, read
+from toolpane.surfaces.inputs import Input, inputs
 from toolpane.surfaces.tree import Tree
 
 MASK = "••••••••"
 
 
 def without_passwords(surface: Any, data_model: dict[str, Any]) -> dict[str, Any]:
-    draft = Draft(data_model)
-    for field in inputs(Tree(surface)).values():
-        if field.path and field.node.get("type", data_model) == "password" and field.value(data_model):
-            draft.write(field.path, MASK)
+    return masked(data_model, password_paths(inputs(Tree(surface)).values(), data_model), MASK)
+
+
+def password_paths(fields: Iterable[Input], model: dict[str, Any]) -> set[Steps]:
+    return {field.path for field in fields if field.path and field.type(model) == "password"}
+
+
+def masked(model: dict[str, Any], paths: Iterable[Steps], mask: str | None) -> dict[str, Any]:
+    draft = Draft(model)
+    for path in paths:
+        if read(model, path) not in (None, ""):
+            draft.write(path, mask)
     return draft.model

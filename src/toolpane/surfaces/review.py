@@ -125,7 +125,7 @@ class _Review:
             tabs = enumerate(items(node.json.get("tabs")))
             lists[:0] = [((*at, "tabs", index, "children"), member(tab, "children")) for index, tab in tabs]
         if node.children and node.kind and not CATALOG[node.kind].is_container:
-            yield Flaw((*at, "children"), f"a {node.kind} is not a container; put both in a Row or a Column")
+            yield Flaw((*at, "children"), f"`{node.kind}` is not a container; put both in a Row or a Column")
         own = set(node.children)
         for where, listed in lists:
             yield from self._value(where, "`children`", listed, IDS)
@@ -152,7 +152,7 @@ class _Review:
             if key in known or (node in self.tabs and key in ("title", "label")):
                 yield from self._value((*at, key), f"`{key}`", value, known[key].kind if key in known else TEXT)
             else:
-                yield Flaw((*at, key), f"a {node.kind} has no prop `{line(key)}`{_hint(key, known)}")
+                yield Flaw((*at, key), f"`{node.kind}` has no prop `{line(key)}`{_hint(key, known)}")
 
     def _value(self, at: Path, what: str, value: Any, kind: Kind) -> Iterator[Flaw]:
         if value is None or self.unknown(value):
@@ -197,7 +197,7 @@ class _Review:
         for prop in CATALOG[node.kind].props.values():
             given = prop.name in json or prop.alias in json
             if prop.needed and not given and not (field and field.node.value_prop == prop.name):
-                yield Flaw(at, f"a {node.kind} needs `{prop.name}`")
+                yield Flaw(at, f"`{node.kind}` needs `{prop.name}`")
         if field and (fault := self._unbound(field)):
             yield Flaw(at, fault)
         if node.kind in ("Image", "Avatar") and _UNSAFE_SOURCE.match(self._text(json.get("src"), model)):

@@ -4,8 +4,9 @@ import re
 from collections.abc import Container
 from typing import Any
 
-from toolpane.surfaces.bindings import Draft, read, resolve
+from toolpane.surfaces.bindings import resolve
 from toolpane.surfaces.inputs import Input, inputs
+from toolpane.surfaces.passwords import masked, password_paths
 from toolpane.surfaces.tree import Node, Tree
 from toolpane.surfaces.values import clip, flag, items, line, words
 
@@ -18,6 +19,8 @@ MAX_ITEMS = 50
 
 _INLINE = re.compile(r"[\\`*\[\]|~]|<(?=\S)|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])")
 _LINE_START = re.compile(r"^(?:(?=[#>=]|[-+](?![0-9]))|[0-9]{1,9}(?=[.)](?:\s|$)))", re.MULTILINE)
+# Most text is a few plain words, which need neither trimming nor escaping.
+_is_plain = re.compile(r"[A-Za-z][A-Za-z0-9,.:'?!-]*+(?: [A-Za-z0-9,.:'?!-]++)*+").fullmatch
 _TITLED = {"Card", "Modal", "DataTable", "Chart", "Alert"}
 _CAPTIONS = {"Text": "content", "Alert": "message", "Loader": "message"}
 
@@ -46,24 +49,21 @@ def title(surface: Any) -> str:
 class Writer:
     def __init__(self, tree: Tree, *, markdown: bool = True) -> None:
         self.tree = tree
-        self.inputs = inputs(tree)
+        self.inputs = inputs(tree) if tree.input_nodes else {}
         self._markdown = markdown
         # Another component may be bound to a password's path, so it leaves the model itself.
-        self._secrets = {each.path for each in self.inputs.values() if each.type(tree.model) == "password"}
-        self._secrets.discard(())
-        draft = Draft(tree.model)
-        for path in self._secrets:
-            if read(tree.model, path) is not None:
-                draft.write(path, None)
-        self.model = draft.model
+        self._secrets = password_paths(self.inputs.values(), tree.model) if self.inputs else set()
+        self.model = masked(tree.model, self._secrets, None) if self._secrets else tree.model
 
     def write(self, without: Container[Node] = ()) -> str:
         blocks: list[str] = []
         left = {True: BUDGET, False: BUDGET}
         omitted = 0
         in_list, tab = False, None
-        labels = self._tab_labels()
+        labels: dict[Node, Any] = {}
         for node in self.tree.nodes:
+            if node.kind == "Tabs":
+                labels.update((child, self._tab_label(child)) for child in node.children)
             if node in without:
                 continue
             is_control = node.kind == "Button" or node in self.inputs
@@ -80,14 +80,9 @@ class Writer:
                 in_list = is_control
         return "".join(blocks[1:]) + (f"\n\n({omitted:,} more components are not shown.)" if omitted else "")
 
-    def _tab_labels(self) -> dict[Node, Any]:
-        labels: dict[Node, Any] = {}
-        for node in self.tree.nodes:
-            for child in node.children if node.kind == "Tabs" else ():
-                source = child.tab or child.json
-                named = (resolve(source.get(key), self.model) for key in ("title", "label", "id"))
-                labels[child] = next((each for each in named if each not in (None, "")), "")
-        return labels
+    def _tab_label(self, child: Node) -> Any:
+        named = (resolve((child.tab or child.json).get(key), self.model) for key in ("title", "label", "id"))
+        return next((each for each in named if each not in (None, "")), "")
 
     def _control(self, node: Node) -> str:
         off = ["disabled"] if node.is_disabled(self.model) else []
@@ -126,38 +121,38 @@ class Writer:
         return text and f": {text}"
 
     def _content(self, node: Node) -> str:
-        def get(prop: str) -> Any:
-            return node.get(prop, self.model)
-
+        get, model = node.get, self.model
         match node.kind:
             case "Card" | "Modal":
-                return self._heading(get("title"))
-            case "Text" if get("variant") == "heading":
-                return self._heading(get("content"))
-            case "Text" if get("variant") == "code":
-                return self._code(get("content"))
+                return self._heading(get("title", model))
+            case "Text" if get("variant", model) == "heading":
+                return self._heading(get("content", model))
+            case "Text" if get("variant", model) == "code":
+                return self._code(get("content", model))
             case "Text":
-                return self._paragraph(get("content"))
+                return self._paragraph(get("content", model))
             case "Badge":
-                return self._paragraph(get("label"))
+                return self._paragraph(get("label", model))
             case "Alert":
-                variant = "note" if get("variant") == "default" else self._line(get("variant"))
-                parts = (variant.capitalize(), self._line(get("title")), self._paragraph(get("message")))
+                variant = "note" if get("variant", model) == "default" else self._line(get("variant", model))
+                parts = (variant.capitalize(), self._line(get("title", model)), self._paragraph(get("message", model)))
                 return ": ".join(filter(None, parts))
             case "Progress":
-                value, most = node.number("value", self.model), node.number("max", self.model)
+                value, most = node.number("value", model), node.number("max", model)
                 return f"Progress: {words(value)}" + ("%" if most == 100 else f" of {words(most)}")
             case "Image" | "Avatar":
-                return ": ".join(filter(None, (node.kind, self._line(get("alt") or get("fallback")))))
+                return ": ".join(filter(None, (node.kind, self._line(get("alt", model) or get("fallback", model)))))
             case "Loader":
-                return "In progress: " + (self._line(get("message")) or "…")
+                return "In progress: " + (self._line(get("message", model)) or "…")
             case "List":
-                return self._list(items(get("items")), numbered=get("variant") == "number")
+                return self._list(items(get("items", model)), numbered=get("variant", model) == "number")
             case "DataTable":
-                return self._table(get("title"), items(get("data")), items(get("columns")))
+                return self._table(get("title", model), items(get("data", model)), items(get("columns", model)))
             case "Chart":
-                name = f"{line(get('title')) or 'Chart'} ({line(get('type'))} chart)"
-                return self._table(name, items(get("data")), [get("x"), *items(get("series"))[:MAX_ITEMS]])
+                name = f"{line(get('title', model)) or 'Chart'} ({line(get('type', model))} chart)"
+                return self._table(
+                    name, items(get("data", model)), [get("x", model), *items(get("series", model))[:MAX_ITEMS]]
+                )
         return ""
 
     def _list(self, entries: list[Any], *, numbered: bool) -> str:
@@ -194,7 +189,7 @@ class Writer:
         return "| " + " | ".join(map(self._line, cells)) + " |"
 
     def _heading(self, value: Any) -> str:
-        text = self._line(value, MAX_PARAGRAPH)
+        text = "" if value is None else self._line(value, MAX_PARAGRAPH)
         return f"**{text}**" if text and self._markdown else text
 
     def _code(self, value: Any) -> str:
@@ -203,9 +198,13 @@ class Writer:
         return f"{fence}\n{text}\n{fence}" if text and self._markdown else text
 
     def _line(self, value: Any, limit: int = 200) -> str:
+        if type(value) is str and len(value) <= limit and _is_plain(value):
+            return value
         return self._escape(line(value, limit))
 
     def _paragraph(self, value: Any) -> str:
+        if type(value) is str and len(value) <= MAX_PARAGRAPH and _is_plain(value):
+            return value
         lines = clip(words(value), MAX_PARAGRAPH).strip().splitlines()
         text = self._escape("\n".join(map(str.strip, lines)))
         return _LINE_START.sub(lambda start: start[0] + "\\", text) if self._markdown else text

@@ -12,6 +12,8 @@ from toolpane.surfaces.values import flag, items, name, number
 
 MAX_COMPONENTS = 20_000
 
+_UNBOUND = object()
+
 INPUTS = frozenset(
     each.__name__
     for each in (
@@ -32,6 +34,7 @@ class Node(Struct, eq=False):
     # Empty for a component that the catalog lacks.
     kind: str
     json: dict[str, Any]
+    lists_others: bool
     children: list["Node"] = []
     # The entry of its parent's `tabs` that lists it.
     tab: dict[str, Any] | None = None
@@ -41,25 +44,26 @@ class Node(Struct, eq=False):
 
     def written(self, prop: str) -> Any:
         """A prop as the author wrote it, under its name or its alias. None if this kind has no such prop."""
-        known = CATALOG[self.kind].props.get(prop)
-        value = known and self.json.get(prop)
-        return self.json.get(known.alias) if value is None and known and known.alias else value
+        return self.get(prop, _UNBOUND)
 
     def get(self, prop: str, model: Any) -> Any:
         """A prop's value, after its binding and its default."""
-        value = self.written(prop)
+        if (known := CATALOG[self.kind].props.get(prop)) is None:
+            return None
+        value = self.json.get(prop)
+        if value is None and known.alias:
+            value = self.json.get(known.alias)
+        if model is _UNBOUND:
+            return value
         if isinstance(value, dict):
             value = resolve(value, model)
-        return self._default(prop) if value is None else value
+        return known.default if value is None else value
 
     def number(self, prop: str, model: Any) -> float | None:
         """A numeric prop. What is not a number, such as the `''` of an empty template, is the default."""
         value = number(self.get(prop, model))
-        return self._default(prop) if value is None else value
-
-    def _default(self, prop: str) -> Any:
-        known = CATALOG[self.kind].props.get(prop)
-        return known and known.default
+        known = CATALOG[self.kind].props.get(prop) if value is None else None
+        return known.default if known else value
 
     @property
     def action(self) -> str | None:
@@ -82,33 +86,37 @@ class Tree:
         self.by_id: dict[str, Node] = {}
         # In drawing order.
         self.nodes: list[Node] = []
+        self.input_nodes: list[Node] = []
         self._unread: dict[int, Iterator[Any]] = {}
-        found = list(self._read())
-        listed = {child for node in found for child, _ in self._listed(node)}
+        found = self._read()
+        listed = {child for node in found if node.lists_others for child, _ in self._listed(node)}
         self._unread.clear()
         # What the true roots leave undrawn is in a cycle.
         for node in [node for node in found if node.id is None or node.id not in listed] + found:
             if node.start < 0:
                 self._draw(node)
-        self._write_defaults()
+        if self.input_nodes:
+            self._write_defaults()
 
     def _write_defaults(self) -> None:
         """An input's default is in the data model from the start, where other bindings see it."""
         draft = Draft(self.model)
-        for node in self.nodes:
-            binding: Any = node.kind in INPUTS and node.written(node.value_prop)
+        for node in self.input_nodes:
+            binding = node.written(node.value_prop)
             if (path := bound_to(binding)) and "default" in binding and read(draft.model, path) is None:
                 draft.write(path, binding["default"])
         self.model = draft.model
 
-    def _read(self) -> Iterator[Node]:
+    def _read(self) -> list[Node]:
+        found, by_id = [], self.by_id
         for index, json in enumerate(items(self.surface.get("components"))[:MAX_COMPONENTS]):
-            if isinstance(json, dict) and (id := name(json.get("id"))) not in self.by_id:
+            if isinstance(json, dict) and (id := name(json.get("id"))) not in by_id:
                 kind = json.get("component")
-                node = Node(index, id, kind if isinstance(kind, str) and kind in CATALOG else "", json)
+                kind = kind if type(kind) is str and kind in CATALOG else ""
+                found.append(Node(index, id, kind, json, kind == "Tabs" or "children" in json))
                 if id is not None:
-                    self.by_id[id] = node
-                yield node
+                    by_id[id] = found[-1]
+        return found
 
     def _listed(self, node: Node) -> Iterator[tuple[str | None, dict[str, Any] | None]]:
         """The ids that a node names as children, each with its entry of `tabs`."""
@@ -125,20 +133,25 @@ class Tree:
         return self._unread.setdefault(id(value), iter(value)) if isinstance(value, list) else iter(())
 
     def _draw(self, root: Node) -> None:
-        stack = [self._enter(root)]
+        stack = [(root, self._listed(root))] if self._enter(root) else []
         while stack:
             parent, listed = stack[-1]
             for id, tab in listed:
                 if (child := self.by_id.get(id or "")) and child.start < 0:
                     child.tab = tab
                     parent.children.append(child)
-                    stack.append(self._enter(child))
-                    break
+                    if self._enter(child):
+                        stack.append((child, self._listed(child)))
+                        break
             else:
                 parent.end = len(self.nodes)
                 stack.pop()
 
-    def _enter(self, node: Node) -> tuple[Node, Iterator[tuple[str | None, dict[str, Any] | None]]]:
+    def _enter(self, node: Node) -> bool:
+        """Returns whether the node may have children to draw."""
         node.start = len(self.nodes)
+        node.end = node.start + 1
         self.nodes.append(node)
-        return node, self._listed(node)
+        if node.kind in INPUTS:
+            self.input_nodes.append(node)
+        return node.lists_others

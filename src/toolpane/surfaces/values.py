@@ -42,7 +42,9 @@ def flag(value: Any) -> bool:
 
 def name(value: Any) -> str | None:
     """An id or an action's name. YAML and templates turn `1` into a number."""
-    return (words(value) or None) if type(value) in (str, int, float) else None
+    if type(value) is str:
+        return value or None
+    return words(value) if type(value) in (int, float) else None
 
 
 def items(value: Any) -> list[Any]:

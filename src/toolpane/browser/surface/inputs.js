@@ -38,16 +38,15 @@ function drawField(part, { input, read, write, configure, arrange = (label) => [
   let drawn = false;
   let touched = false;
 
-  /** What the person typed must fit whichever button they press, or the server refuses it. @param {boolean} strict */
-  function complaint(strict) {
+  function complaint() {
     if (input.disabled) return "";
-    if (input.validity.badInput ? strict : touched && !input.validity.valid) return input.validationMessage;
-    if (!strict || !part.flag("required")) return "";
+    if (input.validity.badInput || (touched && !input.validity.valid)) return input.validationMessage;
+    if (!part.flag("required")) return "";
     if (input.type === "checkbox") return asFlag(value) ? "" : "Check this to continue.";
     return isBlank(value) || isBlank(input.value) ? "This field is required." : "";
   }
-  function check(strict = true) {
-    const text = complaint(strict);
+  function check() {
+    const text = complaint();
     textOrHide(problem, text);
     setAttributes(input, { "aria-invalid": !!text && "true", "aria-describedby": !!text && problem.id });
     return !text;

@@ -54,7 +54,7 @@ const MAX_NESTING = 32;
 /** One drawing of one surface. */
 export class View {
   node = box("surface stack");
-  /** @type {{input: HTMLElement, check: (strict: boolean) => boolean, update: () => void}[]} */
+  /** @type {{input: HTMLElement, check: () => boolean, update: () => void}[]} */
   fields = [];
   /** @type {{node: HTMLElement, update: () => void}[]} */
   buttons = [];
@@ -95,7 +95,7 @@ export class View {
 
   /** @param {string} name @param {string} sourceComponentId @param {boolean} validate */
   press(name, sourceComponentId, validate) {
-    const [invalid] = this.fields.filter(({ check }) => !check(validate));
+    const [invalid] = this.fields.filter(({ check }) => validate && !check());
     if (invalid) {
       invalid.input.dispatchEvent(new Event("reveal", { bubbles: true }));
       return invalid.input.focus();
@@ -117,7 +117,7 @@ export class View {
   /** @param {Part} part */
   #writeDefault(part) {
     const binding = part.given(...(member(VALUE_PROPS, asName(part.spec.component)) ?? []));
-    if (isBinding(binding) && binding.default != null && !part.flag("disabled")) {
+    if (isBinding(binding) && binding.default != null) {
       this.model.set(binding.path, this.model.resolve(binding));
     }
   }
