@@ -1,5 +1,6 @@
 import pytest
 
+from tests.calls.office import Office, arrange_office
 from tests.servers import APPS, Server
 
 
@@ -15,3 +16,14 @@ def ledger(tmp_path):
     """The file in which the office app notes each run."""
     (path := tmp_path / "ledger").touch()
     return path
+
+
+@pytest.fixture(scope="session")
+def office(tmp_path_factory):
+    """Two `serve` processes on one database."""
+    setup = arrange_office(tmp_path_factory.mktemp("data"))
+    with (
+        Server(setup.data, "serve", allow_hosts="127.0.0.1") as first,
+        Server(setup.data, "serve", allow_hosts="127.0.0.1") as second,
+    ):
+        yield Office(setup, first, second)

@@ -89,6 +89,7 @@ async def caller_of(core: Core, ask: Ask, door: str) -> Caller | None:
 
 
 async def _call_as_caller(core: Core, ask: Ask) -> Result:
+    await core.database.hear_others()  # a right that was taken away a moment ago is gone
     if caller := await caller_of(core, ask, "follow-up"):
         payload = _on_action_payload(ask) if ask.arguments is None else ask.arguments
         result = await perform(core, Call(caller, ask.app, ask.tool, payload, follows=ask))

@@ -65,7 +65,7 @@ async def outcome(core: Core, ask: Ask, user_id: str) -> Result:
     if ask.answer:
         state |= {"action": action_of(ask, ask.answer), "dataModel": _data_model(ask, ask.answer)}
     result = result_of(ask, user_id)
-    if result:
+    if result and (result.content or result.structured is not None):
         state["result"] = result.value
     if meaning := _meaning(core, ask):
         state["message"] = meaning

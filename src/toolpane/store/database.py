@@ -78,6 +78,10 @@ class Database:
         self._jobs.put((lambda connection: change(connection, *args, **kwargs), future))
         return await future
 
+    async def hear_others(self) -> None:
+        """Deliver every signal committed so far. What a cache says next is as fresh as the database."""
+        await self.read(self.signals.poll)
+
     def close(self) -> None:
         self._jobs.put(None)
         self._writer.join()

@@ -37,6 +37,7 @@ async def view(request: Request) -> Response:
 
 
 async def answer(request: Request) -> Response:
+    await core_of(request).database.hear_others()  # someone just taken out of a group cannot answer for it
     ask, user = await _find(request)
     pressed = await json_body(request, Pressed)
     ask = await answers.answer(core_of(request), ask, user, pressed.component_id, pressed.data_model, verified=True)
