@@ -1,0 +1,1 @@
+"""Toolpane and its peers, side by side. Run `python -m bench --help`."""

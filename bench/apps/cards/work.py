@@ -1,0 +1,17 @@
+"""The work that Toolpane's tools and the Python SDK's both do."""
+
+
+def card(title, status, progress):
+    surface = {
+        "surface_id": "release",
+        "catalog_id": "prisme://blocks/v1",
+        "wait_for_action": False,
+        "components": [
+            {"id": "frame", "component": "Card", "children": ["name", "state", "done"]},
+            {"id": "name", "component": "Text", "variant": "heading", "content": {"path": "/release/title"}},
+            {"id": "state", "component": "Badge", "label": {"path": "/release/status"}},
+            {"id": "done", "component": "Progress", "max": 100, "value": {"path": "/release/progress"}},
+        ],
+        "data_model": {"release": {"title": title, "status": status, "progress": progress}},
+    }
+    return f"{title} is {status}, at {progress:g}%.", surface
