@@ -1,0 +1,163 @@
+import datetime
+import json
+import ssl
+from ipaddress import ip_address
+
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from tests.loopback import service
+from tests.people import CALLBACK, MEMBER, VERIFIER, OAuthClient, organisation
+from tests.sites.setup import Setup
+from toolpane.oauth import clients
+from toolpane.oauth.errors import OAuthError
+
+BOTH = ["authorization_code", "refresh_token"]
+
+
+@pytest.mark.parametrize(
+    ("asked", "grants"),
+    [
+        ({}, BOTH),
+        ({"grant_types": [*BOTH, "urn:ietf:params:oauth:grant-type:device_code"]}, BOTH),
+        ({"grant_types": ["authorization_code"]}, BOTH[:1]),
+        ({"scope": None, "client_name": None, "token_endpoint_auth_method": None, "logo_uri": ""}, BOTH),
+        ({"token_endpoint_auth_method": "private_key_jwt", "scope": "unheard-of"}, BOTH),
+    ],
+)
+def test_registration_succeeds_with_the_supported_subset(org, member, asked, grants):
+    client = org.register(**asked)
+    assert (client.registered["grant_types"], client.registered["token_endpoint_auth_method"]) == (grants, "none")
+    assert org.accepts(client.connect(member)["access_token"])
+
+
+@pytest.mark.parametrize(
+    "uri",
+    [
+        "javascript:alert(1)",
+        "JavaScript:alert(1)",
+        " javascript:alert(1)",
+        "data:text/html,hello",
+        "file:///tmp/x",
+        "http://client.example/cb",
+        "https://client.example/cb#fragment",
+        "https://known.example@client.example/",
+        "/relative",
+    ],
+)
+def test_unsafe_redirects_are_refused(org, uri):
+    reply = org.http.post("/register", json={"redirect_uris": [CALLBACK, uri]})
+    assert (reply.status_code, reply.json()["error"]) == (400, "invalid_redirect_uri")
+
+
+@pytest.mark.parametrize(
+    "metadata",
+    [[], {}, {"redirect_uris": [CALLBACK] * 21}, {"redirect_uris": [CALLBACK], "padding": "x" * 16_000}],
+)
+def test_bad_or_large_metadata_is_refused(org, metadata):
+    reply = org.http.post("/register", json=metadata)
+    assert (reply.status_code, reply.json()["error"]) == (400, "invalid_client_metadata")
+
+
+def test_registrations_push_out_only_clients_that_nobody_allowed(tmp_path, monkeypatch):
+    monkeypatch.setattr(clients, "MAX_NEVER_ALLOWED", 2)
+
+    async def check(core):
+        async def register():
+            return (await clients.register(core, json.dumps({"redirect_uris": [CALLBACK]}).encode()))["client_id"]
+
+        await core.database.write(clients.keep, allowed := await register())
+        oldest, *newer = [await register() for _ in range(3)]
+        assert [(await clients.find(core, each)).id for each in (allowed, *newer)] == [allowed, *newer]
+        with pytest.raises(OAuthError, match="not registered"):
+            await clients.find(core, oldest)
+
+    Setup(tmp_path).run(check)
+
+
+def test_a_client_with_a_secret_must_show_it(org, member):
+    client = org.register(token_endpoint_auth_method="client_secret_basic")
+    code, secret = client.code(member), client.registered["client_secret"]
+    for wrong in (client.redeem(code), client.redeem(code, client_secret="wrong")):
+        assert (wrong.status_code, wrong.json()["error"]) == (401, "invalid_client")
+    form = {"grant_type": "authorization_code", "code": code, "code_verifier": VERIFIER}
+    tokens = org.http.post("/token", data=form, auth=(client.id, secret)).json()
+    assert client.refresh(tokens, client_secret=secret).status_code == 200
+
+
+def certificate(path):
+    """One that vouches for itself and for 127.0.0.1."""
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=test")
+    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(1)
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    builder = builder.add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))]), False)
+    pem = serialization.Encoding.PEM
+    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    path.write_bytes(builder.sign(key, hashes.SHA256()).public_bytes(pem) + private)
+    return path
+
+
+def publish(request):
+    url = f"https://{request.headers['host']}{request.path}"
+    document = {"client_id": url, "client_name": "Published", "redirect_uris": [CALLBACK]} | {
+        "/copy": {"client_id": url.replace("copy", "client.json")},
+        "/large": {"padding": "x" * 16_000},
+        "/keyed": {"token_endpoint_auth_method": "private_key_jwt"},
+    }.get(request.path, {})
+    return 302 if request.path == "/moved" else 200, {"location": "/client.json"}, json.dumps(document).encode()
+
+
+@pytest.fixture(scope="module")
+def publisher(tmp_path_factory):
+    """A host with clients' documents, and a server that trusts its certificate and may fetch from it."""
+    folder, tls = tmp_path_factory.mktemp("documents"), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(pem := certificate(folder / "tls.pem"))
+    with service(publish) as host, pytest.MonkeyPatch.context() as patch:
+        accept = host.socket.accept
+        host.get_request = lambda: (tls.wrap_socket(accept()[0], server_side=True), ("127.0.0.1", 0))
+        patch.setenv("SSL_CERT_FILE", str(pem))
+        with organisation(folder / "data", allow_hosts=host.host) as org:
+            patch.undo()
+            yield host, org, org.browser(MEMBER)
+
+
+def published(org, host, path):
+    return OAuthClient(org, {"client_id": f"https://{host.host}{path}", "redirect_uris": [CALLBACK]})
+
+
+def test_a_client_can_be_named_by_the_url_of_its_document(publisher):
+    host, org, member = publisher
+    client = published(org, host, "/client.json")
+    screen = member.get(client.path()).text
+    assert "Published" in screen
+    assert f"name comes from <b>{host.host}</b>" in screen
+    assert org.accepts(client.refresh(client.connect(member)).json()["access_token"])
+    assert member.get(client.path(redirect_uri="https://client.example/cb")).status_code == 400
+
+
+@pytest.mark.parametrize(
+    ("path", "cause"),
+    [
+        ("/copy", "is not that URL"),
+        ("/large", "over the limit"),
+        ("/moved", "status 302"),
+        ("/keyed", "must support"),
+        ("/a/../client.json", "dot segment"),
+        ("", "needs a path"),
+    ],
+)
+def test_a_bad_document_is_refused(publisher, path, cause):
+    host, org, member = publisher
+    reply = member.get(published(org, host, path).path())
+    assert reply.is_error
+    assert cause in reply.text
+
+
+def test_no_document_is_fetched_for_a_stranger_or_from_a_private_host(publisher, org, member):
+    host, allowing, _ = publisher
+    host.requests.clear()
+    assert allowing.browser().get(published(allowing, host, "/client.json").path()).next_request.url.path == "/login"
+    assert "TOOLPANE_ALLOW_HOSTS" in member.get(published(org, host, "/client.json").path()).text
+    assert host.requests == []

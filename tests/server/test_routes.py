@@ -1,0 +1,169 @@
+"""Every route of `serve`, tried by four visitors who should get nothing of the site `acme` from it.
+
+A new route fails here until it has a row in `TABLE`.
+"""
+
+import re
+
+import pytest
+
+from tests.people import MEMBER, OUTSIDER, PANTRY_ID, ROOT, VIEWER, new_address, organisation
+from tests.servers import APPS, BareClient, eventually
+from toolpane.apps.model import derived_id
+from toolpane.server.serve import server_pages
+from toolpane.sites import connections, links
+from toolpane.sites.actors import OPERATOR
+
+APP = "office-workspace"
+
+# The status for: an anonymous visitor, another site's admin, a viewer, and another app's token.
+OPEN = (200, 200, 200, 200)
+ONWARD = (303, 303, 303, 303)
+BAD = (400, 400, 400, 400)
+ABSENT = (404, 404, 404, 404)
+SIGNED_IN = (401, 200, 200, 401)
+NOT_THEIRS = (401, 404, 404, 401)
+SITE_ADMINS = (401, 404, 403, 401)
+ORG_ADMINS = (401, 403, 403, 401)
+
+SITE, ENDPOINT = "/admin/sites/{site}", "/v2/workspaces/slug:{app}/webhooks/{path:path}"
+
+
+def rows(method, prefix, paths, statuses):
+    return {f"{method} {prefix}{path}": statuses for path in paths.split()}
+
+
+TABLE = {
+    "GET /": ONWARD,
+    "GET /healthz": OPEN,
+    "GET /static": OPEN,
+    "GET /login": OPEN,
+    "POST /login": (401, 401, 401, 401),
+    "POST /logout": ONWARD,
+    **rows("GET", "/login/", "sso sso/callback", ABSENT),
+    # The link is the credential, and these visitors have only another kind's.
+    **rows("GET", "/", "setup/{token} reset/{token}", ABSENT),
+    **rows("POST", "/", "setup/{token} reset/{token}", ABSENT),
+    "GET /invitation/{token}": OPEN,
+    "POST /invitation/{token}": (400, 403, 403, 400),
+    "GET /account": SIGNED_IN,
+    "POST /account/connections/{id}/revoke": NOT_THEIRS,
+    **rows("POST", "/account/", "tokens password", (401, 400, 400, 401)),
+    **rows("GET", "/.well-known/oauth-", "protected-resource protected-resource/{path:path}", OPEN),
+    **rows("GET", "/.well-known/oauth-", "authorization-server authorization-server/{path:path}", OPEN),
+    "GET /authorize": (303, 200, 200, 303),
+    "POST /authorize": (303, 409, 409, 303),
+    **rows("POST", "/", "register token revoke", BAD),
+    **rows("GET", "/", "asks asks/changes", SIGNED_IN),
+    **rows("GET", "/asks/", "{id} {id}/view", NOT_THEIRS),
+    **rows("POST", "/asks/{id}/", "answer cancel run-again", NOT_THEIRS),
+    "GET /admin": (401, 200, 403, 401),
+    **rows("GET", "/admin/", "people library audit", ORG_ADMINS),
+    **rows("POST", "/admin/", "sites people/org-admin people/reset people/delete", ORG_ADMINS),
+    **rows("POST", "/admin/library/", "upload bundled delete", ORG_ADMINS),
+    f"GET {SITE}": SITE_ADMINS,
+    **rows("GET", f"{SITE}/", "apps apps/{app} members settings audit", SITE_ADMINS),
+    **rows("POST", f"{SITE}/", "install purge remove image-hosts", SITE_ADMINS),
+    **rows("POST", f"{SITE}/", "products/add products/remove webhook/set webhook/remove", SITE_ADMINS),
+    **rows("POST", f"{SITE}/apps/{{app}}/", "exposure approval uninstall revoke", SITE_ADMINS),
+    **rows("POST", f"{SITE}/apps/{{app}}/", "secrets/set secrets/remove", SITE_ADMINS),
+    **rows("POST", f"{SITE}/members/", "invite withdraw join change remove reset", SITE_ADMINS),
+    # This endpoint only reads, so a viewer may call it. The other site has the app, and has not exposed it.
+    **{
+        f"{method} {prefix}{ENDPOINT}": (401, outsider, 200, 401)
+        for method in ("GET", "POST", "PUT", "PATCH", "DELETE")
+        for prefix, outsider in [("", 403), ("/sites/{site}", 404)]
+    },
+}
+MCP_URLS = [f"/mcp/{APP}", f"/forge/{derived_id(APP)}", f"/v2/workspaces/slug:{APP}/webhooks/mcp"]
+COOKIELESS = {"POST /register", "POST /token", "POST /revoke"}
+
+
+class Scene:
+    """Real things for each route to name, so that a refusal is never for want of one."""
+
+    def __init__(self, org):
+        self.org, setup = org, org.setup
+        setup.install(APPS / APP, "other")
+        setup.expose(APP, "acme", "/jobs/:id")
+        member = org.server.client(APP, setup.token(MEMBER, "acme", APP))
+        endpoint = f"/v2/workspaces/slug:{APP}/webhooks/jobs/1"
+        eventually(lambda: org.http.get(endpoint, headers=bearer(member.token)).is_success)
+        self.ask, self.connection = member.ask("order"), setup.write(connections.list_connections)[0]
+        self.invitation = setup.write(links.invitation, OPERATOR, MEMBER, setup.site_id("other"), "admin", [])
+        self.authorize, self.other_token = org.register().path(), setup.token(MEMBER, "acme", "pantry")
+        self.sessions = {email: org.session(email) for email in (OUTSIDER, VIEWER, ROOT)}
+
+    def cookie(self, email, route=""):
+        session = self.org.session(email) if route == "POST /logout" else self.sessions[email]
+        return {"cookie": f"toolpane-session={session}"}
+
+    def send(self, route, headers):
+        method, pattern = route.split()
+        names = {"site": "acme", "app": APP, "token": self.invitation.rpartition("/")[2]}
+        names["id"] = self.ask["id"] if pattern.startswith("/asks") else self.connection.id
+        names["path"] = "mcp/pantry" if "well-known" in pattern else "jobs/1"
+        path = {"/static": "/static/icon.svg", "/authorize": self.authorize}.get(pattern) or self._fill(pattern, names)
+        email = new_address() if pattern == "/login" else MEMBER
+        form = {"email": email, "name": "new", "app": APP, "role": "admin", "on": "1", "decision": "allow"}
+        return self.org.http.request(method, path, data=None if method == "GET" else form, headers=headers)
+
+    def call(self, path, token, tool, arguments):
+        reply = BareClient(self.org.http, path, token, {}).send("tools/call", name=tool, arguments=arguments)
+        if reply.status_code == 401:
+            return 401
+        return "refused" if "error" in reply.json() or reply.json()["result"].get("isError") else "ok"
+
+    def _fill(self, pattern, names):
+        return re.sub(r"\{(\w+)[^}]*}", lambda found: names[found[1]], pattern)
+
+
+def bearer(token):
+    return {"authorization": f"Bearer {token}"}
+
+
+@pytest.fixture(scope="module")
+def scene(tmp_path_factory):
+    with organisation(tmp_path_factory.mktemp("routes")) as org:
+        yield Scene(org)
+
+
+def test_every_route_has_a_row():
+    routes = server_pages(None).routes
+    served = {f"{method} {route.path}" for route in routes for method in getattr(route, "methods", ["GET"])}
+    assert {each for each in served if not each.startswith(("HEAD", "OPTIONS"))} == set(TABLE)
+
+
+@pytest.mark.parametrize("route", TABLE)
+def test_route(scene, route):
+    visitors = [{}, scene.cookie(OUTSIDER, route), scene.cookie(VIEWER, route), bearer(scene.other_token)]
+    replies = [scene.send(route, headers) for headers in visitors]
+    assert tuple(reply.status_code for reply in replies) == TABLE[route]
+    for reply in replies:
+        assert scene.ask["id"] not in reply.text
+        # An invitation names its invitee, and this endpoint echoes the form.
+        assert MEMBER not in reply.text or "/invitation" in route or ENDPOINT in route
+        if reply.headers.get("content-type", "").startswith("text/html"):
+            assert "frame-ancestors 'none'" in reply.headers["content-security-policy"]
+
+
+@pytest.mark.parametrize("route", [each for each in TABLE if not each.startswith("GET") and each not in COOKIELESS])
+def test_no_other_site_can_make_an_org_admins_browser_act(scene, route):
+    reply = scene.send(route, scene.cookie(ROOT) | {"sec-fetch-site": "cross-site"})
+    assert (reply.status_code, "another site" in reply.text) == (403, True)
+
+
+@pytest.mark.parametrize("path", MCP_URLS)
+def test_mcp_url(scene, path):
+    token, reading = scene.org.setup.token, {"id": scene.ask["id"], "seconds": 0}
+    tokens = [None, token(OUTSIDER, "other", APP), token(VIEWER, "acme", APP), scene.other_token]
+    outcomes = [scene.call(path, each, "wait_for_answer", reading) for each in [*tokens, token(MEMBER, "acme", APP)]]
+    assert outcomes == [401, "refused", "refused", 401, "ok"]
+    assert scene.call(path, tokens[1], "order", {}) == "refused"
+
+
+@pytest.mark.parametrize("path", ["/mcp/pantry", f"/forge/{PANTRY_ID}"])
+def test_a_viewers_token_only_reads(scene, path):
+    token = scene.org.setup.token(VIEWER, "acme", "pantry")
+    assert scene.call(path, token, "count-jars", {"food": "plums"}) == "ok"
+    assert scene.call(path, token, "set-jars", {"food": "plums", "jars": 1}) == "refused"
