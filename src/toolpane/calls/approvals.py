@@ -22,7 +22,7 @@ def next_approver(call: Call, installation: Installation, tool: Tool) -> str | N
     for approver in (tool.approval, installation.approvals.get(tool.name)):
         if approver and approver not in _approved_by(call):
             return approver
-    return None
+    return "caller" if call.confirm and tool.verb != "GET" else None
 
 
 async def hold(
@@ -32,6 +32,7 @@ async def hold(
         tool.handler.precheck(arguments)
     caller, approvers = call.caller, [*_approved_by(call), approver]
     identity = [caller.site.id, caller.user.id, caller.external, call.app, tool.name, arguments, approvers]
+    identity.append(call.conversation)
     fingerprint = hashlib.sha256(msgspec.json.encode(identity, order="sorted")).hexdigest()
     terms = Terms(state=approvers, answered_by=approver)
     held = Result([text_block(f"`{tool.name}` has not run: it needs approval.")], surface=_surface(tool, arguments))

@@ -40,6 +40,10 @@ class Call(Struct):
     is_poll: bool = False
     # Runs in place of the named tool, which started it and whose rights it has.
     errand: Errand | None = None
+    # Whether a tool that changes data, and has no approval of its own, needs the caller's.
+    confirm: bool = False
+    # The conversation that makes the call. Equal calls in two conversations do not share an approval.
+    conversation: str = ""
 
     @property
     def version(self) -> str | None:

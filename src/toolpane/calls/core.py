@@ -3,7 +3,8 @@
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import AsyncExitStack
 from typing import Any
 
 from toolpane.apps.context import Services
@@ -13,7 +14,7 @@ from toolpane.calls.limits import ERRAND_SECONDS, RateLimit
 from toolpane.egress import Egress
 from toolpane.runners.dispatch import Runners
 from toolpane.settings import Settings
-from toolpane.sites.access import Access
+from toolpane.sites.access import Access, Caller, Installation
 from toolpane.sites.local import LocalAccess
 from toolpane.sites.stored import StoredAccess
 from toolpane.sites.versions import Versions
@@ -46,6 +47,10 @@ class Core:
         self.rate = RateLimit(settings.calls_per_minute)
         # Tools that Toolpane adds to every app.
         self.own_tools: dict[str, Tool] = {}
+        # Presents an agent's remote server, whose name has a colon, as an installation.
+        self.find_remote: Callable[[Caller, str], Awaitable[Installation]] | None = None
+        # What the layers above must close, once all work has ended.
+        self.closing = AsyncExitStack()
         self.detached: set[asyncio.Task[Any]] = set()
         # Once set, waits and streams end early.
         self.stopping = False

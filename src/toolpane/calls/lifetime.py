@@ -48,6 +48,7 @@ async def open_core(
         for task in (leftovers := [*tasks, *core.detached]):
             task.cancel()
         await asyncio.wait(leftovers)
+        await core.closing.aclose()
         await core.audit.flush()
         await core.egress.close()
         database.close()

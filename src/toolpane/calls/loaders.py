@@ -20,6 +20,8 @@ from toolpane.store.asks import Answer, Ask, LoaderState
 from toolpane.surfaces import LoaderSpec
 
 MAX_FAILURES = 3
+# The endpoint of a remote server's installation that fetches a path from that server's origin.
+REMOTE_POLL = "/poll"
 
 
 async def fire_timeout(core: Core, ask: Ask) -> Ask:
@@ -90,6 +92,8 @@ async def _fetch(core: Core, ask: Ask, url: str) -> dict[str, Any]:
 
 
 async def _target(core: Core, ask: Ask, url: str) -> tuple[str, dict[str, Any]]:
+    if ":" in ask.app:
+        return REMOTE_POLL, {"path": url}
     path, _, query = url.partition("#")[0].partition("?")
     path, values = unquote(path), dict(parse_qsl(query, keep_blank_values=True))
     if path.startswith("/tools/") and "/" not in (tool := path.removeprefix("/tools/")):

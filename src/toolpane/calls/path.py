@@ -25,6 +25,7 @@ from toolpane.problems import did_you_mean
 from toolpane.runners.automation import HttpReply
 from toolpane.sites.access import Installation, refusal
 from toolpane.sites.local import all_exposed
+from toolpane.sites.stored import VISITOR, check_visitor
 from toolpane.store.audit import Record
 
 log = logging.getLogger("toolpane")
@@ -42,7 +43,7 @@ async def perform(core: Core, call: Call) -> Result:
     may_have_written = False
     try:
         installation = await _resolve(core, call, pinned)
-        app = await core.versions.load(pinned) if pinned else installation.app
+        app = await core.versions.load(pinned) if pinned and pinned != installation.version else installation.app
         record.version = version = pinned or installation.version
         tool = _authorize(core, call, installation, app, started)
         if call.errand:
@@ -60,7 +61,7 @@ async def perform(core: Core, call: Call) -> Result:
                 return result
         record.outcome = "error"
         may_have_written = tool.verb != "GET" or pinned is not None
-        result, terms = await _run(core, call, app, version, handler, payload)
+        result, terms = await _run(core, call, app, version, handler, payload, installation.approvals)
         result.image_hosts = installation.image_hosts
         if terms and not call.errand:
             result.ask = await asks.open_ask(core, call, installation, result, terms)
@@ -93,6 +94,10 @@ async def perform(core: Core, call: Call) -> Result:
 
 
 async def _resolve(core: Core, call: Call, pinned: str | None) -> Installation:
+    if call.caller.user.id.startswith(VISITOR):
+        await core.database.read(check_visitor, call.caller.user.id, call.app, call.name)
+    if ":" in call.app and core.find_remote and not call.caller.external:
+        return await core.find_remote(call.caller, call.app)
     if pinned and core.local:
         # Local processes share their asks, but each serves only the folders that it was given.
         return all_exposed(await core.versions.load(pinned), pinned)
@@ -119,10 +124,18 @@ def _authorize(core: Core, call: Call, installation: Installation, app: AppModel
 
 
 async def _run(
-    core: Core, call: Call, app: AppModel, version: str, handler: Handler, payload: dict[str, Any]
+    core: Core,
+    call: Call,
+    app: AppModel,
+    version: str,
+    handler: Handler,
+    payload: dict[str, Any],
+    ordered: dict[str, str],
 ) -> tuple[Result, Terms | None]:
     leave_running = partial(_start_errand, core, call, version)
-    context = Context(call.caller.user, call.caller.site, app.name, core.services, leave_running, call.progress)
+    context = Context(
+        call.caller.user, call.caller.site, app.name, core.services, leave_running, call.progress, ordered
+    )
     with (core.errand_deadlines if call.errand else core.deadlines).limit():
         value = await core.runners.run(handler, call.name, payload, context, call.trace)
     if type(value) is Result:

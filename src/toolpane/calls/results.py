@@ -14,7 +14,7 @@ from toolpane.surfaces import MAX_COMPONENTS
 
 MAX_BYTES = 20_000_000
 
-_OUR_KEYS = ("on_action", "state", "answered_by")
+OUR_KEYS = ("on_action", "state", "answered_by")
 _RESULT_KEYS = {"content", "structuredContent", "isError", "_meta", "__surface", "resultType"}
 _BLOCK_FIELDS: dict[str, dict[str, type]] = {
     "text": {"text": str},
@@ -141,7 +141,7 @@ def _attach(result: Result, surface: Any, app: AppModel) -> Terms | None:
     result.surface = surface
     if type(summary := surface.get("text")) is str and summary and summary != result.text:
         result.content.append(text_block(summary))
-    terms = Terms(*[surface.pop(key, None) for key in _OUR_KEYS])
+    terms = Terms(*[surface.pop(key, None) for key in OUR_KEYS])
     if surface.get("wait_for_action") is not True:
         if terms.on_action or terms.answered_by:
             raise BadResult("`on_action` and `answered_by` need `wait_for_action: true`")

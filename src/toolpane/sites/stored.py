@@ -8,14 +8,17 @@ from msgspec import Struct, field
 from sqlalchemy import Connection, Row, select
 
 from toolpane.apps.context import Site, User
-from toolpane.errors import Unauthorized
+from toolpane.errors import Forbidden, Unauthorized
 from toolpane.sites import tokens, webhooks
 from toolpane.sites.access import ACCESS_CHANGED, Caller, Installation
 from toolpane.sites.versions import Versions
+from toolpane.store.agent_tables import widgets
 from toolpane.store.database import Database
 from toolpane.store.tables import installations, members, secrets, sites, switches, users, versions
 
 MAX_CACHED_TOKENS = 50_000
+# A widget's visitor has the id `visitor:AGENT:THEIR OWN ID`. No member's id has a colon.
+VISITOR = "visitor:"
 
 
 class _Cache(Struct):
@@ -42,6 +45,8 @@ class StoredAccess:
         return found
 
     async def member(self, site_id: str, user_id: str) -> tuple[User, Site] | None:
+        if user_id.startswith(VISITOR):
+            return await self._database.read(_visitor, site_id, user_id)
         cache = self._cache.members
         if not (found := cache.get((site_id, user_id))) and (
             found := await self._database.read(standing, site_id, user_id)
@@ -106,6 +111,27 @@ def standing(connection: Connection, site_id: str, user_id: str) -> tuple[User, 
     )
     row = connection.execute(query.where(members.c.site_id == site_id, members.c.user_id == user_id)).first()
     return (User(user_id, row.email, row.role, tuple(row.groups)), Site(site_id, row.slug)) if row else None
+
+
+def agent_visited(user_id: str) -> str | None:
+    """The agent whose widget the user came through, if they are a visitor."""
+    return user_id.split(":")[1] if user_id.startswith(VISITOR) else None
+
+
+def _visitor(connection: Connection, site_id: str, user_id: str) -> tuple[User, Site] | None:
+    """A visitor has standing for as long as their widget is on."""
+    query = (
+        select(sites.c.slug).join(widgets).where(sites.c.id == site_id, widgets.c.agent_id == agent_visited(user_id))
+    )
+    slug = connection.scalar(query)
+    return (User(user_id, "visitor " + user_id.split(":", 2)[2], "member"), Site(site_id, slug)) if slug else None
+
+
+def check_visitor(connection: Connection, user_id: str, app: str, name: str) -> None:
+    """An endpoint needs no listing: only a Loader that a listed tool showed can lead to one."""
+    listed = connection.scalar(select(widgets.c.tools).where(widgets.c.agent_id == agent_visited(user_id)))
+    if listed is None or not (name.startswith("/") or f"{app}/{name}" in listed):
+        raise Forbidden(f"`{name[:128]}` is not among the tools that an admin has listed for this widget.")
 
 
 def site_named(connection: Connection, slug: str) -> Site | None:

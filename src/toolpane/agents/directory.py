@@ -1,0 +1,207 @@
+"""A site's agents, and who may do what with them."""
+
+import secrets
+import time
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+from sqlalchemy import Connection, bindparam, delete, func, select
+
+from toolpane.agents.built_in import app_names, find_built_in, list_built_in
+from toolpane.agents.definitions import Agent, Capability, Definition, checked
+from toolpane.apps.model import AppModel
+from toolpane.calls.core import Core
+from toolpane.errors import Forbidden, NotFound, Refused
+from toolpane.problems import did_you_mean
+from toolpane.sites.access import Caller
+from toolpane.sites.authority import lock_site
+from toolpane.sites.stored import agent_visited
+from toolpane.store import audit, tables
+from toolpane.store.agent_tables import agents, widgets
+from toolpane.store.database import upsert
+from toolpane.store.secrets import Secrets, Vault
+
+MAX_AGENTS = 500
+# Starts the name of the secret that holds a header's value.
+HEADER = "header/"
+
+_GET = select(agents).where(agents.c.id == bindparam("agent"), agents.c.site_id == bindparam("site"))
+_WIDGETS = select(widgets.c.agent_id).where(widgets.c.site_id == bindparam("site"))
+
+
+async def caller_in(core: Core, site_id: str, user_id: str) -> Caller:
+    """The person as they now stand in the site. `toolpane.calls.inbox.sites_of` lists a person's sites."""
+    if site_id.isprintable() and (member := await core.access.member(site_id, user_id)):
+        return Caller(*member, "widget" if agent_visited(user_id) else "chat", external=False)
+    raise NotFound("You are not a member of this site.")
+
+
+def may_create(caller: Caller) -> bool:
+    """Members and admins may. Viewers and visitors only chat. This is not async."""
+    return caller.user.role != "viewer" and not agent_visited(caller.user.id)
+
+
+def require_author(caller: Caller) -> None:
+    if not may_create(caller):
+        raise Forbidden("Only a member or an admin of the site can make agents. An admin can change your role.")
+
+
+async def installed_apps(core: Core, caller: Caller) -> list[AppModel]:
+    """The apps that can be attached to an agent."""
+    require_author(caller)
+    found = [await core.access.installation(caller.site.id, name) for name in await app_names(core, caller.site.id)]
+    return [each.app for each in found if each]
+
+
+async def list_agents(core: Core, caller: Caller) -> list[Agent]:
+    """Those that the caller can chat with, as `get_agent` gives them: the built-in ones, then the rest by name."""
+    if visited := agent_visited(caller.user.id):
+        return [await get_agent(core, caller, visited)]
+    found = await list_built_in(core, caller.site.id) + await core.database.scan(_saved, caller.site.id)
+    with_widget = await core.database.read(_with_widget, caller.site.id)
+    return [_shown_to(caller, agent, with_widget) for agent in found]
+
+
+async def get_agent(core: Core, caller: Caller, agent_id: str) -> Agent:
+    """It has no `instructions` or `capabilities` for a caller who may neither change it nor copy it."""
+    agent = await find_agent(core, caller, agent_id)
+    return _shown_to(caller, agent, await core.database.read(_with_widget, caller.site.id))
+
+
+async def find_agent(core: Core, caller: Caller, agent_id: str) -> Agent:
+    """The whole of an agent that the caller can chat with."""
+    site_id = caller.site.id
+    if (
+        agent_id.isprintable()
+        and agent_visited(caller.user.id) in (None, agent_id)
+        and (agent := await find_built_in(core, site_id, agent_id) or await core.database.read(_get, site_id, agent_id))
+    ):
+        return agent
+    raise _no_agent()
+
+
+async def save_agent(
+    core: Core, caller: Caller, definition: Definition | dict[str, Any], agent_id: str | None = None
+) -> Agent:
+    """Make an agent, or with `agent_id` replace that one's definition.
+
+    Its author and the site's admins may change an agent. While its widget is on, only the admins may.
+    """
+    require_author(caller)
+    definition = checked(definition)
+    earlier = await find_agent(core, caller, agent_id) if agent_id else None
+    for app in (each.app for each in definition.capabilities if each.app):
+        if not (earlier and earlier.capability(app)):
+            await require_installed(core, caller, app)
+    return await get_agent(core, caller, await core.database.write(_save, core.vault, caller, definition, agent_id))
+
+
+async def delete_agent(core: Core, caller: Caller, agent_id: str) -> None:
+    """Its secrets and its widget go with it. People keep their conversations, to read."""
+    await core.database.write(_delete, caller, (await find_agent(core, caller, agent_id)).id)
+
+
+async def require_installed(core: Core, caller: Caller, app: str) -> None:
+    if app not in (known := await app_names(core, caller.site.id)):
+        raise NotFound(
+            f"The app `{app}` is not installed on the site `{caller.site.slug}`{did_you_mean(app, known) or '.'}"
+        )
+
+
+def header_values(connection: Connection, stored: Secrets, capability: Capability) -> dict[str, str]:
+    values = {}
+    for name, given in capability.headers.items():
+        if (value := given or stored.read(connection, HEADER + name)) is None:
+            raise Refused(f"The header `{name}` of `{capability.label}` needs a value: none is stored for this URL.")
+        values[name] = value
+    return values
+
+
+def record(connection: Connection, caller: Caller, event: str, agent: Agent) -> None:
+    who = (caller.site.id, caller.user.email, caller.door)
+    audit.append(connection, audit.Record(time.time(), *who, event, target=agent.name, detail=agent.id))
+
+
+def _shown_to(caller: Caller, agent: Agent, with_widget: set[str]) -> Agent:
+    agent = replace(agent, has_widget=agent.id in with_widget)
+    can_edit = _may_edit(caller, agent)
+    if can_edit or (agent.built_in and may_create(caller)):
+        return replace(agent, can_edit=can_edit)
+    # A URL may hold a key.
+    return replace(agent, definition=replace(agent.definition, instructions="", capabilities=()))
+
+
+def _may_edit(caller: Caller, agent: Agent) -> bool:
+    is_theirs = caller.user.id == agent.author_id and may_create(caller) and not agent.has_widget
+    return not agent.built_in and (is_theirs or caller.user.role == "admin")
+
+
+def _to_change(connection: Connection, caller: Caller, agent_id: str) -> Agent:
+    if (agent := _get(connection, caller.site.id, agent_id)) is None:
+        raise Forbidden("This agent is built in, so it cannot be changed. Make a copy of it.")
+    if not _may_edit(caller, replace(agent, has_widget=agent_id in _with_widget(connection, agent.site_id))):
+        raise Forbidden(f"Only an admin of the site can change `{agent.name}`, or its author while its widget is off.")
+    return agent
+
+
+def _save(connection: Connection, vault: Vault, caller: Caller, definition: Definition, agent_id: str | None) -> str:
+    site = lock_site(connection, caller.site.id)
+    earlier = _to_change(connection, caller, agent_id) if agent_id else None
+    if connection.scalar(select(agents.c.id).filter_by(site_id=site.id, name=definition.name)) not in (None, agent_id):
+        raise Refused(f"The site already has an agent named `{definition.name}`. Choose another name.")
+    count = select(func.count()).where(agents.c.site_id == site.id)
+    if not earlier and connection.execute(count).scalar_one() >= MAX_AGENTS:
+        raise Refused(f"The site has {MAX_AGENTS} agents, which is the limit. Delete one first.")
+    agent = earlier or Agent(id=secrets.token_hex(8), site_id=site.id, definition=definition, author_id=caller.user.id)
+    kept = [_keep_headers(connection, vault.of(site.id, c.app_in(agent.id)), c) for c in definition.capabilities]
+    _forget_secrets(connection, agent, but=(each.app_in(agent.id) for each in kept))
+    agent = replace(agent, definition=replace(definition, capabilities=tuple(kept)), updated_at=time.time())
+    upsert(connection, agents, **{column.name: getattr(agent, column.name) for column in agents.columns})
+    record(connection, caller, "change agent" if earlier else "add agent", agent)
+    return agent.id
+
+
+def _keep_headers(connection: Connection, stored: Secrets, capability: Capability) -> Capability:
+    if capability.app:
+        return capability
+    values = header_values(connection, stored, capability)
+    for name in stored.names(connection):
+        if name.startswith(HEADER):
+            stored.remove(connection, name)
+    for name, value in values.items():
+        stored.write(connection, HEADER + name, value)
+    return replace(capability, headers=dict.fromkeys(values))
+
+
+def _delete(connection: Connection, caller: Caller, agent_id: str) -> None:
+    lock_site(connection, caller.site.id)
+    agent = _to_change(connection, caller, agent_id)
+    _forget_secrets(connection, agent)
+    connection.execute(delete(widgets).filter_by(agent_id=agent_id))
+    connection.execute(delete(agents).filter_by(id=agent_id))
+    record(connection, caller, "remove agent", agent)
+
+
+def _forget_secrets(connection: Connection, agent: Agent, but: Iterable[str] = ()) -> None:
+    gone = {each.app_in(agent.id) for each in agent.definition.capabilities if each.url}.difference(but)
+    connection.execute(delete(tables.secrets).filter_by(site_id=agent.site_id).where(tables.secrets.c.holder.in_(gone)))
+
+
+def _get(connection: Connection, site_id: str, agent_id: str) -> Agent | None:
+    row = connection.execute(_GET, {"agent": agent_id, "site": site_id}).mappings().first()
+    return None if row is None else msgspec.convert(row, Agent)
+
+
+def _saved(connection: Connection, site_id: str) -> list[Agent]:
+    rows = connection.execute(select(agents).filter_by(site_id=site_id)).mappings()
+    return sorted((msgspec.convert(row, Agent) for row in rows), key=lambda agent: agent.name.casefold())
+
+
+def _with_widget(connection: Connection, site_id: str) -> set[str]:
+    return set(connection.scalars(_WIDGETS, {"site": site_id}))
+
+
+def _no_agent() -> NotFound:
+    return NotFound("No such agent. It may have been removed.")

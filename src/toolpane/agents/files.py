@@ -1,0 +1,57 @@
+"""An agent as a YAML file."""
+
+import asyncio
+import io
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import msgspec
+
+from toolpane.agents.definitions import Agent, checked
+from toolpane.agents.directory import get_agent, list_agents, require_author, save_agent
+from toolpane.calls.core import Core
+from toolpane.errors import Forbidden, Refused
+from toolpane.problems import Report
+from toolpane.sites.access import Caller
+
+
+async def export_agent(core: Core, caller: Caller, agent_id: str) -> str:
+    """The definition as YAML. It has the names of headers, and never their values."""
+    from ruamel.yaml import YAML
+    from ruamel.yaml.scalarstring import LiteralScalarString
+
+    require_author(caller)
+    agent = await get_agent(core, caller, agent_id)
+    if not (agent.can_edit or agent.built_in):
+        raise Forbidden(f"Only those who may change `{agent.name}` can export it.")
+    document = msgspec.json.decode(msgspec.json.encode(agent.definition))
+    text = agent.definition.instructions
+    if "\n" in text and text[0].strip() and text.replace("\n", "").isprintable():
+        document["instructions"] = LiteralScalarString(text)
+    yaml, output = YAML(pure=True), io.StringIO()
+    yaml.width = 1_000_000
+    yaml.indent(sequence=4, offset=2)
+    yaml.dump(document, output)
+    return output.getvalue()
+
+
+async def import_agent(core: Core, caller: Caller, source: bytes, *, replace: bool = False) -> Agent:
+    """Make an agent from YAML. With `replace`, it takes the place of the saved agent that has its name, if any."""
+    require_author(caller)
+    definition = checked(await asyncio.to_thread(_parse, source))
+    same = [each.id for each in await list_agents(core, caller) if each.name == definition.name and not each.built_in]
+    return await save_agent(core, caller, definition, same[0] if same and replace else None)
+
+
+def _parse(source: bytes) -> dict[str, Any]:
+    from toolpane import documents
+
+    report = Report()
+    with TemporaryDirectory() as folder:
+        Path(folder, "agent").write_bytes(source)
+        document = documents.read_mapping(Path(folder), "agent", report)
+    if document is None or report.failed:
+        raise Refused("\n".join(f"Line {each.place.line}: {each.message}" for each in report.problems))
+    # A key with nothing after it reads as left out.
+    return {key: value for key, value in documents.plain(document).items() if value is not None}

@@ -1,0 +1,90 @@
+"""A conversation as the model gets it: the newest part that fits."""
+
+from msgspec.structs import replace
+from pydantic import TypeAdapter
+from pydantic_ai.messages import (
+    ModelMessage,
+    ModelRequest,
+    ModelResponse,
+    TextPart,
+    ToolCallPart,
+    ToolReturnPart,
+    UserPromptPart,
+)
+
+from toolpane import jsontext
+from toolpane.agents.outcomes import shortened
+from toolpane.agents.transcript import Entry, Kept, Turn
+
+RESPONSE = TypeAdapter(ModelResponse)
+
+# What a message costs beside its text.
+_FRAME = 30
+
+
+def messages_of(entries: list[Kept], turn: Turn, room: int) -> list[ModelMessage]:
+    """`room` is in bytes. The turn's own message and its latest step are always there, cut short if need be."""
+    steps = _steps(entries)
+    asked = Kept(Entry(kind="user", number=turn.start, text=turn.text, picked=turn.picked))
+    before = [step for step in steps if step[0].entry.number < turn.start]
+    since = [step for step in steps if step[0].entry.number > turn.start]
+    room -= _size([asked])
+    chosen: list[list[Kept]] = []
+    for step in reversed(before + since):
+        if (size := _size(step)) > room and (chosen or not since):
+            break
+        chosen.append(step if size <= room else _cut(step, room))
+        room -= size
+    chosen = sorted([*chosen, [asked]], key=lambda step: step[0].entry.number)
+    # Providers want the user to speak first.
+    first = next(index for index, step in enumerate(chosen) if step[0].entry.kind == "user")
+    return [message for step in chosen[first:] for message in _messages(step)]
+
+
+def _steps(entries: list[Kept]) -> list[list[Kept]]:
+    """A reply stays with the results of its calls: a provider refuses either without the other."""
+    steps: list[list[Kept]] = []
+    for each in entries:
+        if each.entry.call_id:
+            if steps:
+                steps[-1].append(each)
+        elif each.entry.kind != "notice" and each.entry.status != "removed" and (each.response or each.entry.is_shown):
+            steps.append([each])
+    return steps
+
+
+def _size(step: list[Kept]) -> int:
+    return sum(
+        _FRAME
+        + len(each.entry.text.encode())
+        + len(jsontext.encode(each.entry.arguments))
+        + 2 * len(each.entry.call_id)
+        for each in step
+    )
+
+
+def _cut(step: list[Kept], room: int) -> list[Kept]:
+    share = max(200, room // len(step))
+    return [each if each.entry.kind != "call" else Kept(_cut_entry(each.entry, share)) for each in step]
+
+
+def _cut_entry(entry: Entry, share: int) -> Entry:
+    characters = len(entry.text.encode()[:share].decode(errors="ignore"))
+    return replace(entry, text=shortened(entry.text, characters))
+
+
+def _messages(step: list[Kept]) -> list[ModelMessage]:
+    first, calls = step[0].entry, [each.entry for each in step if each.entry.kind == "call"]
+    if first.kind == "user":
+        picked = ", ".join(each.rpartition("/")[2] for each in first.picked)
+        return [ModelRequest([UserPromptPart(first.text + (picked and f"\n\n(Use for this: {picked})"))])]
+    if first.kind == "call":
+        response = ModelResponse([ToolCallPart(first.name, first.arguments, _call_id(first))])
+    else:
+        response = RESPONSE.validate_json(kept) if (kept := step[0].response) else ModelResponse([TextPart(first.text)])
+    returns = [ToolReturnPart(call.name, call.text, _call_id(call)) for call in calls]
+    return [response, ModelRequest(returns)] if returns else [response]
+
+
+def _call_id(call: Entry) -> str:
+    return call.call_id or f"form{call.number:05}"

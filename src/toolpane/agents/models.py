@@ -1,0 +1,54 @@
+"""Which model an agent uses, and this worker's client for it."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from typing import TYPE_CHECKING
+
+from toolpane.agents.definitions import MODEL_NAME, Agent
+from toolpane.agents.imports import load
+from toolpane.calls.core import Core
+from toolpane.errors import Refused
+
+if TYPE_CHECKING:
+    from toolpane.agents.provider import Provider
+
+NO_MODEL = (
+    "No model is configured, so nothing can answer a message. Type / to run a tool yourself. To add a model, start "
+    "Toolpane with TOOLPANE_MODEL set: `openai-chat:NAME` with OPENAI_BASE_URL, `anthropic:NAME` with "
+    "ANTHROPIC_API_KEY, or `ollama:NAME` with OLLAMA_BASE_URL."
+)
+MAX_CLIENTS = 100
+
+_providers: dict[Core, dict[str, Provider]] = {}
+
+
+def model_of(agent: Agent) -> str:
+    """The name of its model, or nothing if there is none. This is not async."""
+    return agent.definition.model or os.getenv("TOOLPANE_MODEL", "").strip()
+
+
+async def provider_for(core: Core, agent: Agent) -> Provider:
+    if not (name := model_of(agent)):
+        raise Refused(NO_MODEL)
+    if not MODEL_NAME.fullmatch(name):
+        raise Refused("TOOLPANE_MODEL must be `PROVIDER:NAME`, such as `openai-chat:NAME` or `anthropic:NAME`.")
+    if core not in _providers:
+        core.closing.callback(_providers.pop, core)
+    if name not in (known := _providers.setdefault(core, {})):
+        if len(known) >= MAX_CLIENTS:
+            raise Refused(f"The server's agents use {MAX_CLIENTS} different models, which is the limit.")
+        await load("toolpane.agents.provider")
+        from toolpane.agents.provider import Provider
+
+        provider = await asyncio.to_thread(Provider, name, _context_tokens())
+        await core.closing.enter_async_context(provider.model)
+        known.setdefault(name, provider)
+    return known[name]
+
+
+def _context_tokens() -> int | None:
+    if (given := os.getenv("TOOLPANE_MODEL_CONTEXT", "").strip()) and not (given.isdecimal() and int(given) >= 1024):
+        raise Refused("TOOLPANE_MODEL_CONTEXT must be a number of tokens, 1024 or more.")
+    return int(given) if given else None

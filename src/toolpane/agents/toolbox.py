@@ -1,0 +1,168 @@
+"""The tools that an agent has for one person."""
+
+import asyncio
+import re
+import time
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from toolpane.agents.definitions import Agent, Capability, Definition, checked
+from toolpane.agents.directory import find_agent, get_agent, require_author, require_installed
+from toolpane.agents.remotes import CONNECT, NeedsConnection, Remote, installation_of
+from toolpane.agents.widgets import stored_widget
+from toolpane.calls.core import Core
+from toolpane.errors import NotFound, Refused
+from toolpane.sites.access import Caller, Installation, refusal
+from toolpane.sites.stored import agent_visited
+
+# What model providers allow in a tool's name.
+_MAX_NAME = 64
+
+
+class AgentTool(Struct, frozen=True, kw_only=True):
+    # `APP/TOOL`, which never changes. `send`, `run_tool` and a widget's list take this.
+    id: str
+    # What the model calls it: its own name, or where that is taken, with its capability's in front.
+    name: str
+    title: str
+    description: str
+    # JSON Schema, which `toolpane.ui.form` can make a form from.
+    schema: dict[str, Any]
+    # The label of its capability.
+    source: str
+    app: str
+    # Its own name, as a capability's `tools` and `user_first` have it.
+    tool: str
+    writes: bool = False
+    confirm: bool = False
+    user_first: bool = False
+
+
+class Toolbox(Struct):
+    tools: list[AgentTool] = []
+    # Why a capability gave no tools, in a sentence each.
+    problems: list[str] = []
+    # The labels of those capabilities.
+    missing: list[str] = []
+    # The `app` of each server that lists its tools only once this person has connected. A stand-in is in `tools`.
+    to_connect: list[str] = []
+
+
+async def tools_of(core: Core, caller: Caller, agent_id: str) -> Toolbox:
+    """Those that this caller may run, the user-first ones included."""
+    return await open_toolbox(core, caller, await find_agent(core, caller, agent_id))
+
+
+async def probe(core: Core, caller: Caller, capability: Capability, agent_id: str | None = None) -> Toolbox:
+    """All the tools of a capability, saved or not, or in `problems` why there are none.
+
+    With the id of the agent that is being edited, it uses the stored headers and the caller's own connection.
+    """
+    require_author(caller)
+    core.rate.spend(caller.user.id, time.time())
+    editing = await get_agent(core, caller, agent_id) if agent_id else None
+    try:
+        capability = replace(checked(Definition(name="-", capabilities=(capability,))).capabilities[0], tools=None)
+        app = capability.app_in(editing.id if editing and editing.can_edit else "")
+        if capability.app:
+            await require_installed(core, caller, app)
+            installation = await _installation(core, caller, app)
+        else:
+            installation = await installation_of(core, Remote(caller.site.id, app, capability, caller.user.id))
+    except NeedsConnection:
+        return Toolbox(to_connect=[app])
+    except Refused as error:
+        return Toolbox(problems=[str(error)])
+    return Toolbox(list(_offered(caller, capability, installation)))
+
+
+async def open_toolbox(core: Core, caller: Caller, agent: Agent) -> Toolbox:
+    box = Toolbox()
+    capabilities = {each.app_in(agent.id): each for each in agent.definition.capabilities}
+    listed = None
+    if agent_visited(caller.user.id):
+        widget = await core.database.read(stored_widget, agent.id)
+        listed = set(widget.tools if widget else ())
+        capabilities = {app: each for app, each in capabilities.items() if any(t.startswith(f"{app}/") for t in listed)}
+
+    async def tools(app: str) -> Iterable[AgentTool]:
+        try:
+            return _offered(caller, capabilities[app], await _installation(core, caller, app))
+        except NeedsConnection:
+            box.to_connect.append(app)
+            return [_stand_in(app, capabilities[app])]
+        except Refused as error:
+            box.problems.append(str(error))
+            box.missing.append(capabilities[app].label)
+            return []
+
+    found = [tool for each in await asyncio.gather(*map(tools, capabilities)) for tool in each]
+    box.tools = _named([tool for tool in found if listed is None or tool.id in listed])
+    return box
+
+
+async def _installation(core: Core, caller: Caller, app: str) -> Installation:
+    if ":" in app and core.find_remote:
+        return await core.find_remote(caller, app)
+    if installation := await core.access.installation(caller.site.id, app):
+        return installation
+    raise NotFound(f"The app `{app}` is not installed.")
+
+
+def _offered(caller: Caller, capability: Capability, installation: Installation) -> Iterable[AgentTool]:
+    app = installation.app
+    return (
+        AgentTool(
+            id=f"{app.name}/{tool.name}",
+            name=tool.name,
+            title=tool.title or tool.name,
+            description=tool.description,
+            schema=tool.input.listed,
+            source=capability.name or app.title,
+            app=app.name,
+            tool=tool.name,
+            writes=tool.verb != "GET",
+            confirm=capability.confirm,
+            user_first=tool.name in capability.user_first,
+        )
+        for tool in app.tools.values()
+        if (capability.tools is None or tool.name in capability.tools) and not refusal(caller, installation, tool, "")
+    )
+
+
+def _stand_in(app: str, capability: Capability) -> AgentTool:
+    label = capability.label
+    return AgentTool(
+        id=f"{app}/{CONNECT}",
+        name=f"connect_{label.lower()}",
+        title=f"Connect {label}",
+        description=f"Ask the user to connect their account at {label}. Call this when they need something from "
+        f"{label}: its tools appear once they have connected.",
+        schema={"type": "object", "properties": {}},
+        source=label,
+        app=app,
+        tool=CONNECT,
+    )
+
+
+def _named(tools: list[AgentTool]) -> list[AgentTool]:
+    counts = Counter(_fit(tool.name) for tool in tools)
+    taken = {name for name, count in counts.items() if count == 1}
+    named = []
+    for tool in tools:
+        if counts[name := _fit(tool.name)] > 1:
+            name = stem = _fit(f"{tool.source.lower()[:20]}_{tool.name}")
+            number = 1
+            while name in taken:
+                name = f"{stem[: _MAX_NAME - 7]}_{(number := number + 1)}"
+            taken.add(name)
+        named.append(tool if name == tool.name else replace(tool, name=name))
+    return named
+
+
+def _fit(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", name)[:_MAX_NAME]

@@ -1,0 +1,147 @@
+"""Lets an agent be embedded in other sites' pages, and says who their visitors are."""
+
+import re
+import secrets
+from collections.abc import Iterable
+
+from itsdangerous import BadData, URLSafeTimedSerializer
+from msgspec import Struct, convert
+from sqlalchemy import Connection, delete, select, update
+
+from toolpane.agents.definitions import Agent
+from toolpane.agents.directory import caller_in, find_agent, record
+from toolpane.calls.core import Core
+from toolpane.errors import Forbidden, NotFound, Refused, Unauthorized
+from toolpane.sites.access import Caller
+from toolpane.sites.authority import lock_site
+from toolpane.sites.stored import VISITOR
+from toolpane.sites.tokens import hashed
+from toolpane.store.agent_tables import widgets
+from toolpane.store.database import upsert
+
+VISITOR_SECONDS = 900
+MAX_LISTED = 1000
+
+_ORIGIN = re.compile(r"https?://([a-z0-9-]+(\.[a-z0-9-]+)*|\[[0-9a-f:]+\])(:\d{1,5})?")
+
+
+class Widget(Struct, frozen=True):
+    # Those of the pages that may show it.
+    origins: tuple[str, ...]
+    # The `id` of each `AgentTool` that visitors may reach.
+    tools: tuple[str, ...]
+
+
+class StoredWidget(Widget, frozen=True):
+    agent_id: str
+    site_id: str
+    key_hash: str
+
+
+async def get_widget(core: Core, caller: Caller, agent_id: str) -> Widget | None:
+    """None while it is off. This and the three changes below are for a site's admins."""
+    found = await core.database.read(stored_widget, (await _administered(core, caller, agent_id)).id)
+    return found and Widget(found.origins, found.tools)
+
+
+async def set_widget(core: Core, caller: Caller, agent_id: str, widget: Widget) -> str | None:
+    """Turn it on, or change it. Turning it on returns the key for the host's back end, which cannot be read again."""
+    agent = await _administered(core, caller, agent_id)
+    if core.local:
+        raise Refused("A widget needs `toolpane serve`: `dev` has one user, and answers no other origin.")
+    if max(len(widget.origins), len(widget.tools)) > MAX_LISTED:
+        raise Refused(f"A widget lists up to {MAX_LISTED:,} origins, and as many tools.")
+    for tool in widget.tools:
+        if not agent.capability(tool.partition("/")[0]):
+            raise Refused(f"`{tool[:300]}` is not a tool of `{agent.name}`.")
+    row = {"agent_id": agent.id, "site_id": agent.site_id, "origins": _origins(widget.origins), "tools": widget.tools}
+    key = _new_key()
+
+    def change(connection: Connection) -> str | None:
+        lock_site(connection, agent.site_id)
+        earlier = stored_widget(connection, agent.id)
+        upsert(connection, widgets, **row, key_hash=earlier.key_hash if earlier else hashed(key))
+        record(connection, caller, "change widget" if earlier else "add widget", agent)
+        return None if earlier else key
+
+    return await core.database.write(change)
+
+
+async def new_widget_key(core: Core, caller: Caller, agent_id: str) -> str:
+    """The earlier key stops working, and so do the tokens that it made."""
+    agent, key = await _administered(core, caller, agent_id), _new_key()
+
+    def change(connection: Connection) -> None:
+        if not connection.execute(update(widgets).filter_by(agent_id=agent.id).values(key_hash=hashed(key))).rowcount:
+            raise NotFound("This agent's widget is off. Turn it on first.")
+        record(connection, caller, "change widget key", agent)
+
+    await core.database.write(change)
+    return key
+
+
+async def remove_widget(core: Core, caller: Caller, agent_id: str) -> None:
+    agent = await _administered(core, caller, agent_id)
+
+    def change(connection: Connection) -> None:
+        if connection.execute(delete(widgets).filter_by(agent_id=agent.id)).rowcount:
+            record(connection, caller, "remove widget", agent)
+
+    await core.database.write(change)
+
+
+async def widget_origins(core: Core, agent_id: str) -> tuple[str, ...]:
+    """For a preflight, which carries no token. There are none while the widget is off."""
+    found = await core.database.read(stored_widget, agent_id) if agent_id.isprintable() else None
+    return found.origins if found else ()
+
+
+async def visitor_token(core: Core, key: str, visitor_id: str) -> str:
+    """A token that lasts `VISITOR_SECONDS`, for the host's user `visitor_id` and the agent whose key this is."""
+    query = select(widgets.c.agent_id).where(widgets.c.key_hash == hashed(key))
+    if not (agent_id := await core.database.read(lambda connection: connection.scalar(query))):
+        raise Unauthorized("This widget key is not known. An admin of the site can make a new one in the studio.")
+    if not (0 < len(visitor_id) <= 200 and visitor_id.isprintable()):
+        raise Refused("A visitor's id is one line of 1 to 200 characters.")
+    return _signer(core).dumps([agent_id, visitor_id, hashed(key)[:16]])
+
+
+async def visitor_of(core: Core, token: str, origin: str | None) -> Caller:
+    """The visitor whose token this is. `origin` is the request's `Origin`. `list_agents` gives their one agent."""
+    try:
+        agent_id, visitor_id, key_id = _signer(core).loads(token.encode(errors="replace"), max_age=VISITOR_SECONDS)
+    except BadData:
+        raise Unauthorized("This visitor token has expired, or is not valid. Get a new one.") from None
+    widget = await core.database.read(stored_widget, agent_id)
+    if not widget or not widget.key_hash.startswith(key_id):
+        raise Unauthorized("This widget has been turned off, or its key has changed.")
+    if origin not in widget.origins:
+        raise Forbidden("This page's origin is not listed for the widget. An admin of the site can add it.")
+    return await caller_in(core, widget.site_id, f"{VISITOR}{agent_id}:{visitor_id}")
+
+
+def stored_widget(connection: Connection, agent_id: str) -> StoredWidget | None:
+    row = connection.execute(select(widgets).filter_by(agent_id=agent_id)).mappings().first()
+    return None if row is None else convert(row, StoredWidget)
+
+
+async def _administered(core: Core, caller: Caller, agent_id: str) -> Agent:
+    if caller.user.role != "admin":
+        raise Forbidden("Only an admin of the site can manage a widget.")
+    return await find_agent(core, caller, agent_id)
+
+
+def _origins(given: Iterable[str]) -> list[str]:
+    """As browsers send them."""
+    origins = [re.sub(r"^(https:.*):443$|^(http:.*):80$", r"\1\2", each.strip().lower().rstrip("/")) for each in given]
+    if not origins or not all(map(_ORIGIN.fullmatch, origins)):
+        raise Refused("A widget needs one origin or more, each like `https://www.example.com`, with no path or `*`.")
+    return list(dict.fromkeys(origins))
+
+
+def _new_key() -> str:
+    return f"tpw_{secrets.token_urlsafe(32)}"
+
+
+def _signer(core: Core) -> URLSafeTimedSerializer:
+    return URLSafeTimedSerializer(core.key, salt="visitor", signer_kwargs={"digest_method": "sha256"})
