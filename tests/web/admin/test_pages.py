@@ -1,0 +1,180 @@
+"""The admin pages in Chromium."""
+
+import json
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.people import ROOT
+from tests.servers import eventually
+from tests.sites.ledger import beacon, source, zipped
+from toolpane.sites import members
+from toolpane.sites.actors import OPERATOR
+from toolpane.store import audit
+
+
+@pytest.fixture
+def visit(org, page):
+    def visit(email, path):
+        page.context.add_cookies([{"name": "toolpane-session", "value": org.session(email), "url": org.url}])
+        page.goto(org.url + path)
+
+    return visit
+
+
+def press(page, name):
+    page.get_by_role("button", name=name).click()
+
+
+def confirm(page, name):
+    page.get_by_role("dialog").get_by_role("button", name=name).click()
+
+
+def approve_a_call(org, site):
+    """Returns the ask's id."""
+    client = org.server.client(site.app, org.setup.token(site.member, site.slug, site.app))
+    ask = client.ask("write", entry="a private argument")
+    org.browser(site.admin).post(f"/asks/{ask['id']}/answer", json={"componentId": "approve", "dataModel": {}})
+    assert client.wait(ask)["status"] == "answered"
+    eventually(lambda: len(org.setup.audit(ask_id=ask["id"])) == 3)
+    return ask["id"]
+
+
+def test_an_org_admin_goes_from_a_zip_to_an_exposed_tool(org, page, visit):
+    visit(ROOT, "/admin/library")
+    for code, shown in [
+        ("import nothing_such", "app.py:1: ModuleNotFoundError"),
+        (source(name="uploaded"), "has uploaded"),
+    ]:
+        archive = {"name": "a.zip", "mimeType": "application/zip", "buffer": zipped({"a/app.py": code})}
+        page.get_by_label("Zip file").set_input_files(archive)
+        press(page, "Upload")
+        expect(page.get_by_text(shown)).to_be_visible()
+
+    page.get_by_role("link", name="Sites").click()
+    page.get_by_label("Name").fill("New Site")
+    press(page, "Add site")
+    expect(page.get_by_role("alert")).to_contain_text("lower-case letters")
+    expect(page.get_by_label("Name")).to_have_value("New Site")
+    page.get_by_label("Name").fill("new-site")
+    press(page, "Add site")
+    press(page, "Join as admin")
+    expect(page.get_by_label(f"Role: {ROOT}")).to_have_value("admin")
+
+    page.get_by_role("link", name="Connected apps").click()
+    page.get_by_label("App", exact=True).select_option("uploaded")
+    press(page, "Install")
+    page.get_by_role("switch", name="Exposed: read").press("Space")
+    expect(page.get_by_role("status")).to_have_text("Saved")
+    client = org.server.client("uploaded", org.setup.token(ROOT, "new-site", "uploaded"))
+    eventually(lambda: set(client.tools()) == {"read"})
+
+    page.get_by_text("VS Code").click()
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    press(page, "Copy: VS Code")
+    expect(page.get_by_role("status")).to_have_text("Copied")
+    server = {"type": "http", "url": f"{org.url}/mcp/uploaded"}
+    assert json.loads(page.evaluate("navigator.clipboard.readText()")) == {"servers": {"uploaded": server}}
+
+
+def test_members(org, site, page, visit):
+    visit(site.admin, f"{site.base}/members")
+    page.get_by_label(f"Role: {site.admin}").select_option("viewer")
+    expect(page.get_by_role("alert")).to_contain_text("no admin left")
+    expect(page.get_by_label(f"Role: {site.admin}")).to_have_value("admin")
+
+    page.get_by_label(f"Groups: {site.member}").fill("finance, on-call")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("status")).to_have_text("Saved")
+    assert org.setup.audit(target=site.member)[-1].detail == "member, in finance, on-call"
+
+    page.get_by_label("Email").fill("invited@example.com")
+    press(page, "Invite")
+    link = page.locator("#news pre").inner_text()
+    assert org.browser().get(link).status_code == 200
+    press(page, "Withdraw")
+    expect(page.get_by_role("status")).to_have_text("Withdrawn")
+    assert org.browser().get(link).status_code == 404
+
+    for choice, rows in [("Cancel", 1), ("Remove", 0)]:
+        press(page, f"Remove: {site.member}")
+        confirm(page, choice)
+        expect(page.get_by_role("row", name=site.member)).to_have_count(rows)
+
+
+def test_secrets_connections_and_the_webhook(org, site, page, visit):
+    client = org.server.client(site.app, org.setup.token(site.member, site.slug, site.app, "<b>script</b>"))
+    visit(site.admin, site.page)
+    page.get_by_label("Name", exact=True).fill("key")
+    page.get_by_label("Value").fill("a private value")
+    press(page, "Set secret")
+    expect(page.get_by_role("button", name="Remove: key")).to_be_visible()
+    assert "a private value" not in page.content()
+    press(page, "Revoke: <b>script</b>")
+    confirm(page, "Revoke")
+    eventually(lambda: client.send("tools/list").status_code == 401)
+
+    page.get_by_role("link", name="Settings").click()
+    page.get_by_label("URL").fill(f"{org.url}/private-path")
+    press(page, "Set webhook")
+    expect(page.locator("#news")).to_contain_text("whsec_")
+    page.reload()
+    expect(page.get_by_text("New asks go to 127.0.0.1")).to_be_visible()
+    assert not re.search("whsec_|private-path", page.content())
+
+
+def test_the_audit_shows_who_asked_who_answered_and_what_ran(org, site, page, visit):
+    visit(site.admin, site.page)
+    press(page, "Expose all")
+    expect(page.get_by_role("switch", name="Exposed: write")).to_be_checked()
+    page.get_by_label("Approval by: write").select_option("admin")
+    eventually(lambda: org.setup.audit(app=site.app)[-1].event == "set approval")
+    approve_a_call(org, site)
+    calls = [audit.Record(0, org.setup.site_id(site.slug), site.member, "mcp", "call", site.app, target="write")] * 50
+    org.setup.write(audit.append, *calls)
+
+    page.get_by_role("link", name="Audit log", exact=True).click()
+    page.get_by_label("Kind").select_option("calls")
+    page.get_by_label("Tool or target").fill("write")
+    press(page, "Filter")
+    page.wait_for_url("**/*kind=calls*")
+    page.get_by_role("link", name="Older").click()
+    expect(page.locator("tbody tr")).to_have_count(2)
+    page.get_by_role("link", name="Follow this ask").first.click()
+    story = f"Asked by.*{site.member}.*Answered by.*{site.admin} verified.*approve.*What ran.*write ok"
+    expect(page.locator("#trail")).to_contain_text(re.compile(story, re.DOTALL))
+    assert "a private argument" not in page.content()
+
+
+def test_a_long_list_is_paged_and_searched(org, site):
+    def add_many(connection, site_id):
+        for number in range(60):
+            user_id = members.ensure_user(connection, f"many-{number}@example.com")
+            members.set_member(connection, OPERATOR, site_id, user_id, "viewer", [])
+
+    org.setup.write(add_many, org.setup.site_id(site.slug))
+    browser = org.browser(site.admin)
+    queries = ["", "page=1", "page=99", "page=-1", "search=MANY-5"]
+    counts = [browser.get(f"{site.base}/members?{query}").text.count('"Role: ') for query in queries]
+    assert counts == [50, 12, 12, 50, 11]
+
+
+def test_every_page_passes_axe_and_fits_a_phone(org, site, page, visit, axe, tmp_path):
+    org.setup.install(beacon(tmp_path), site.slug, "jira")
+    org.setup.expose(site.app, site.slug)
+    org.setup.approval(site.app, site.slug, "write", "admin")
+    org.setup.secret(site.app, site.slug, "key", "value")
+    org.setup.user(f"{'long' * 15}@example.com", site.slug)
+    ask_id = approve_a_call(org, site)
+    visit(ROOT, "/admin")
+    of_site = ["apps", f"apps/{site.app}", "apps/beacon", "members", "settings", f"audit?ask_id={ask_id}"]
+    of_all = ["", f"/people?search={site.slug}", "/library", f"/audit?app={site.app}"]
+    for path in [*(f"{site.base}/{each}" for each in of_site), *(f"/admin{each}" for each in of_all)]:
+        assert page.goto(org.url + path).status == 200
+        for scheme, width in [("light", 1100), ("dark", 360)]:
+            page.emulate_media(color_scheme=scheme)
+            page.set_viewport_size({"width": width, "height": 800})
+            assert axe(page) == [], (path, scheme)
+            too_wide = "[...document.querySelectorAll('html, .panel')].some(e => e.scrollWidth > e.clientWidth)"
+            assert not page.evaluate(too_wide), (path, width)
