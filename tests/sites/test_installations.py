@@ -7,8 +7,9 @@ import pytest
 from tests.sites.ledger import beacon, ledger
 from tests.sites.setup import Setup
 from toolpane.errors import NotFound, Refused
-from toolpane.sites import directory, installations, library, switches
+from toolpane.sites import directory, installations, library, switches, webhooks
 from toolpane.sites.actors import OPERATOR
+from toolpane.store.storage import Storage
 
 
 @pytest.fixture
@@ -95,6 +96,21 @@ def test_a_bad_switch_changes_nothing(setup, site, tmp_path):
     with pytest.raises(Refused, match="did you mean `admin`"):
         setup.approval("beacon", "acme", "ping", "admins")
     assert (served(setup, site, "beacon").exposed, served(setup, site, "beacon").approvals) == (set(), {})
+
+
+def test_a_purge_takes_a_workspaces_scopes_too_and_nothing_of_anyone_elses(setup, site):
+    ours = ["site", "site:global", "site:events", "site:user:1", f"site:session:anonymous:{site.id}"]
+    others = ["site-2", "site-2:global", webhooks.HOLDER, "remote:example.com:1:2"]
+
+    async def purge(core):
+        stores = {name: [Storage(core.database, site.id, name), core.vault.of(site.id, name)] for name in ours + others}
+        for store in itertools.chain(*stores.values()):
+            await store.set("key", "value")
+        assert await core.database.read(installations.list_leftovers, site.id) == ["site", "site-2"]
+        await core.database.write(installations.purge, OPERATOR, site.id, "site")
+        return [name for name, pair in stores.items() if await pair[0].get("key") or await pair[1].get("key")]
+
+    assert setup.run(purge) == others
 
 
 def test_a_product_goes_only_when_it_has_no_apps(setup, site, tmp_path):

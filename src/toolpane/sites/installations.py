@@ -1,16 +1,18 @@
 """Installs, upgrades, rolls back, uninstalls and purges a site's apps."""
 
+import re
 import time
 from collections.abc import Callable
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import Connection, delete, select, union, update
+from sqlalchemy import Connection, bindparam, delete, select, union, update
 
 from toolpane.apps.context import Site
 from toolpane.apps.model import AppModel
 from toolpane.errors import NotFound, Refused
 from toolpane.problems import did_you_mean
+from toolpane.sites.access import ANONYMOUS
 from toolpane.sites.actors import Actor, record_change
 from toolpane.sites.authority import administer
 from toolpane.sites.directory import add_product, list_products
@@ -19,6 +21,10 @@ from toolpane.sites.stored import serving
 from toolpane.sites.versions import Versions
 from toolpane.store.database import Database, upsert
 from toolpane.store.tables import asks, audit, connections, installations, secrets, storage, switches, versions
+
+_HOLDER_COLUMNS = (storage.c.app, secrets.c.holder, switches.c.app, asks.c.app)
+# An app's name, alone or with a workspace's scope: `orders`, `orders:global` or `orders:user:ID`.
+_APP_HOLDER = re.compile(rf"([^:]+)(?::[a-z]+|:(?:user|session):(?:{ANONYMOUS})?[^:]+)?")
 
 
 class Installed(Struct, frozen=True):
@@ -58,9 +64,11 @@ def purge(connection: Connection, actor: Actor, site_id: str, app: str) -> None:
         raise Refused(f"`{app}` is still installed on the site `{site.slug}`. Uninstall it first.")
     if app not in (left := list_leftovers(connection, site_id)):
         raise NotFound(f"The site `{site.slug}` has no data of an app `{app[:100]}`{did_you_mean(app, left) or '.'}")
-    for table in (storage, switches, asks):
-        connection.execute(delete(table).filter_by(site_id=site_id, app=app))
-    connection.execute(delete(secrets).filter_by(site_id=site_id, holder=app))
+    holders = [{"held_by": holder} for holder, owner in _holders(connection, site_id).items() if owner == app]
+    for column in _HOLDER_COLUMNS:
+        connection.execute(
+            delete(column.table).filter_by(site_id=site_id).where(column == bindparam("held_by")), holders
+        )
     record_change(connection, actor, "purge", site_id, app=app)
 
 
@@ -87,9 +95,7 @@ def installations_of(connection: Connection, site: Site, app: str, product: str 
 
 def list_leftovers(connection: Connection, site_id: str) -> list[str]:
     """The apps that are uninstalled, and whose data the site still has."""
-    holders = [select(table.c.app).filter_by(site_id=site_id) for table in (storage, switches, asks)]
-    names = connection.scalars(union(*holders, select(secrets.c.holder).filter_by(site_id=site_id)))
-    return sorted({name for name in names if ":" not in name} - {a.app for a in list_installed(connection, site_id)})
+    return sorted(set(_holders(connection, site_id).values()) - {a.app for a in list_installed(connection, site_id)})
 
 
 def earlier_version(connection: Connection, site: Site, installed: Installed) -> str:
@@ -105,6 +111,12 @@ def earlier_version(connection: Connection, site: Site, installed: Installed) ->
             f"Choose one of `toolpane app versions {installed.app}`, and install it with --version."
         )
     return version
+
+
+def _holders(connection: Connection, site_id: str) -> dict[str, str]:
+    """Each name under which the site keeps an app's data, with that app."""
+    names = union(*(select(column).filter_by(site_id=site_id) for column in _HOLDER_COLUMNS))
+    return {name: found[1] for name in connection.scalars(names) if (found := _APP_HOLDER.fullmatch(name))}
 
 
 async def _change(

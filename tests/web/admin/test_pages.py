@@ -134,7 +134,7 @@ def test_the_audit_shows_who_asked_who_answered_and_what_ran(org, site, page, vi
     calls = [audit.Record(0, org.setup.site_id(site.slug), site.member, "mcp", "call", site.app, target="write")] * 50
     org.setup.write(audit.append, *calls)
 
-    page.get_by_role("link", name="Audit log", exact=True).click()
+    page.get_by_role("link", name="Audit", exact=True).click()
     page.get_by_label("Kind").select_option("calls")
     page.get_by_label("Tool or target").fill("write")
     press(page, "Filter")
