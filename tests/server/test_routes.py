@@ -36,6 +36,7 @@ def rows(method, prefix, paths, statuses):
 TABLE = {
     "GET /": ONWARD,
     "GET /healthz": OPEN,
+    "GET /metrics": ORG_ADMINS,
     "GET /static": OPEN,
     "GET /login": OPEN,
     "POST /login": (401, 401, 401, 401),

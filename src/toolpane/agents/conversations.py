@@ -153,7 +153,10 @@ async def read(core: Core, caller: Caller, conversation_id: str, *, after: int =
     the server is stopping (`core.stopping`), and raises if the conversation is deleted.
     """
     deadline, signals = time.time() + seconds, core.database.signals
-    with signals.watch(transcript.topic(conversation_id), ACCESS_CHANGED) as changed:
+    with (
+        core.streams.held_by(caller.user.id),
+        signals.watch(transcript.topic(conversation_id), ACCESS_CHANGED) as changed,
+    ):
         while True:
             stored = await _find(core, caller, conversation_id)
             if stored.revision > after:

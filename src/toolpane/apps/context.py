@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from toolpane.store.secrets import Secrets, Vault
     from toolpane.store.storage import Storage
 
+# Starts the id of whoever calls a public endpoint. No member's id has a colon.
+ANONYMOUS = "anonymous:"
+
 Role = Literal["viewer", "member", "admin"]
 Progress = Callable[[float, float | None, str | None], None]
 

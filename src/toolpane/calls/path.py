@@ -18,7 +18,7 @@ from toolpane.calls import approvals, asks
 from toolpane.calls.call import Call, Errand
 from toolpane.calls.core import Core
 from toolpane.calls.deadlines import TimedOut
-from toolpane.calls.limits import MAX_ERRAND_DEPTH, MAX_ERRANDS
+from toolpane.calls.limits import MAX_ERRAND_DEPTH, MAX_ERRANDS, Flooding
 from toolpane.calls.results import BadResult, Result, Terms, check_result, failure
 from toolpane.errors import Forbidden, NotFound, Refused, ToolError
 from toolpane.problems import did_you_mean
@@ -38,9 +38,9 @@ class UnknownTool(NotFound):
 async def perform(core: Core, call: Call) -> Result:
     """Every failure comes back as a result, except `UnknownTool`."""
     caller, pinned, started = call.caller, call.version, time.time()
-    record = Record(started, caller.site.id, caller.user.email, caller.door, "call", call.app, None, call.name)
-    record.outcome = "refused"
-    may_have_written = False
+    who = caller.site.id, caller.user.email, caller.door
+    record = Record(started, *who, "call", call.app, None, call.name[:200], "refused")
+    may_have_written = is_flood = False
     try:
         installation = await _resolve(core, call, pinned)
         app = await core.versions.load(pinned) if pinned and pinned != installation.version else installation.app
@@ -69,10 +69,10 @@ async def perform(core: Core, call: Call) -> Result:
         record.outcome = "error" if result.is_error else "ok"
         return result
     except UnknownTool:
-        record.target, record.detail = call.name[:128], "no such tool"
+        record.detail = "no such tool"
         raise
     except Refused as error:
-        record.outcome, record.detail = "refused", str(error)
+        record.outcome, record.detail, is_flood = "refused", str(error), isinstance(error, Flooding)
         return failure(str(error), error.status)
     except ToolError as error:
         return failure(str(error), 400)
@@ -87,9 +87,10 @@ async def perform(core: Core, call: Call) -> Result:
         record.milliseconds = (time.time() - started) * 1000
         if call.follows:
             record.ask_id = call.follows.id
+        core.finished.append(record)
         if may_have_written:
             await core.audit.commit(record)
-        else:
+        elif not is_flood:
             core.audit.note(record)
 
 

@@ -77,7 +77,8 @@ def comment_of(ask: Ask) -> str:
 async def next_view(core: Core, ask: Ask, user: User, seen: str | None) -> View:
     """The view, once it differs from the revision that the viewer has seen."""
     seconds = min(MAX_SECONDS, core.settings.call_seconds * 0.9)
-    await watch(core, ask.id, seconds, lambda current: _revision(current) != seen)
+    with core.streams.held_by(user.id):
+        await watch(core, ask.id, seconds, lambda current: _revision(current) != seen)
     return await view_of(core, *await find_ask(core, ask.id, user.id), with_surface=seen is None)
 
 

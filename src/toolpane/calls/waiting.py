@@ -63,7 +63,8 @@ async def watch(core: Core, ask_id: str, seconds: float, is_enough: Callable[[As
 async def wait_for_outcome(core: Core, ask: Ask, user_id: str, seconds: float = MAX_SECONDS) -> Result:
     seconds = min(seconds, MAX_SECONDS, core.settings.call_seconds * 0.9)
     if ask.is_open:
-        await watch(core, ask.id, seconds, lambda current: not current.is_open)
+        with core.streams.held_by(user_id):
+            await watch(core, ask.id, seconds, lambda current: not current.is_open)
         # The person may have lost the right to see it while they waited.
         ask, _ = await find_ask(core, ask.id, user_id)
     return await outcome(core, ask, user_id)

@@ -62,7 +62,7 @@ async def respond(peer: Peer, message: Message) -> tuple[int, bytes]:
 async def tell_of_changes(peer: Peer, params: dict[str, Any], *, wanted: bool = True) -> None:
     """Notify the client whenever its list of tools changes, until the server stops."""
     core, caller = peer.core, peer.caller
-    with core.database.signals.watch(ACCESS_CHANGED) as changed:
+    with core.streams.held_by(caller.user.id), core.database.signals.watch(ACCESS_CHANGED) as changed:
         known = None
         while not core.stopping and (member := await core.access.member(caller.site.id, caller.user.id)):
             peer.caller = replace(caller, user=member[0])

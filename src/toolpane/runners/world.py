@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import logging
-import os
-import re
 import time
 import uuid
 from collections.abc import Callable
@@ -14,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from toolpane import jsontext
-from toolpane.apps.context import Context
+from toolpane.apps.context import ANONYMOUS, Context
 from toolpane.apps.model import AutomationHandler
 from toolpane.runners.code import run_function
 from toolpane.runners.fetch import send
@@ -28,14 +25,6 @@ if TYPE_CHECKING:
     from toolpane.automations.code import Function
     from toolpane.automations.world import Request, Response
 
-SECRET_PREFIX = "TOOLPANE_APP_SECRET_"
-
-# As in `sites`, which is beside this layer.
-_ANONYMOUS = "anonymous:"
-_LOCAL_SITE_ID = "local"
-
-log = logging.getLogger("toolpane")
-
 
 class CallWorld(Struct):
     _context: Context
@@ -43,7 +32,7 @@ class CallWorld(Struct):
 
     @property
     def is_anonymous(self) -> bool:
-        return self._context.user.id.startswith(_ANONYMOUS)
+        return self._context.user.id.startswith(ANONYMOUS)
 
     @property
     def session_id(self) -> str:
@@ -61,8 +50,7 @@ class CallWorld(Struct):
         await self._storage(scope).update(key, change, ttl=ttl)
 
     async def secret(self, name: str) -> str | None:
-        value = await self._context.secrets.get(name)
-        return _from_environment(name) if value is None and self._context.site.id == _LOCAL_SITE_ID else value
+        return await self._context.secrets.get(name)
 
     async def kept_secret(self, scope: str, name: str) -> Any:
         value, until = msgspec.json.decode(await self._kept(scope).get(name) or "[null,null]")
@@ -106,10 +94,3 @@ class CallWorld(Struct):
         """No app's name has a colon, so `context.storage` and `context.secrets` never reach these."""
         app, user = self._context.app, self._context.user
         return f"{app}:{scope}:{user.id}" if scope in ("user", "session") else f"{app}:{scope}"
-
-
-def _from_environment(name: str) -> str | None:
-    variable = SECRET_PREFIX + re.sub("[^A-Z0-9]", "_", name.upper())
-    if (value := os.getenv(variable)) is None:
-        log.warning("A secret has no value. Give it one in the environment variable %s.", variable)
-    return value

@@ -9,6 +9,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from toolpane.mcp.headers import Headers
 from toolpane.mcp.http import ENDPOINT, Endpoint
+from toolpane.server.logs import request_id, request_numbers
 
 _LOOPBACK = rb"(?:127\.0\.0\.1|localhost|\[::1\])(?::\d+)?"
 _LOOPBACK_HOST = re.compile(_LOOPBACK, re.IGNORECASE).fullmatch
@@ -27,6 +28,7 @@ class Front:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers, path = dict(scope["headers"]), scope["path"]
+        request_id.set(headers.get(b"x-request-id") or next(request_numbers))
         if refusal := self._guard(headers, path):
             await PlainTextResponse(refusal + "\n", 403)(scope, receive, send)
         elif self._mcp and (url := ENDPOINT.fullmatch(path)):

@@ -16,6 +16,12 @@ T = TypeVar("T")
 
 
 def listen(host: str, port: int) -> socket.socket:
+    if sys.platform == "linux":
+        import resource
+
+        # Each waiting client holds a connection, and the usual soft limit is 1,024 files.
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         return socket.create_server((host, port), family=family, backlog=2048)

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 
+from toolpane.server.metrics import forget_worker
+
 RESTART_SECONDS = 0.5
 
 log = logging.getLogger("toolpane")
@@ -32,6 +34,7 @@ def supervise(count: int, work: Callable[..., None], *arguments: object) -> None
                 worker.join()
                 log.error("Worker %s ended with code %s; starting another", worker.pid, worker.exitcode)
                 workers.remove(worker)
+                forget_worker(worker.pid)
             time.sleep(RESTART_SECONDS)
     except KeyboardInterrupt:
         for worker in workers:

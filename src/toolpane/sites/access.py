@@ -4,14 +4,13 @@ from typing import Protocol
 
 from msgspec import Struct, field
 
+from toolpane.apps.context import ANONYMOUS as ANONYMOUS
 from toolpane.apps.context import Site, User
 from toolpane.apps.model import AppModel, Tool
 from toolpane.errors import Forbidden
 
 # The signal that follows any change to members, installations, switches or tokens.
 ACCESS_CHANGED = "access"
-# Starts the id of whoever calls a public endpoint. No member's id has a colon.
-ANONYMOUS = "anonymous:"
 
 
 class Caller(Struct, frozen=True):

@@ -15,7 +15,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from toolpane import jsontext
-from toolpane.apps.context import Site, User
+from toolpane.apps.context import ANONYMOUS, Site, User
 from toolpane.apps.endpoints import match_endpoint
 from toolpane.bodies import read_body
 from toolpane.calls.call import Call
@@ -24,7 +24,7 @@ from toolpane.calls.path import perform
 from toolpane.calls.results import Result
 from toolpane.errors import Forbidden, NotFound, Refused, Unauthorized
 from toolpane.sites import local
-from toolpane.sites.access import ANONYMOUS, Caller
+from toolpane.sites.access import Caller
 from toolpane.sites.stored import site_named
 from toolpane.web.forgery import is_cross_origin
 from toolpane.web.pages import core_of, json_reply

@@ -28,8 +28,12 @@ async def show(request: Request) -> Response:
 
 async def changes(request: Request) -> Response:
     core, seen, deadline = core_of(request), request.query_params.get("seen", ""), time.time() + MAX_SECONDS
-    sites = await core.database.read(sites_of, (await signed_in(request)).id)
-    with core.database.signals.watch(ACCESS_CHANGED, *map(inbox_topic, sites)) as changed:
+    person = await signed_in(request)
+    sites = await core.database.read(sites_of, person.id)
+    with (
+        core.streams.held_by(person.id),
+        core.database.signals.watch(ACCESS_CHANGED, *map(inbox_topic, sites)) as changed,
+    ):
         while True:
             revision, lists = await _lists(request, MOST if seen.startswith(f"{MOST}.") else SHOWN)
             if revision != seen or core.stopping or not await until(changed, deadline - time.time()):
