@@ -8,6 +8,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from toolpane.calls.core import Core
+from toolpane.server.writes import JoinedWrites
 
 
 class Server(uvicorn.Server):
@@ -17,6 +18,7 @@ class Server(uvicorn.Server):
         config = uvicorn.Config(
             app,
             interface="asgi3",
+            http=JoinedWrites,
             ws="none",
             lifespan="off",
             log_config=None,
