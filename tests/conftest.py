@@ -1,12 +1,16 @@
 import os
 import shutil
 import subprocess
+import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from filelock import FileLock
 from hypothesis import settings
 from playwright.sync_api import sync_playwright
+
+from tests.postgres import Cluster, programs
 
 ROOT = Path(__file__).parent.parent
 
@@ -24,12 +28,60 @@ def anyio_backend():
     return "asyncio"
 
 
+def pytest_configure(config):
+    """The processes of one run share a cluster. The first that needs it starts it, and their parent removes it."""
+    if not hasattr(config, "workerinput"):
+        os.environ["TEST_CLUSTER"] = tempfile.mkdtemp(prefix="toolpane-postgres-")
+        config.add_cleanup(Cluster(os.environ["TEST_CLUSTER"]).remove)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not programs():
+        missing("PostgreSQL's `initdb` on the PATH or in /usr/lib/postgresql")
+    cluster = Cluster(os.environ["TEST_CLUSTER"])
+    with FileLock(cluster.folder / "lock"):
+        return cluster if cluster.exists else cluster.create()
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgres"])
+def new_data(request, tmp_path_factory):
+    """Runs a test on both databases. It makes a data folder for `serve`: an empty one, or a copy of another."""
+    cluster = request.getfixturevalue("postgres") if request.param == "postgres" else None
+
+    def new_data(like=None):
+        data = tmp_path_factory.mktemp(request.param)
+        if like:
+            shutil.copytree(like, data, dirs_exist_ok=True)
+        return cluster.attach(data) if cluster else data
+
+    new_data.backend = request.param
+    return new_data
+
+
+@pytest.fixture(scope="session")
+def _kept():
+    with ExitStack() as stack:
+        yield stack, {}
+
+
+@pytest.fixture(scope="module")
+def once(new_data, _kept):
+    """Enters `start(data)` once for each database. A session fixture would restart with each change of database."""
+    stack, started = _kept
+
+    def once(start):
+        if (key := (start, new_data.backend)) not in started:
+            started[key] = stack.enter_context(start(new_data()))
+        return started[key]
+
+    return once
+
+
 @pytest.fixture(scope="session")
 def node():
     """The environment in which Node 22 and the packages of package.json can be run."""
-    path = os.pathsep.join(
-        [str(ROOT / ".tools/node/bin"), str(ROOT / "node_modules/.bin"), os.environ["PATH"]]
-    )
+    path = os.pathsep.join([str(ROOT / ".tools/node/bin"), str(ROOT / "node_modules/.bin"), os.environ["PATH"]])
     env = {**os.environ, "PATH": path}
     program = shutil.which("node", path=path)
     if not program or int(subprocess.check_output([program, "-p", "parseInt(process.versions.node)"])) < 22:

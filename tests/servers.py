@@ -11,6 +11,8 @@ from pathlib import Path
 
 import httpx2
 
+from tests.postgres import settings_of
+
 APPS = Path(__file__).parent / "fixtures"
 TOOLPANE = [sys.executable, "-m", "toolpane"]
 MODERN = "2026-07-28"
@@ -25,7 +27,8 @@ def write_files(folder, files):
 
 def environment(data, **settings):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("TOOLPANE_")}
-    return inherited | {f"TOOLPANE_{name.upper()}": str(value) for name, value in {"data": data, **settings}.items()}
+    settings = {"data": data} | settings_of(data) | settings
+    return inherited | {f"TOOLPANE_{name.upper()}": str(value) for name, value in settings.items()}
 
 
 def toolpane(data, *arguments, input=None, **settings):

@@ -25,3 +25,9 @@ class NotFound(Refused):
     """The thing does not exist, or the one who asks may not know that it does."""
 
     status = 404
+
+
+class Unavailable(Refused):
+    """The request is not at fault, and may work later."""
+
+    status = 503

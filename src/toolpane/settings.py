@@ -1,6 +1,7 @@
 """The `TOOLPANE_*` environment variables."""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -12,10 +13,20 @@ from toolpane.errors import Refused
 
 PREFIX = "TOOLPANE_"
 
+# With a bare `@` or `/` in it, part of the password would be taken for the host, and shown in errors.
+_DATABASE_URL = re.compile(r"postgres(ql)?://([^@/]*@)?[^@]*")
+
 
 class Settings(Struct, frozen=True, kw_only=True):
     data: Annotated[
         str, Meta(description="The data folder. By default it is your system's folder for application data.")
+    ] = ""
+    database_url: Annotated[
+        str,
+        Meta(
+            description="A PostgreSQL database, as `postgresql://USER:PASSWORD@HOST/NAME`. "
+            "By default `serve` uses SQLite, in the data folder."
+        ),
     ] = ""
     public_url: Annotated[
         str,
@@ -31,6 +42,9 @@ class Settings(Struct, frozen=True, kw_only=True):
             description="The key, of 32 characters or more, that encrypts secrets and signs sessions. "
             "By default `serve` makes one, and keeps it in the data folder.",
         ),
+    ] = ""
+    next_secret_key: Annotated[
+        str, Meta(pattern=r"^(.{32,})?$", description="The key that `toolpane key rotate` changes to.")
     ] = ""
     allow_hosts: Annotated[
         str,
@@ -48,9 +62,13 @@ class Settings(Struct, frozen=True, kw_only=True):
     ] = ""
     oidc_client_id: Annotated[str, Meta(description="Toolpane's client id at that provider.")] = ""
     oidc_client_secret: Annotated[str, Meta(description="Toolpane's client secret at that provider.")] = ""
+    metrics_token: Annotated[str, Meta(description="The bearer token with which a scraper may read `/metrics`.")] = ""
     call_seconds: Annotated[float, Meta(gt=0, description="How long a handler may run.")] = 55
     calls_per_minute: Annotated[int, Meta(gt=0, description="Each user's limit under `serve`, on each worker.")] = 600
     ask_days: Annotated[float, Meta(gt=0, description="How long an ask waits before it expires.")] = 7
+    keep_days: Annotated[
+        float, Meta(gt=0, description="How long `serve` keeps audit records, and asks that have closed.")
+    ] = 365
     lease_seconds: Annotated[
         float, Meta(gt=0, description="How long a worker may be silent before others take over its work.")
     ] = 15
@@ -72,6 +90,11 @@ def from_environment(**options: str) -> Settings:
     except msgspec.ValidationError as error:
         cause, _, name = str(error).rpartition(" - at `$.")
         raise Refused(f"{PREFIX}{name.rstrip('`').upper()} is not valid. {cause}.") from None
+    if settings.database_url and not _DATABASE_URL.fullmatch(settings.database_url):
+        raise Refused(
+            f"{PREFIX}DATABASE_URL must be `postgresql://USER:PASSWORD@HOST/NAME`. "
+            "In the password, write `@` as `%40` and `/` as `%2F`."
+        )
     if settings.oidc_issuer and not settings.oidc_client_id:
         raise Refused(f"Single sign-on needs {PREFIX}OIDC_CLIENT_ID as well as {PREFIX}OIDC_ISSUER.")
     return settings

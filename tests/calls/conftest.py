@@ -1,3 +1,5 @@
+from contextlib import contextmanager
+
 import pytest
 
 from tests.calls.office import Office, arrange_office
@@ -18,12 +20,17 @@ def ledger(tmp_path):
     return path
 
 
-@pytest.fixture(scope="session")
-def office(tmp_path_factory):
-    """Two `serve` processes on one database."""
-    setup = arrange_office(tmp_path_factory.mktemp("data"))
+@contextmanager
+def two_servers(data):
+    setup = arrange_office(data)
     with (
         Server(setup.data, "serve", allow_hosts="127.0.0.1") as first,
         Server(setup.data, "serve", allow_hosts="127.0.0.1") as second,
     ):
         yield Office(setup, first, second)
+
+
+@pytest.fixture(scope="module")
+def office(once):
+    """Two `serve` processes on one database."""
+    return once(two_servers)

@@ -3,13 +3,16 @@ import pytest
 from tests.people import MEMBER, organisation
 
 
-@pytest.fixture(scope="session")
-def org(tmp_path_factory):
-    with organisation(tmp_path_factory.mktemp("oauth"), "--workers", 2) as running:
-        yield running
+def on_two_workers(data):
+    return organisation(data, "--workers", 2)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
+def org(once):
+    return once(on_two_workers)
+
+
+@pytest.fixture(scope="module")
 def member(org):
     return org.browser(MEMBER)
 

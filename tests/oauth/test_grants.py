@@ -7,6 +7,7 @@ import pytest
 from tests.people import offers_on
 from tests.servers import APPS, eventually
 from toolpane.oauth.grants import GRACE_SECONDS
+from toolpane.store.tables import metadata
 
 
 def error_of(reply):
@@ -123,6 +124,7 @@ def test_no_credential_is_stored_or_logged(org, member):
     code, secret = client.code(member), client.registered["client_secret"]
     tokens = client.redeem(code, client_secret=secret).json()
     stored = b"".join(path.read_bytes() for path in org.setup.data.rglob("*") if path.is_file())
+    stored += org.setup.write(lambda c: repr([c.execute(t.select()).all() for t in metadata.sorted_tables]).encode())
     assert client.id.encode() in stored
     for each in (code, secret, tokens["access_token"], tokens["refresh_token"], member.cookies["toolpane-session"]):
         assert each.encode() not in stored

@@ -10,8 +10,7 @@ from sqlalchemy import func, select, update
 from tests.people import MEMBER, new_address, sign_in, signed_in_as
 from tests.sites.setup import PASSWORD
 from toolpane.errors import Refused
-from toolpane.sites import attempts, passwords
-from toolpane.sites.expiry import forget_expired
+from toolpane.sites import attempts, passwords, retention
 from toolpane.store import tables
 from toolpane.web.visitors import own_path
 
@@ -45,7 +44,7 @@ def test_a_session_expires_and_is_then_forgotten(org):
     assert signed_in_as(browser) is None
     token, count = org.setup.token(MEMBER, "acme", "pantry"), select(func.count()).select_from(tables.sessions)
     before = org.setup.write(lambda connection: connection.scalar(count))
-    org.setup.write(forget_expired)
+    org.setup.run(lambda core: retention.clean(core.database, 365))
     assert org.setup.write(lambda connection: connection.scalar(count)) == before - 1
     assert (signed_in_as(kept), org.accepts(token)) == (MEMBER, True)
 

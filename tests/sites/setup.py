@@ -15,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
+from tests.postgres import settings_of
 from toolpane.server.data import open_server_core
 from toolpane.settings import Settings
 from toolpane.sites import configuration, connections, directory, installations, library, members, people, switches
@@ -33,7 +34,7 @@ class Setup:
 
     def __init__(self, data, **settings):
         self.data = Path(data)
-        self._settings = Settings(data=str(data), **settings)
+        self._settings = Settings(data=str(data), **settings_of(data) | settings)
 
     def run(self, work):
         """The result of `await work(core)`. It gets a thread, since this one may have an event loop already."""

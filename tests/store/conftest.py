@@ -1,21 +1,24 @@
+from contextlib import ExitStack, closing
+
 import pytest
 
+from tests.postgres import settings_of
 from toolpane.sites.local import add_local_user
 from toolpane.store.database import Database
 
 
 @pytest.fixture
-async def connect(tmp_path):
+def data(new_data):
+    return new_data()
+
+
+@pytest.fixture
+async def connect(data):
     """Opens the test's database, as one more worker would."""
-    opened = []
-
-    def connect():
-        opened.append(Database(tmp_path))
-        return opened[-1]
-
-    yield connect
-    for database in opened:
-        database.close()
+    with ExitStack() as opened:
+        yield lambda url=None: opened.enter_context(
+            closing(Database(data, url or settings_of(data).get("database_url", "")))
+        )
 
 
 @pytest.fixture

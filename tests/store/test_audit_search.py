@@ -9,8 +9,8 @@ DAY = 86_400
 
 
 @pytest.fixture(scope="module")
-def setup(tmp_path_factory):
-    setup = Setup(tmp_path_factory.mktemp("audit"))
+def setup(new_data):
+    setup = Setup(new_data())
     setup.write(
         append,
         Record(0, "a", "operator", "cli", "install", "ledger"),

@@ -51,5 +51,5 @@ async def test_a_signal_reaches_this_worker_and_others_only_if_committed(databas
             await database.write(undone)
         await database.write(announce, "done")
         assert here.is_set()
-        await other.read(other.signals.poll)
+        await other.hear_others()
         assert (there.is_set(), never.is_set()) == (True, False)

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 from toolpane.apps.context import Services
 from toolpane.apps.model import Tool
 from toolpane.calls.deadlines import Deadlines
-from toolpane.calls.limits import ERRAND_SECONDS, RateLimit
+from toolpane.calls.limits import ERRAND_SECONDS, RateLimit, Streams
 from toolpane.egress import Egress
 from toolpane.runners.dispatch import Runners
 from toolpane.settings import Settings
@@ -18,8 +18,9 @@ from toolpane.sites.access import Access, Caller, Installation
 from toolpane.sites.local import LocalAccess
 from toolpane.sites.stored import StoredAccess
 from toolpane.sites.versions import Versions
-from toolpane.store.audit import Audit
+from toolpane.store.audit import Audit, Record
 from toolpane.store.database import Database
+from toolpane.store.keys import Keys
 from toolpane.store.secrets import Vault
 from toolpane.store.signals import EVERYTHING
 
@@ -27,16 +28,15 @@ log = logging.getLogger("toolpane")
 
 
 class Core:
-    def __init__(self, settings: Settings, database: Database, versions: Versions, access: Access, key: str) -> None:
+    def __init__(self, settings: Settings, database: Database, versions: Versions, access: Access, keys: Keys) -> None:
         self.settings = settings
         self.database = database
         self.versions = versions
         self.access = access
-        self.key = key
         self.public_url = settings.public_url.rstrip("/")
         # One user, who is the app's author: no sign-in, no rate limit, and errors in full.
         self.local = isinstance(access, LocalAccess)
-        self.vault = Vault(database, key)
+        self.vault = Vault(database, keys, local=self.local)
         self.egress = Egress(None if self.local else settings.allow_hosts)
         self.services = Services(database, self.vault, self.egress)
         self.audit = Audit(database)
@@ -45,6 +45,9 @@ class Core:
         self.errand_deadlines = Deadlines(ERRAND_SECONDS)
         self.errands: Counter[tuple[str, str]] = Counter()
         self.rate = RateLimit(settings.calls_per_minute)
+        self.streams = Streams()
+        # The records of calls that the metrics have yet to count.
+        self.finished: deque[Record] = deque(maxlen=0 if self.local else 200_000)
         # Tools that Toolpane adds to every app.
         self.own_tools: dict[str, Tool] = {}
         # Presents an agent's remote server, whose name has a colon, as an installation.
@@ -54,6 +57,11 @@ class Core:
         self.detached: set[asyncio.Task[Any]] = set()
         # Once set, waits and streams end early.
         self.stopping = False
+
+    @property
+    def key(self) -> str:
+        """The one to sign with. It changes when the operator rotates it."""
+        return self.vault.key
 
     @property
     def stored(self) -> StoredAccess:

@@ -14,9 +14,9 @@ from toolpane.sites import webhooks
 from toolpane.sites.access import Access
 from toolpane.sites.versions import Versions
 from toolpane.store import asks as stored
-from toolpane.store import signals
 from toolpane.store.database import Database
-from toolpane.store.keys import load_key
+from toolpane.store.keys import Keys
+from toolpane.store.outages import Outage
 
 DRAIN_SECONDS = 10
 
@@ -25,18 +25,21 @@ log = logging.getLogger("toolpane")
 
 @asynccontextmanager
 async def open_core(
-    settings: Settings, folder: Path, make_access: Callable[[Database, Versions], Access], *, chores: bool = True
+    settings: Settings,
+    folder: Path,
+    make_access: Callable[[Database, Versions], Access],
+    *,
+    chores: bool = True,
+    database_url: str = "",
 ) -> AsyncIterator[Core]:
-    database = Database(folder)
+    database = Database(folder, database_url)
     versions = Versions(database, folder / "versions")
-    core = Core(settings, database, versions, make_access(database, versions), settings.secret_key or load_key(folder))
+    keys = Keys(folder, settings.secret_key, settings.next_secret_key)
+    core = Core(settings, database, versions, make_access(database, versions), keys)
     add_wait_tool(core)
-    tasks = [
-        asyncio.create_task(core.audit.flush_forever()),
-        every(signals.POLL_SECONDS, lambda: database.read(database.signals.poll)),
-    ]
+    tasks = [asyncio.create_task(core.audit.flush_forever())]
     if chores:
-        tasks += [every(1, lambda: _sweep(core)), every(60, lambda: database.write(signals.forget_old))]
+        tasks += [every(1, lambda: _sweep(core)), every(60, lambda: _tidy(core))]
     if chores and not core.local:
         tasks.append(every(1, lambda: _send_webhooks(core)))
     try:
@@ -49,7 +52,7 @@ async def open_core(
             task.cancel()
         await asyncio.wait(leftovers)
         await core.closing.aclose()
-        await core.audit.flush()
+        await core.audit.close()
         await core.egress.close()
         database.close()
 
@@ -60,6 +63,8 @@ def every(seconds: float, chore: Callable[[], Awaitable[object]]) -> asyncio.Tas
             await asyncio.sleep(seconds)
             try:
                 await chore()
+            except Outage as outage:
+                outage.report()
             except Exception:
                 log.exception("A chore failed, and will be tried again")
 
@@ -69,6 +74,10 @@ def every(seconds: float, chore: Callable[[], Awaitable[object]]) -> asyncio.Tas
 async def _send_webhooks(core: Core) -> None:
     for delivery in await webhooks.claim_due(core.database):
         core.detach(webhooks.deliver(core.services, delivery))
+
+
+async def _tidy(core: Core) -> None:
+    core.rate.forget_idle(time.time())
 
 
 async def _sweep(core: Core) -> None:

@@ -7,7 +7,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from toolpane.errors import Refused
+from toolpane.errors import Refused, Unavailable
 from toolpane.oauth.errors import OAuthError
 from toolpane.web.pages import json_reply
 
@@ -22,7 +22,9 @@ def open_route(path: str, method: str, answer: Callable[[Request], Awaitable[Any
         try:
             return json_reply(await answer(request), status)
         except Refused as refusal:
-            error = refusal if isinstance(refusal, OAuthError) else OAuthError("invalid_request", str(refusal))
+            # A client that is told of a fault in its request gives up its tokens.
+            code = "temporarily_unavailable" if isinstance(refusal, Unavailable) else "invalid_request"
+            error = refusal if isinstance(refusal, OAuthError) else OAuthError(code, str(refusal))
             response = json_reply(error.fields, refusal.status)
         # RFC 6749, 5.2. Without the condition, a browser would ask its user for a password.
         if response.status_code == 401 and "authorization" in request.headers:

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 from sqlalchemy import Connection, bindparam, func, insert, select, update
 
+from toolpane.errors import NotFound
 from toolpane.store.signals import announce
 from toolpane.store.tables import asks
 
@@ -100,7 +101,9 @@ def get(connection: Connection, ask_id: str) -> Ask | None:
 
 def lock(connection: Connection, ask_id: str) -> Ask:
     """The ask as it is now. No other worker can change it until this transaction ends."""
-    return msgspec.convert(connection.execute(_LOCK, {"ask": ask_id}).mappings().one(), Ask)
+    if ask := _ask(connection.execute(_LOCK, {"ask": ask_id}).mappings().first()):
+        return ask
+    raise NotFound("This ask has been deleted.")
 
 
 def with_fingerprint(connection: Connection, fingerprint: str) -> Ask | None:

@@ -1,19 +1,28 @@
 """The audit record: who did what, through which door, and how it ended. It holds no arguments or results."""
 
 import asyncio
+import contextlib
 import logging
+import re
 from functools import cache
+from typing import Any
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple
 from sqlalchemy import Connection, insert
 from sqlalchemy.engine import Dialect
 
+from toolpane.errors import Unavailable
 from toolpane.store.database import Database
+from toolpane.store.outages import Outage, Unconfirmed
 from toolpane.store.tables import audit
 
 FLUSH_SECONDS = 0.25
+MAX_BATCH = 5000
 MAX_WAITING = 200_000
+
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 log = logging.getLogger("toolpane")
 
@@ -37,7 +46,15 @@ class Record(Struct, gc=False):
 
 def append(connection: Connection, *records: Record) -> None:
     """Write records in the transaction of the change that they describe."""
-    connection.exec_driver_sql(_statement(connection.dialect), list(map(astuple, records)))
+    connection.exec_driver_sql(_statement(connection.dialect), _storable(list(map(astuple, records))))
+
+
+def _storable(rows: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+    """A record may quote what a caller sent. A NUL or half a character in it must not keep it out of the log."""
+    with contextlib.suppress(UnicodeEncodeError):
+        if rb"\u0000" not in msgspec.json.encode(rows):
+            return rows
+    return [tuple(_UNSTORABLE.sub("\ufffd", each) if isinstance(each, str) else each for each in row) for row in rows]
 
 
 @cache
@@ -62,20 +79,46 @@ class Audit:
 
     async def commit(self, record: Record) -> None:
         """Return once the record is on disk."""
-        await self._database.write(append, record)
+        try:
+            await self._database.write(append, record)
+        except Outage as outage:
+            if not isinstance(outage, Unconfirmed):
+                self.note(record)
+            raise Unavailable(
+                "The call may have taken effect, but the database is down or full and could not record it. "
+                "Check before you repeat it."
+            ) from None
 
     async def flush(self) -> None:
         records, self._waiting = self._waiting, []
         self._any.clear()
         try:
-            if records:
-                await self._database.write(append, *records)
-        except Exception:
-            log.exception("Could not write %d audit records; trying again shortly", len(records))
-            self._waiting[:0] = records[-MAX_WAITING:]
-            self._any.set()
+            while records:
+                await self._database.write(append, *records[:MAX_BATCH])
+                del records[:MAX_BATCH]
+        except Unconfirmed:
+            log.error("Up to %d audit records may be lost", min(len(records), MAX_BATCH))
+            self._put_back(records[MAX_BATCH:])
+        except asyncio.CancelledError:
+            self._put_back(records[MAX_BATCH:])  # the writer still has the first batch
+            raise
+        except Exception as error:
+            if not isinstance(error, Outage):
+                log.exception("Could not write %d audit records; trying again shortly", len(records))
+            self._put_back(records)
+
+    async def close(self) -> None:
+        await self.flush()
+        if self._waiting:
+            log.error("%d audit records are lost, since the database would not take them", len(self._waiting))
 
     async def flush_forever(self) -> None:
         while await self._any.wait():
             await asyncio.sleep(FLUSH_SECONDS)
             await self.flush()
+
+    def _put_back(self, records: list[Record]) -> None:
+        if len(records) > MAX_WAITING:
+            log.error("%d audit records are lost, since too many are waiting", len(records) - MAX_WAITING)
+        self._waiting[:0] = records[-MAX_WAITING:]
+        self._any.set()

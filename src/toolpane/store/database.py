@@ -1,132 +1,89 @@
-"""Connections, and the one thread that writes.
+"""A worker's way to its database, whichever that is.
 
-A query is a plain function of a connection, run through `read`, `scan` or `write`.
+A query is a plain function of a connection, run through `read`, `scan` or `write`. Each raises an `Outage` if the
+database is down or full, and works again once it is back.
 """
 
 import asyncio
 import contextlib
-import queue
-import secrets
-import sqlite3
-import threading
-from collections.abc import Callable
-from functools import cache, partial
+from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from sqlalchemy import URL, Connection, Insert, Table, create_engine, event
+from sqlalchemy import Connection, Insert, Table
 from sqlalchemy.dialects import sqlite
+from sqlalchemy.exc import DBAPIError
 
+from toolpane.errors import Refused
+from toolpane.store.backend import backend_for
 from toolpane.store.migrations import migrate
-from toolpane.store.signals import Signals, take_announced
+from toolpane.store.outages import Outage
+from toolpane.store.signals import Signals
+from toolpane.store.writer import Writer
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-FILE_NAME = "toolpane.db"
-MAX_GROUP = 256
-
-_Job = tuple[Callable[[Connection], Any], asyncio.Future[Any]]
+TICK_SECONDS = 0.1
 
 
 class Database:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, url: str = "") -> None:
+        """PostgreSQL if there is a URL, and otherwise SQLite in the folder."""
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # Transactions are begun by hand, since SQLite must take its write lock at the start of one.
-        self._engine = create_engine(
-            URL.create("sqlite", database=str(folder / FILE_NAME)),
-            isolation_level="AUTOCOMMIT",
-            hide_parameters=True,
-            connect_args={"timeout": 30},
-            execution_options={"sender": secrets.token_hex(4)},
-        )
-        event.listen(self._engine, "connect", _configure_sqlite)
-        try:
-            with self._engine.connect() as connection:
-                migrate(connection)
-        except Exception:
-            self._engine.dispose()
-            raise
-        self._reader = self._engine.connect()
-        self._reading = threading.Lock()
-        self.signals = Signals(self._reader)
-        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
-        self._writer = threading.Thread(target=self._write_forever, name="toolpane-writer", daemon=True)
-        self._writer.start()
+        self.signals = Signals()
+        self._backend = backend_for(folder, url)
+        with explained("open the database"), contextlib.ExitStack() as on_failure:
+            on_failure.callback(self._backend.close)
+            migrate(self._backend)
+            self._backend.start(self.signals)
+            self._writer = Writer(self._backend, self.signals)
+            on_failure.pop_all()
+        self._ticking = asyncio.get_running_loop().call_later(TICK_SECONDS, self._tick)
 
     async def read(self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """For a few rows by an index. On SQLite that costs less than a hop to a thread, so it runs here."""
-        with self._reading:
-            return query(self._reader, *args, **kwargs)
+        """For a few rows by an index."""
+        return await self._backend.read(lambda connection: query(connection, *args, **kwargs))
 
     async def scan(self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         """For a read that may take long."""
-
-        def run() -> T:
-            with self._engine.connect() as connection:
-                return query(connection, *args, **kwargs)
-
-        return await asyncio.to_thread(run)
+        return await self._backend.scan(lambda connection: query(connection, *args, **kwargs))
 
     async def write(self, change: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run `change` atomically, and return once it is on disk.
 
-        Changes that wait together share one commit. If one of them raises, all are rolled back and run
-        again one by one, so `change` must touch nothing but the connection.
+        It may be rolled back and run again, so it must touch nothing but the connection. On PostgreSQL, other
+        workers write at the same time, so it must lock the rows that it decides by.
         """
-        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._jobs.put((lambda connection: change(connection, *args, **kwargs), future))
-        return await future
+        value: T = await self._writer.submit(lambda connection: change(connection, *args, **kwargs))
+        return value
 
     async def hear_others(self) -> None:
         """Deliver every signal committed so far. What a cache says next is as fresh as the database."""
-        await self.read(self.signals.poll)
+        await self._backend.hear_others()
 
     def close(self) -> None:
-        self._jobs.put(None)
-        self._writer.join()
-        self._reader.close()
-        self._engine.dispose()
+        self._ticking.cancel()
+        self._writer.close()
+        self._backend.close()
 
-    def _write_forever(self) -> None:
-        with self._engine.connect() as connection:
-            while True:
-                group = [self._jobs.get()]
-                while len(group) < MAX_GROUP and not self._jobs.empty():
-                    group.append(self._jobs.get())
-                if jobs := [job for job in group if job]:
-                    self._commit(connection, jobs)
-                if None in group:
-                    return
-
-    def _commit(self, connection: Connection, jobs: list[_Job]) -> None:
-        try:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-            values = [change(connection) for change, _ in jobs]
-            connection.exec_driver_sql("COMMIT")
-        except Exception as error:
-            connection.rollback()
-            take_announced(connection)
-            if len(jobs) == 1:
-                _settle(jobs[0][1], partial(jobs[0][1].set_exception, error))
-            else:
-                for job in jobs:
-                    self._commit(connection, [job])
-            return
-        # Listeners hear first, so that whoever made a change never reads a cache from before it.
-        if topics := take_announced(connection):
-            self.signals.deliver_soon(topics)
-        for (_, future), value in zip(jobs, values, strict=True):
-            _settle(future, partial(future.set_result, value))
+    def _tick(self) -> None:
+        self._ticking = asyncio.get_running_loop().call_later(TICK_SECONDS, self._tick)
+        self._backend.tick()
 
 
-def _settle(future: asyncio.Future[Any], outcome: Callable[[], None]) -> None:
-    with contextlib.suppress(RuntimeError):  # its loop has closed
-        future.get_loop().call_soon_threadsafe(lambda: None if future.done() else outcome())
-
-
-def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
-    connection.executescript("PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON")
+@contextlib.contextmanager
+def explained(deed: str) -> Iterator[None]:
+    """Unlike a user, the operator is told the database's own words."""
+    try:
+        yield
+    except Outage as outage:
+        raise Refused(f"Cannot {deed}: {outage.cause}") from None
+    except DBAPIError as error:
+        raise Refused(f"Cannot {deed}: {str(error.orig).splitlines()[0]}") from None
+    except OSError as error:
+        raise Refused(f"Cannot {deed}: {error}") from None
 
 
 def upsert(connection: Connection, table: Table, /, **values: Any) -> None:

@@ -23,21 +23,25 @@ KEEP_SECONDS = 900
 _PAGE = 100
 # Sorts before every number.
 _COUNTER = "#"
+_HOLDER = ":events"
+
+# Picks the rows of `storage` that are events, of any workspace.
+IS_EVENT = storage.c.app.endswith(_HOLDER) & (storage.c.key != _COUNTER)
 
 
 class Events:
     def __init__(self, vault: Vault, site_id: str, app: str) -> None:
         self._vault = vault
         self._database = vault.database
-        self._address = {"site_id": site_id, "app": f"{app}:events"}
+        self._address = {"site_id": site_id, "app": app + _HOLDER}
         self._ours = (storage.c.site_id == site_id) & (storage.c.app == self._address["app"])
-        self._topic = f"events:{site_id}:{app}"
+        self._topic = _topic(site_id, app)
 
     async def publish(self, event: Any) -> int:
         """Returns the event's number."""
         if len(text := jsontext.dumps(event)) > MAX_VALUE_BYTES:
             raise ToolError(f"The event is over the limit of {MAX_VALUE_BYTES:,} characters.")
-        return await self._database.write(self._append, b64encode(self._vault.seal(text, self._topic)).decode())
+        return await self._database.write(self._append, text)
 
     async def last(self) -> int:
         query = select(storage.c.value).where(self._ours, storage.c.key == _COUNTER)
@@ -51,7 +55,8 @@ class Events:
                 rows = await self._database.read(self._after, number)
         return {int(key): msgspec.json.decode(self._vault.open(b64decode(value), self._topic)) for key, value in rows}
 
-    def _append(self, connection: Connection, sealed: str) -> int:
+    def _append(self, connection: Connection, text: str) -> int:
+        sealed = b64encode(self._vault.seal(connection, text, self._topic)).decode()
         insert_new(connection, storage, **self._address, key=_COUNTER, value="0")
         # The counter's row stays locked until the commit, so events commit in the order of their numbers.
         following = cast(cast(storage.c.value, BigInteger) + 1, Text)
@@ -67,6 +72,15 @@ class Events:
     def _after(self, connection: Connection, number: int) -> list[Any]:
         query = select(storage.c.key, storage.c.value).where(self._ours, storage.c.key > _key(number))
         return list(connection.execute(query.order_by(storage.c.key).limit(_PAGE)))
+
+
+def resealed(connection: Connection, vault: Vault, site_id: str, holder: str, value: str) -> str:
+    topic = _topic(site_id, holder.removesuffix(_HOLDER))
+    return b64encode(vault.reseal(connection, b64decode(value), topic)).decode()
+
+
+def _topic(site_id: str, app: str) -> str:
+    return f"events:{site_id}:{app}"
 
 
 def _key(number: int) -> str:

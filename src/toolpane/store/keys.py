@@ -1,20 +1,87 @@
-"""The server's secret key. It is kept outside the database, so that a copy of one is no use without the other."""
+"""The server's secret keys. They are kept outside the database, so that a copy of one is no use without the other.
+
+The database says which key is in use, by its id. A worker may hold others: the next one, and retired ones.
+"""
 
 import contextlib
+import hmac
 import os
 import secrets
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
+from toolpane.errors import Unavailable
+
 FILE_NAME = "secret.key"
+ID_BYTES = 8
 
 
-def load_key(folder: Path) -> str:
+def key_id(key: str) -> str:
+    return hmac.digest(key.encode(), b"check", "sha256")[:ID_BYTES].hex()
+
+
+class Keys:
+    def __init__(self, folder: Path, given: str = "", following: str = "") -> None:
+        """A key that is `given` takes the place of the folder's. `following` is the one to rotate to."""
+        self.folder, self.given, self.following = folder, given, following
+        self.own = given or _load(folder)
+        self._known = {key_id(key): key for key in (self.own, following) if key}
+
+    def find(self, wanted: str) -> str | None:
+        if wanted not in self._known and not self.given:
+            self.add_files()  # another process may have rotated it
+        return self._known.get(wanted)
+
+    def named(self, wanted: str) -> str:
+        if key := self.find(wanted):
+            return key
+        raise Unavailable(
+            f"The server's key has been changed to {wanted}, which this node lacks. "
+            "Its operator must restart it with that key as TOOLPANE_SECRET_KEY."
+        )
+
+    def add_files(self, *others: Path) -> None:
+        for path in (*self.folder.glob("secret*.key"), *others):
+            key = path.read_text("utf-8-sig", "replace").strip()
+            self._known[key_id(key)] = key
+
+    def retired_file(self, retired: str) -> Path:
+        return self.folder / f"secret-{retired}.key"
+
+    def replace_file(self) -> str:
+        """Put a new key in the folder, and return it. The old one stays beside it, so a crash loses neither."""
+        path = self.folder / FILE_NAME
+        with contextlib.suppress(FileExistsError):
+            self.retired_file(key_id(_load(self.folder))).hardlink_to(path)
+        _write_new(self.folder, lambda draft: draft.replace(path))
+        return _load(self.folder)
+
+
+def _load(folder: Path) -> str:
     path = folder / FILE_NAME
     if not path.exists():
         # A link appears whole or not at all, so workers that start together agree on one key.
-        with tempfile.NamedTemporaryFile("w", dir=folder) as draft, contextlib.suppress(FileExistsError):
-            print(secrets.token_urlsafe(32), file=draft, flush=True)
-            os.fsync(draft.fileno())
-            path.hardlink_to(draft.name)
+        with contextlib.suppress(FileExistsError):
+            _write_new(folder, path.hardlink_to)
     return path.read_text().strip()
+
+
+def _write_new(folder: Path, put_in_place: Callable[[Path], object]) -> None:
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        (draft := Path(scratch, FILE_NAME)).touch(0o600)
+        with draft.open("w") as file:
+            print(secrets.token_urlsafe(32), file=file, flush=True)
+            os.fsync(file.fileno())
+        put_in_place(draft)
+    sync_folder(folder)
+
+
+def sync_folder(folder: Path) -> None:
+    """A file's name is on disk only once its folder is."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -2,50 +2,32 @@
 
 import asyncio
 import contextlib
-import time
+import secrets
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
-from sqlalchemy import Connection, bindparam, delete, func, insert, select
-
-from toolpane.store.tables import signals
-
-POLL_SECONDS = 0.1
-KEEP_SECONDS = 60
+from sqlalchemy import Connection
 
 # Heard by every listener, when this worker may have missed a signal.
 EVERYTHING = "*"
 # Starts a topic that tells its listener to act, not to look. `EVERYTHING` leaves such topics out.
 ORDER = "!"
 
-_SINCE = select(signals.c.id, signals.c.topic, signals.c.sender).where(signals.c.id > bindparam("seen"))
-_INSERT = insert(signals)
-
 
 def announce(connection: Connection, *topics: str) -> None:
     """Signal the topics on every worker, if and when this transaction commits."""
-    sender = connection.get_execution_options()["sender"]
-    now = time.time()
-    connection.execute(_INSERT, [{"topic": topic, "sender": sender, "at": now} for topic in topics])
-    connection.info.setdefault("announced", []).extend(topics)
-
-
-def take_announced(connection: Connection) -> list[str]:
-    topics: list[str] = connection.info.pop("announced", [])
-    return topics
-
-
-def forget_old(connection: Connection) -> None:
-    connection.execute(delete(signals).where(signals.c.at < time.time() - KEEP_SECONDS))
+    connection.get_execution_options()["announced"].update(topics)
 
 
 class Signals:
-    def __init__(self, connection: Connection) -> None:
-        self._sender = connection.get_execution_options()["sender"]
-        self._seen: int = connection.scalar(select(func.max(signals.c.id))) or 0
-        self._polled = time.time()
+    def __init__(self) -> None:
         self._listeners: defaultdict[str, list[Callable[[], object]]] = defaultdict(list)
         self._loop = asyncio.get_running_loop()
+        self.change_sender()
+
+    def change_sender(self) -> None:
+        """A worker hears its own signals at once, and knows them by this name when they come back."""
+        self.sender = secrets.token_hex(8)
 
     def listen(self, topic: str, listener: Callable[[], object]) -> None:
         self._listeners[topic].append(listener)
@@ -67,22 +49,17 @@ class Signals:
             for topic in topics:
                 self.ignore(topic, event.set)
 
-    def deliver(self, topics: Iterable[str]) -> None:
+    def deliver(self, topics: Collection[str]) -> None:
         if EVERYTHING in topics:
-            topics = [topic for topic in self._listeners if not topic.startswith(ORDER)]
+            topics = {*topics, *(topic for topic in self._listeners if not topic.startswith(ORDER))}
         for topic in topics:
             for listener in list(self._listeners.get(topic, ())):
                 listener()
 
-    def deliver_soon(self, topics: list[str]) -> None:
-        self._loop.call_soon_threadsafe(self.deliver, topics)
-
-    def poll(self, connection: Connection) -> None:
-        """Deliver what other workers have announced."""
-        rows = connection.execute(_SINCE, {"seen": self._seen}).all()
-        slept, self._polled = time.time() - self._polled > KEEP_SECONDS / 2, time.time()
-        self._seen = max((row.id for row in rows), default=self._seen)
-        self.deliver({EVERYTHING} if slept else {row.topic for row in rows if row.sender != self._sender})
+    def deliver_soon(self, topics: Collection[str]) -> None:
+        """From any thread."""
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            self._loop.call_soon_threadsafe(self.deliver, topics)
 
 
 async def until(event: asyncio.Event, seconds: float) -> bool:

@@ -99,10 +99,6 @@ class Storage:
         return {"site_id": self._site_id, "app": self._app, "key": _checked(key), "value": encoded.decode()}
 
 
-def forget_expired(connection: Connection) -> None:
-    connection.execute(delete(storage).where(storage.c.expires_at < time.time()))
-
-
 def is_key(key: object) -> bool:
     return isinstance(key, str) and 0 < len(key) <= MAX_KEY and "\0" not in key
 

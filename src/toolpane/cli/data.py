@@ -1,0 +1,88 @@
+"""`toolpane backup`, `restore` and `key`."""
+
+import contextlib
+from pathlib import Path
+
+from cyclopts import App
+from sqlalchemy import Connection
+
+from toolpane.cli.operator import on_server
+from toolpane.cli.output import say
+from toolpane.errors import Refused
+from toolpane.server.data import server_folder
+from toolpane.settings import from_environment
+from toolpane.sites.actors import OPERATOR, record_change
+from toolpane.store import backups, keys, rotation, sqlite
+from toolpane.store.backend import backend_for
+from toolpane.store.database import explained
+
+key_commands = App()
+
+
+def backup(file: Path, /, *, replace: bool = False) -> None:
+    """Save all the data as of one moment, whether or not the server is running. The key is left out.
+
+    Args:
+        file: Where to write it.
+        replace: Overwrite the file if it exists.
+    """
+    settings = from_environment()
+    folder = server_folder(settings)
+    if file.exists() and not replace:
+        raise Refused(f"{file} exists. Choose another name, or add --replace.")
+    if file.resolve().is_relative_to(folder.resolve()):
+        raise Refused(f"A backup cannot go into the server's own folder, {folder}.")
+    if not (settings.database_url or (folder / sqlite.FILE_NAME).exists()):
+        raise Refused(f"There is no data in {folder}. Check TOOLPANE_DATA and TOOLPANE_DATABASE_URL.")
+    with explained("make the backup"), contextlib.closing(backend_for(folder, settings.database_url)) as source:
+        key_id = backups.back_up(source, file)
+    kept_in = "TOOLPANE_SECRET_KEY" if settings.secret_key or settings.database_url else folder / keys.FILE_NAME
+    say(f"Saved {file}. Its secrets are encrypted with the key {key_id}, which it does not hold.")
+    say(f"To restore them you need that key, so keep a copy of {kept_in}, apart from the backup.")
+
+
+async def restore(
+    file: Path, /, *, replace: bool = False, key_file: Path | None = None, without_secrets: bool = False
+) -> None:
+    """Load a backup into this server's database, whole or not at all. Running nodes follow.
+
+    Args:
+        file: The backup, from either kind of database.
+        replace: Delete the data that the server has now.
+        key_file: A file with the key of the server that made the backup, if this one lacks it.
+        without_secrets: Leave out all that is encrypted, since its key is lost.
+    """
+
+    def change(connection: Connection) -> None:
+        backups.restore(connection, saved, core.vault, replace=replace, with_secrets=not without_secrets)
+        record_change(connection, OPERATOR, "restore", detail=file.name)
+
+    with explained("restore the backup"), backups.opened(file) as saved:
+        async with on_server() as core:
+            core.vault.keys.add_files(*filter(None, [key_file]))
+            await core.database.write(change)
+    secrets = "were left out" if without_secrets else "are now encrypted with this server's key"
+    say(f"Restored {file}. Its secrets {secrets}.")
+
+
+@key_commands.command
+async def rotate() -> None:
+    """Encrypt everything with a new key: TOOLPANE_NEXT_SECRET_KEY, or else a new file in the data folder."""
+
+    def change(connection: Connection) -> int:
+        record_change(connection, OPERATOR, "rotate key", detail=f"from {old} to {new}")
+        return rotation.rotate(connection, core.vault, new)
+
+    async with on_server() as core:
+        held, old = core.vault.keys, keys.key_id(core.key)
+        if held.given and not held.following:
+            raise Refused("Set TOOLPANE_NEXT_SECRET_KEY to the new key: first on every node, and then here.")
+        with explained("rotate the key"):
+            new = keys.key_id(held.following or held.replace_file())
+            count = await core.database.write(change)
+    say(f"The key is now {new}. Values encrypted again: {count}.")
+    if held.following:
+        say("On every node, make it TOOLPANE_SECRET_KEY, and unset TOOLPANE_NEXT_SECRET_KEY.")
+        say(f"Keep the old key, {old}, for as long as you keep backups from before now.")
+    else:
+        say(f"It is in {held.folder / keys.FILE_NAME}. Earlier backups need {held.retired_file(old)}.")

@@ -1,0 +1,144 @@
+"""A backup is a SQLite file with the same tables, whichever database it came from or goes to."""
+
+import contextlib
+import shutil
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from sqlalchemy import Connection, MetaData, Table, delete, func, insert, inspect, select, update
+
+from toolpane.errors import Refused, Unavailable
+from toolpane.store import rotation, tables
+from toolpane.store.agent_tables import conversations
+from toolpane.store.backend import Backend
+from toolpane.store.facts import KEY_ID, PUBLIC_URL, get_fact, set_fact
+from toolpane.store.keys import sync_folder
+from toolpane.store.migrations import is_current, migrate, revision
+from toolpane.store.outages import Outage
+from toolpane.store.secrets import Vault
+from toolpane.store.signals import EVERYTHING, announce
+from toolpane.store.sqlite import Sqlite
+
+_LEFT_OUT = {"alembic_version", "signals"}
+# Rows in memory at a time. One row of most tables can be megabytes, and a version far more.
+_BATCH, _BATCHES = 100, {"versions": 1, "audit": 5000}
+
+
+def back_up(source: Backend, path: Path) -> str | None:
+    """Returns the id of the key that its secrets are under. The file appears whole or not at all."""
+    with source.engine.connect() as live, tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        source.begin_snapshot(live)
+        if not revision(live):
+            raise Refused("There is no data to back up. Check TOOLPANE_DATA and TOOLPANE_DATABASE_URL.")
+        if not is_current(live):
+            raise Refused("This data is from an earlier Toolpane. Back it up with that release.")
+        (draft := Path(scratch, "draft")).touch(0o600)
+        with _migrated(draft) as copy:
+            copy.exec_driver_sql("PRAGMA journal_mode=OFF").close()
+            copy.exec_driver_sql("BEGIN")
+            _copy(live, copy, _names(copy))
+            copy.exec_driver_sql("COMMIT")
+        draft.replace(path)
+        sync_folder(path.parent)
+        return get_fact(live, KEY_ID)
+
+
+@contextlib.contextmanager
+def opened(path: Path) -> Iterator[Connection]:
+    """The backup, in this release's format. The file stays as it is."""
+    if not path.is_file():
+        raise Refused(f"There is no file {path}.")
+    with contextlib.closing(Sqlite(path)) as file, file.engine.connect() as backup:
+        if not revision(backup) or backup.exec_driver_sql("PRAGMA quick_check(1)").scalar() != "ok":
+            raise Refused(f"{path} is not a backup of Toolpane, or is damaged.")
+        if is_current(backup):
+            yield backup
+            return
+    with tempfile.TemporaryDirectory() as scratch, _migrated(shutil.copyfile(path, Path(scratch, "old"))) as backup:
+        yield backup
+
+
+def restore(connection: Connection, backup: Connection, vault: Vault, *, replace: bool, with_secrets: bool) -> None:
+    """Make the data that of the backup. The server keeps its key and its address."""
+    targets = _tables(connection, names := _names(backup))
+    if is_postgres := connection.dialect.name == "postgresql":
+        listed = ", ".join(map(connection.dialect.identifier_preparer.format_table, targets))
+        connection.exec_driver_sql(f"LOCK {listed} IN EXCLUSIVE MODE")
+    if not replace and _has_data(connection):
+        raise Refused("This server already has data. To delete all of it and restore the backup, add --replace.")
+    key_id, public_url = get_fact(connection, KEY_ID), get_fact(connection, PUBLIC_URL)
+    assert key_id
+    for table in reversed(targets):
+        connection.execute(delete(table))
+    _copy(backup, connection, names)
+    if is_postgres:
+        _advance_sequences(connection, targets)
+    if public_url:
+        set_fact(connection, PUBLIC_URL, public_url)
+    if not with_secrets:
+        rotation.forget_sealed(connection)
+    _adopt_secrets(connection, vault, key_id)
+    _halt_work(connection)
+    announce(connection, EVERYTHING)
+
+
+@contextlib.contextmanager
+def _migrated(path: Path) -> Iterator[Connection]:
+    with contextlib.closing(Sqlite(path)) as file:
+        migrate(file)
+        with file.engine.connect() as connection:
+            yield connection
+
+
+def _names(backup: Connection) -> list[str]:
+    return sorted(set(inspect(backup).get_table_names()) - _LEFT_OUT)
+
+
+def _tables(connection: Connection, names: list[str]) -> list[Table]:
+    """As the database has them, so that JSON is copied as the text that it is. Each follows those it refers to."""
+    found = MetaData()
+    found.reflect(connection, only=names)
+    return found.sorted_tables
+
+
+def _copy(source: Connection, target: Connection, names: list[str]) -> None:
+    origins = {table.name: table for table in _tables(source, names)}
+    for table in _tables(target, names):
+        batched = select(origins[table.name]).execution_options(yield_per=_BATCHES.get(table.name, _BATCH))
+        with source.execute(batched) as rows:
+            for batch in rows.partitions():
+                target.execute(insert(table), [row._asdict() for row in batch])
+
+
+def _has_data(connection: Connection) -> bool:
+    some = (select(*table.primary_key).limit(1) for table in (tables.sites, tables.users, tables.versions))
+    return any(connection.execute(query).first() for query in some)
+
+
+def _advance_sequences(connection: Connection, targets: Iterable[Table]) -> None:
+    """A sequence is not rolled back with its transaction, so it is never set back."""
+    for table in targets:
+        if (column := table.autoincrement_column) is not None:
+            sequence = func.pg_get_serial_sequence(table.name, column.name)
+            connection.scalar(select(func.setval(sequence, func.greatest(func.max(column), func.nextval(sequence)))))
+
+
+def _adopt_secrets(connection: Connection, vault: Vault, key_id: str) -> None:
+    theirs = get_fact(connection, KEY_ID)
+    try:
+        rotation.rotate(connection, vault, key_id)
+    except Outage:
+        raise
+    except Unavailable:
+        raise Refused(
+            f"The backup's secrets are encrypted with the key {theirs}, which this server lacks. Nothing was changed. "
+            "Name that key's file with --key-file, or if it is lost, add --without-secrets."
+        ) from None
+
+
+def _halt_work(connection: Connection) -> None:
+    """What was about to run when the backup was made has run since, and must not run again by itself."""
+    connection.execute(update(tables.asks).filter_by(status="running").values(started_at=time.time(), lease=None))
+    connection.execute(update(conversations).filter_by(status="running").values(stopped=True, lease=None))

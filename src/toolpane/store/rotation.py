@@ -1,0 +1,57 @@
+"""Moves all that is encrypted to another key, in one transaction."""
+
+from collections.abc import Callable
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Table, delete, select, true, update
+
+from toolpane.store import events
+from toolpane.store.facts import KEY_ID, set_fact
+from toolpane.store.secrets import KEY_CHANGED, SEALED_FACT, Vault
+from toolpane.store.signals import announce
+from toolpane.store.tables import facts, secrets, storage
+
+# Gives the changes that seal a row under the key in use.
+_Reseal = Callable[[Connection, Vault, Any], dict[str, Any]]
+
+
+def _secret(connection: Connection, vault: Vault, row: Any) -> dict[str, Any]:
+    return {"sealed": vault.reseal(connection, row.sealed, row.site_id, row.holder, row.name)}
+
+
+def _event(connection: Connection, vault: Vault, row: Any) -> dict[str, Any]:
+    return {"value": events.resealed(connection, vault, row.site_id, row.app, row.value)}
+
+
+def _fact(connection: Connection, vault: Vault, row: Any) -> dict[str, Any]:
+    return {"value": vault.reseal(connection, bytes.fromhex(row.value), row.name).hex()}
+
+
+_PLACES: list[tuple[Table, ColumnElement[bool], _Reseal]] = [
+    (secrets, true(), _secret),
+    (storage, events.IS_EVENT, _event),
+    (facts, facts.c.name.startswith(SEALED_FACT), _fact),
+]
+
+
+def rotate(connection: Connection, vault: Vault, key_id: str) -> int:
+    """Returns how many values there were. The vault must hold the key, and those that they were under."""
+    # This waits for the changes that are sealing something, and makes later ones use the new key.
+    set_fact(connection, KEY_ID, key_id)
+    announce(connection, KEY_CHANGED)
+    return sum(_reseal_all(connection, vault, *place) for place in _PLACES)
+
+
+def forget_sealed(connection: Connection) -> None:
+    for table, is_sealed, _ in _PLACES:
+        connection.execute(delete(table).where(is_sealed))
+
+
+def _reseal_all(connection: Connection, vault: Vault, table: Table, which: ColumnElement[bool], reseal: _Reseal) -> int:
+    """A value may be large, so they are read one at a time."""
+    keys = connection.execute(select(*table.primary_key).where(which).with_for_update()).all()
+    for key in keys:
+        named = [column == value for column, value in zip(table.primary_key, key, strict=True)]
+        row = connection.execute(select(table).where(*named)).one()
+        connection.execute(update(table).where(*named), reseal(connection, vault, row))
+    return len(keys)
