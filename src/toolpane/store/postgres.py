@@ -159,7 +159,8 @@ def _explain(context: ExceptionContext) -> Refused | None:
         # Only a new connection can find the new primary.
         context.is_disconnect |= outage is Unreachable
         return outage(error)
-    if context.is_disconnect or context.statement is None:
+    # A failure to connect has no SQLSTATE.
+    if context.is_disconnect or (isinstance(error, psycopg.OperationalError) and not error.sqlstate):
         return Unreachable(error)
     if isinstance(error, psycopg.DataError | psycopg.errors.ProgramLimitExceeded):
         return Refused("Text cannot hold the NUL character." if "NUL" in str(error) else "A value is out of range.")
