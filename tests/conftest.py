@@ -92,6 +92,14 @@ def node():
     return env
 
 
+@pytest.fixture(scope="module")
+def node_on_path(node):
+    """Lets Toolpane find Node and esbuild, in this process and in the servers that it starts."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", node["PATH"])
+        yield
+
+
 @pytest.fixture(scope="session")
 def chromium():
     names = [os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome"]

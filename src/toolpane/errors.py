@@ -31,3 +31,9 @@ class Unavailable(Refused):
     """The request is not at fault, and may work later."""
 
     status = 503
+
+
+class NotConnected(Refused):
+    """A product lacks the base URL or the credential that a request needs."""
+
+    status = 409

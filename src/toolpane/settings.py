@@ -64,6 +64,9 @@ class Settings(Struct, frozen=True, kw_only=True):
     oidc_client_secret: Annotated[str, Meta(description="Toolpane's client secret at that provider.")] = ""
     metrics_token: Annotated[str, Meta(description="The bearer token with which a scraper may read `/metrics`.")] = ""
     call_seconds: Annotated[float, Meta(gt=0, description="How long a handler may run.")] = 55
+    node_processes: Annotated[
+        int, Meta(ge=2, description="How many JavaScript calls may run at once, on each worker.")
+    ] = 32
     calls_per_minute: Annotated[int, Meta(gt=0, description="Each user's limit under `serve`, on each worker.")] = 600
     ask_days: Annotated[float, Meta(gt=0, description="How long an ask waits before it expires.")] = 7
     keep_days: Annotated[

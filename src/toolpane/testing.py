@@ -86,7 +86,7 @@ class Client:
 
     @asynccontextmanager
     async def _open(self, data: str) -> AsyncIterator[Core]:
-        snapshot = take_snapshot(self._folder, self._app.name)
+        snapshot = take_snapshot(self._folder, self._app)
         self._site.installations[self._app.name] = local.all_exposed(self._app, snapshot.digest)
         settings = Settings(data=data, calls_per_minute=10**9)
         async with open_core(settings, settings.folder, lambda *_: self._site) as core:

@@ -70,7 +70,7 @@ def test_one_load_lists_every_problem_with_its_line_and_fix(forge):
         ("key: shop", "key: find", 7, "already used on line 3"),
         ("  action:", "    - {key: more, name: More, tools: []}\n  action:", 6, "at most one `rovo:mcp`"),
         ("function: run", "function: run\n      endpoint: api", 9, "never both"),
-        ("function: run", "endpoint: api", 8, "remote actions"),
+        ("function: run", "endpoint: api", 8, "no endpoint `api`"),
         ("function: run", "function: runn", 8, "did you mean `run`?"),
         ("actionVerb", "actionverb", 7, "is `actionverb` a typo?"),
         ("index.run", "idex.run", 15, "did you mean `src/index.py`?"),
@@ -131,11 +131,6 @@ def test_faults_in_the_code(forge, code, problem):
     assert forge(code=code)[1][0].startswith(problem)
 
 
-def test_a_javascript_handler_is_named_as_the_cause(forge):
-    _, [problem] = forge({"index.run": "main.run"}, files={"src/main.ts": ""})
-    assert "JavaScript and TypeScript" in problem
-
-
 def test_other_modules_and_their_functions_are_skipped_with_one_notice(forge):
     more = """\
         - {key: resolver, handler: panel.handler}
@@ -171,6 +166,7 @@ def test_id_and_permissions(forge, scopes):
         app:
           id: ari:cloud:ecosystem::app/0B5C1E7A-3F4D-4C2B-9A61-7D2E8F90AB13
           compatibility: {{jira: {{required: true}}}}
+        remotes: [{{key: api, baseUrl: 'https://example.net'}}]
         permissions:
           scopes: {scopes}
           external:

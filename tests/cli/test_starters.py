@@ -13,14 +13,16 @@ def new(folder, *options):
     app(["new", str(folder), *options], result_action="return_value")
 
 
-@pytest.mark.parametrize("format", ["python", "forge", "workspace"])
-def test_a_new_app_has_no_problems_and_passes_its_own_test(tmp_path, capsys, format):
+@pytest.mark.parametrize("format", ["python", "forge", "typescript", "workspace"])
+def test_a_new_app_has_no_problems_and_passes_its_own_test(tmp_path, capsys, request, format):
+    if format == "typescript":
+        request.getfixturevalue("node_on_path")
     folder = tmp_path / "apps" / "Q3 plan v1.2"
     new(folder, "--format", format)
     assert f"toolpane dev '{folder}'" in capsys.readouterr().out
     report = Report()
     loaded = load_app(folder, report)
-    assert (report.problems, loaded.name, loaded.format) == ([], "Q3-plan-v1-2", format)
+    assert (report.problems, loaded.name, loaded.format) == ([], "Q3-plan-v1-2", format.replace("typescript", "forge"))
     [test] = [each for name, each in runpy.run_path(str(folder / "test_app.py")).items() if name.startswith("test_")]
     test()
 

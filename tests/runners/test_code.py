@@ -19,7 +19,7 @@ FILES = {
                 b'''}
             stop: {language: python, code: raise SystemExit("no")}
             odd: {language: python, code: return object()}
-            trim: {code: return text.trim()}
+            trim: {language: ruby, code: return text.trim()}
     """
 }
 RUN = """
@@ -46,7 +46,7 @@ def test_a_failure_is_named(shop, caplog):
     assert "did not return JSON" in client.call("main", name="odd").value["message"]
     assert "did you mean `scale`?" in client.call("main", name="scal").value["message"]
     assert client.call("main", name="trim").is_error
-    assert "`trim` is JavaScript, which is not supported" in caplog.text
+    assert "`trim` is in `ruby`" in caplog.text
 
 
 def test_inline_code_leaves_the_event_loop_free(shop, tmp_path):
@@ -71,10 +71,11 @@ def test_inline_code_leaves_the_event_loop_free(shop, tmp_path):
         assert held.result().text == "released"
 
 
-def test_check_names_javascript_and_bad_python(workspace):
+def test_check_names_an_unknown_language_and_bad_python(workspace):
     source = "do:\n- Custom Code.run: {function: trim}\n- Custom Code.run: {code: 'return ('}"
     load_app(workspace(files=FILES, main=source), report := Report())
     assert [str(each) for each in report.problems] == [
-        "automations/main.yml:2: warning: `trim` is JavaScript, which is not supported; a call that gets here fails",
+        "automations/main.yml:2: warning: `trim` is in `ruby`; Custom Code is `nodejs` or `python`; "
+        "a call that gets here fails",
         "automations/main.yml:3: `code` is not valid Python, on line 1 of its code: '(' was never closed",
     ]

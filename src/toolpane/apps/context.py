@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
 from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
 
 if TYPE_CHECKING:
-    from toolpane.apps.model import Handler
+    import httpx2
+
+    from toolpane.apps.model import AppModel, Handler
     from toolpane.egress import Egress
     from toolpane.store.database import Database
     from toolpane.store.secrets import Secrets, Vault
+    from toolpane.store.signing import Signer
     from toolpane.store.storage import Storage
 
 # Starts the id of whoever calls a public endpoint. No member's id has a colon.
@@ -41,12 +44,17 @@ class Services(Struct, frozen=True):
     database: Database
     vault: Vault
     egress: Egress
+    signer: Signer
+    # Takes `(context, product, acting_as, path, **request)`.
+    request_product: Callable[..., Awaitable[httpx2.Response]]
 
 
 class Context(Struct, frozen=True):
     user: User
     site: Site
     app: str
+    _model: AppModel
+    _version: str
     _services: Services
     # Starts `(name, handler, payload)` as an errand: in the background, as this user, on this version.
     _leave_running: Callable[[str, Handler, dict[str, Any]], None]
@@ -66,6 +74,10 @@ class Context(Struct, frozen=True):
     def secrets(self) -> Secrets:
         """The secrets that an admin has set for this app in this site."""
         return self._services.vault.of(self.site.id, self.app)
+
+    async def request(self, product: str, path: str, *, as_app: bool = False, **request: Any) -> httpx2.Response:
+        """Call a product's API as the user. `request` takes `method`, `params`, `headers`, `json` and `content`."""
+        return await self._services.request_product(self, product, "app" if as_app else "user", path, **request)
 
     def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
         """Tell the caller how far the call has come. It never waits, and works from sync handlers too."""

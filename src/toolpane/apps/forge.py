@@ -9,28 +9,30 @@ from typing import Any
 
 from toolpane.apps.fields import Fields
 from toolpane.apps.forge_actions import read_action
+from toolpane.apps.forge_egress import read_egress
 from toolpane.apps.forge_functions import Functions
+from toolpane.apps.forge_remotes import read_remotes
 from toolpane.apps.model import HOST, AppModel, Tool, derived_id
 from toolpane.documents import Mapping, Sequence, read_mapping
 from toolpane.problems import Place, Report, did_you_mean
 
 _KEY = re.compile(r"[a-zA-Z0-9_-]+")
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
-_SERVED = ("rovo:mcp", "action", "function")
+_SERVED = ("rovo:mcp", "action", "function", "endpoint")
 
 
 def load_forge(folder: Path, file: str, report: Report, *, default_name: str) -> AppModel | None:
     if (document := read_mapping(folder, file, report)) is None:
         return None
     manifest = Fields(document, report)
-    _substitute(document, _variables(manifest))
+    _substitute(document, variables := _variables(manifest))
     declared = manifest.section("modules", required=True)
     modules = _modules(declared)
-    unserved = _unserved_functions(declared.source)
-    functions = Functions(
-        folder, {key: each for key, each in modules["function"].items() if key not in unserved}, report
-    )
-    guarded = [action.text("function") for action in modules["action"].values() if "approval" in action.source]
+    remotes = read_remotes(manifest)
+    used = [_served(kind, modules[kind], declared.source) for kind in ("function", "endpoint")]
+    functions = Functions(folder, used[0], used[1], remotes, report)
+    approved = [action for action in modules["action"].values() if "approval" in action.source]
+    guarded = [action.text("function") or action.text("endpoint") for action in approved]
     actions = {key: read_action(key, action, functions) for key, action in modules["action"].items()}
     name, mcp = next(iter(modules["rovo:mcp"].items()), (default_name, None))
     for extra in list(modules["rovo:mcp"].values())[1:]:
@@ -48,6 +50,11 @@ def load_forge(folder: Path, file: str, report: Report, *, default_name: str) ->
         functions=functions.handlers(guarded),
         scopes=_scopes(permissions),
         image_hosts=_image_hosts(permissions.section("external")),
+        compatibility=tuple(manifest.section("app").section("compatibility").source),
+        remotes=remotes,
+        bundle=functions.bundle,
+        variables=variables,
+        egress=read_egress(permissions.section("external"), remotes),
     )
 
 
@@ -104,18 +111,19 @@ def _warn_of_taken_keys(skipped: Any, taken: dict[str, Place], report: Report) -
             report.warning(module.at("key"), f"this key is also used on line {first.line}, which Atlassian refuses")
 
 
-def _unserved_functions(modules: Mapping) -> set[str]:
-    """Those that only skipped modules use. They are not loaded, so they may be in any language."""
-    skipped = [each for kind, each in modules.items() if kind not in _SERVED]
-    return set(_functions_in(skipped)) - set(_functions_in(modules.get("action")))
+def _served(kind: str, declared: dict[str, Fields], modules: Mapping) -> dict[str, Fields]:
+    """The functions or the endpoints, less those that only skipped modules use."""
+    skipped = [each for name, each in modules.items() if name not in _SERVED]
+    unserved = set(_named_in(skipped, kind)) - set(_named_in(modules.get("action"), kind))
+    return {key: each for key, each in declared.items() if key not in unserved}
 
 
-def _functions_in(node: Any) -> Iterator[str]:
-    if isinstance(node, dict) and "function" in node:
-        yield str(node["function"])
+def _named_in(node: Any, kind: str) -> Iterator[str]:
+    if isinstance(node, dict) and kind in node:
+        yield str(node[kind])
     if isinstance(node, dict | list):
         for item in node.values() if isinstance(node, dict) else node:
-            yield from _functions_in(item)
+            yield from _named_in(item, kind)
 
 
 def _title(mcp: Fields) -> str | None:

@@ -9,7 +9,7 @@ from toolpane import jsontext
 from toolpane.apps.context import Context
 from toolpane.apps.fields import Fields
 from toolpane.apps.forge_functions import Functions
-from toolpane.apps.model import PythonHandler, Tool, Verb
+from toolpane.apps.model import Handler, NodeHandler, PythonHandler, Tool, Verb
 from toolpane.apps.schemas import compile_schema
 from toolpane.documents import plain
 from toolpane.problems import did_you_mean
@@ -40,19 +40,20 @@ def read_action(key: str, action: Fields, functions: Functions) -> Tool | None:
         input=checked,
         verb=verb,
         handler=_with_forge_payload(handler, key, schema["properties"]),
-        surface=functions.may_show_surface(action.source["function"]) if surface is None else surface,
+        surface=functions.may_show_surface(action.text("function")) if surface is None else surface,
         approval=approval,
     )
 
 
-def _handler(action: Fields, functions: Functions) -> PythonHandler | None:
+def _handler(action: Fields, functions: Functions) -> PythonHandler | NodeHandler | None:
     if "endpoint" not in action.source:
         name = action.text("function", required=True)
         return None if name is None else functions.find(name, action.at("function"))
-    both = "an action has `function` or `endpoint`, never both"
-    remote = "remote actions (`endpoint`) are not supported; use a `function`"
-    action.report.error(action.at("endpoint"), both if "function" in action.source else remote)
-    return None
+    if "function" in action.source:
+        action.report.error(action.at("endpoint"), "an action has `function` or `endpoint`, never both")
+        return None
+    name = action.text("endpoint", required=True)
+    return None if name is None else functions.find(name, action.at("endpoint"), "endpoint")
 
 
 def _verb(action: Fields) -> Verb:
@@ -104,16 +105,18 @@ def _check_values(declared: Fields, schema: dict[str, Any]) -> None:
         declared.report.error(declared.at("default"), "the `default` is not in the `enum`; add it there")
 
 
-def _with_forge_payload(handler: PythonHandler, key: str, inputs: dict[str, Any]) -> PythonHandler:
+def _with_forge_payload(handler: PythonHandler | NodeHandler, key: str, inputs: dict[str, Any]) -> Handler:
     defaults = {name: each["default"] for name, each in inputs.items() if "default" in each}
     integers = {name for name, each in inputs.items() if each["type"] == "integer"}
 
-    def call(arguments: dict[str, Any], context: Context) -> Any:
+    def prepare(arguments: dict[str, Any], context: Context) -> dict[str, Any]:
         payload = copy.deepcopy(defaults) if defaults else {}
         for name, value in arguments.items():
             if name in inputs:
                 payload[name] = int(value) if name in integers else value
         payload["context"] = {"cloudId": context.site.id, "moduleKey": key}
-        return handler.function(payload, context)
+        return payload
 
-    return PythonHandler(call, handler.is_async)
+    if isinstance(handler, NodeHandler):
+        return NodeHandler(handler.bundle, handler.key, prepare)
+    return PythonHandler(lambda given, context: handler.function(prepare(given, context), context), handler.is_async)

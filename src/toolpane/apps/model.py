@@ -14,6 +14,8 @@ from toolpane.problems import Place, did_you_mean
 
 if TYPE_CHECKING:
     from toolpane.apps.context import Context
+    from toolpane.apps.forge_egress import EgressList
+    from toolpane.apps.javascript import Bundle
     from toolpane.apps.schemas import InputSchema
     from toolpane.automations import Program
 
@@ -37,6 +39,13 @@ class PythonHandler(Struct, frozen=True):
     precheck: Callable[[dict[str, Any]], object] | None = None
 
 
+class NodeHandler(Struct, frozen=True):
+    bundle: Bundle
+    key: str
+    # Turns a tool's arguments into the payload.
+    prepare: Callable[[dict[str, Any], Context], dict[str, Any]] | None = None
+
+
 class AutomationHandler(Struct, frozen=True):
     program: Program
     slug: str
@@ -45,7 +54,7 @@ class AutomationHandler(Struct, frozen=True):
     takes: Literal["arguments", "request", "variables"]
 
 
-Handler = PythonHandler | AutomationHandler
+Handler = PythonHandler | NodeHandler | AutomationHandler
 
 
 class Tool(Struct, frozen=True, kw_only=True):
@@ -97,6 +106,14 @@ class AppModel(Struct, frozen=True, kw_only=True, dict=True):
     scopes: tuple[str, ...] = ()
     # Hosts whose images load without a click: `example.com` or `*.example.com`.
     image_hosts: tuple[str, ...] = ()
+    # The products that a call may reach besides that of its own installation.
+    compatibility: tuple[str, ...] = ()
+    # Base URLs, by the remote's key.
+    remotes: dict[str, str] = field(default_factory=dict)
+    # For JavaScript: its code, its `process.env`, and where `fetch` may go if not everywhere.
+    bundle: Bundle | None = None
+    variables: dict[str, str] = field(default_factory=dict)
+    egress: EgressList | None = None
 
     @cached_property
     def targets(self) -> dict[str, Tool]:

@@ -11,6 +11,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from toolpane.apps.javascript import BUNDLE_FILE
+from toolpane.apps.model import AppModel
 from toolpane.errors import Refused
 
 MAX_BYTES = 100_000_000
@@ -34,9 +36,9 @@ def is_left_out(path: Path, folder: Path) -> bool:
     return any((each / marker).exists() for each in inside for marker in _MARKERS)
 
 
-def take_snapshot(folder: Path, app: str) -> Snapshot:
+def take_snapshot(folder: Path, app: AppModel) -> Snapshot:
     folder = folder.resolve()
-    digest = hashlib.sha256(app.encode())
+    digest = hashlib.sha256(app.name.encode())
     buffer = io.BytesIO()
     size = 0
     with zipfile.ZipFile(buffer, "w") as archive:
@@ -50,6 +52,9 @@ def take_snapshot(folder: Path, app: str) -> Snapshot:
             name, content = path.relative_to(folder).as_posix(), path.read_bytes()
             digest.update(b"\0%b\0%d\0%b" % (os.fsencode(name), len(content), content))
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, 1)
+        if app.bundle:
+            digest.update(app.bundle.line)
+            archive.writestr(zipfile.ZipInfo(BUNDLE_FILE), app.bundle.text, zipfile.ZIP_DEFLATED, 1)
     return Snapshot(digest.hexdigest()[:16], buffer.getvalue())
 
 

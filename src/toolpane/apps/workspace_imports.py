@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from toolpane.apps.fields import Fields
-from toolpane.automations.code import Function, read_function
+from toolpane.apps.javascript import NoNode, find_node
+from toolpane.automations.code import JAVASCRIPT, Function, read_function
 from toolpane.documents import Mapping, plain, read_mapping
 
 CUSTOM_CODE = "Custom Code"
@@ -37,4 +38,9 @@ def _function(name: str, fields: Fields) -> Function:
     function = Function(
         name, fields.at("code"), fields.text("language") or "nodejs", fields.text("code") or "", defaults
     )
+    try:
+        if function.language in JAVASCRIPT:
+            find_node()
+    except NoNode as error:
+        fields.report.warning(function.place, f"{error}; until then, a call that gets to `{name}` fails")
     return read_function(function, fields.report)

@@ -13,6 +13,8 @@ from toolpane.automations.terms import TERMS
 from toolpane.automations.values import absent, kind, size_of, to_text
 from toolpane.problems import Place, Report, did_you_mean
 
+JAVASCRIPT = ("nodejs", "javascript")
+
 
 class Function(Struct):
     name: str
@@ -26,7 +28,9 @@ class Function(Struct):
 
     @property
     def refusal(self) -> str | None:
-        return None if self.language == "python" else f"`{self.name}` is JavaScript, which is not supported"
+        if self.language in ("python", *JAVASCRIPT):
+            return None
+        return f"`{self.name}` is in `{self.language}`; Custom Code is `nodejs` or `python`"
 
 
 def read_function(function: Function, report: Report) -> Function:

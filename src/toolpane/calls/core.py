@@ -5,6 +5,7 @@ import logging
 from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack
+from functools import partial
 from typing import Any
 
 from toolpane.apps.context import Services
@@ -14,8 +15,9 @@ from toolpane.calls.limits import ERRAND_SECONDS, RateLimit, Streams
 from toolpane.egress import Egress
 from toolpane.runners.dispatch import Runners
 from toolpane.settings import Settings
-from toolpane.sites.access import Access, Caller, Installation
+from toolpane.sites.access import ACCESS_CHANGED, Access, Caller, Installation
 from toolpane.sites.local import LocalAccess
+from toolpane.sites.product_requests import request_product
 from toolpane.sites.stored import StoredAccess
 from toolpane.sites.versions import Versions
 from toolpane.store.audit import Audit, Record
@@ -23,6 +25,7 @@ from toolpane.store.database import Database
 from toolpane.store.keys import Keys
 from toolpane.store.secrets import Vault
 from toolpane.store.signals import EVERYTHING
+from toolpane.store.signing import Signer
 
 log = logging.getLogger("toolpane")
 
@@ -38,9 +41,11 @@ class Core:
         self.local = isinstance(access, LocalAccess)
         self.vault = Vault(database, keys, local=self.local)
         self.egress = Egress(None if self.local else settings.allow_hosts)
-        self.services = Services(database, self.vault, self.egress)
+        to_product = partial(request_product, lambda: self.public_url)
+        self.services = Services(database, self.vault, self.egress, Signer(self.vault), to_product)
         self.audit = Audit(database)
-        self.runners = Runners()
+        self.runners = Runners(settings)
+        database.signals.listen(ACCESS_CHANGED, self.runners.node.forget_secrets)
         self.deadlines = Deadlines(settings.call_seconds)
         self.errand_deadlines = Deadlines(ERRAND_SECONDS)
         self.errands: Counter[tuple[str, str]] = Counter()

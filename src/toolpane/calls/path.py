@@ -134,9 +134,8 @@ async def _run(
     ordered: dict[str, str],
 ) -> tuple[Result, Terms | None]:
     leave_running = partial(_start_errand, core, call, version)
-    context = Context(
-        call.caller.user, call.caller.site, app.name, core.services, leave_running, call.progress, ordered
-    )
+    user, site = call.caller.user, call.caller.site
+    context = Context(user, site, app.name, app, version, core.services, leave_running, call.progress, ordered)
     with (core.errand_deadlines if call.errand else core.deadlines).limit():
         value = await core.runners.run(handler, call.name, payload, context, call.trace)
     if type(value) is Result:

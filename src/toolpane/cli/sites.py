@@ -7,7 +7,7 @@ from cyclopts import App, Parameter
 from toolpane.cli.operator import SiteName, Yes, confirm, on_server, on_site, read_hidden
 from toolpane.cli.output import AsJson, print_json, print_rows, say
 from toolpane.errors import Refused
-from toolpane.sites import configuration, directory
+from toolpane.sites import configuration, directory, products
 from toolpane.sites.actors import OPERATOR
 
 site_commands = App(name="site")
@@ -107,10 +107,32 @@ async def add_product(product: ProductName, /, *, site: SiteName) -> None:
 
 @product_commands.command(name="list")
 async def list_products(*, site: SiteName, as_json: AsJson = False) -> None:
-    """List a site's products, with the apps in each."""
+    """List a site's products, with the apps and the base URL of each."""
     async with on_site(site) as (core, found):
-        products = await core.database.read(directory.list_products, found.id)
-    print_rows(products, as_json, "")
+        listed = await core.database.read(directory.list_products, found.id)
+    print_rows(listed, as_json, "")
+
+
+@product_commands.command
+async def connect(product: ProductName, url: str, /, *, site: SiteName, credential_stdin: bool = False) -> None:
+    """Set a product's base URL. A new one drops the app's credential and everyone's own.
+
+    Args:
+        url: Such as https://example.atlassian.net.
+        credential_stdin: Read the app's credential from standard input: `EMAIL:API_TOKEN`, or a bearer token.
+    """
+    credential = products.authorization_of(read_hidden("Credential")) if credential_stdin else ""
+    async with on_site(site) as (core, found):
+        await core.database.write(products.connect, OPERATOR, core.vault, found.id, product, url, credential)
+    say(f"Connected {product} on {site}. People add their own credentials at {core.public_url}/account")
+
+
+@product_commands.command
+async def disconnect(product: ProductName, /, *, site: SiteName) -> None:
+    """Forget a product's base URL, and every credential for it."""
+    async with on_site(site) as (core, found):
+        await core.database.write(products.disconnect, OPERATOR, found.id, product)
+    say(f"Disconnected {product} on {site}.")
 
 
 @product_commands.command(name="remove")

@@ -10,12 +10,12 @@ from toolpane.errors import Refused
 _PLACEHOLDER = "my-app"
 
 
-def new(folder: Path, /, *, format: Literal["python", "forge", "workspace"] = "python") -> None:
+def new(folder: Path, /, *, format: Literal["python", "forge", "typescript", "workspace"] = "python") -> None:
     """Write a working app, with a test. No file is ever overwritten.
 
     Args:
         folder: Where to write it. The app is named after this folder.
-        format: One Python file, a Forge manifest with Python handlers, or a Prisme.ai workspace.
+        format: One Python file, a Forge manifest with Python or TypeScript handlers, or a Prisme.ai workspace.
     """
     from toolpane.apps.load import FORMATS
     from toolpane.apps.model import name_of_folder
@@ -32,12 +32,14 @@ def new(folder: Path, /, *, format: Literal["python", "forge", "workspace"] = "p
         raise Refused(f"Cannot write {error.filename}: {error.strerror}.") from None
     where = shlex.quote(str(folder))
     print(f"Wrote the app `{name}`:", *(f"  {folder / file}" for file in files), sep="\n")
+    if "package.json" in files:
+        print(f"\nInstall esbuild, which bundles it:\n  npm install --prefix {where}")
     print(f"\nTry its tools in the workbench:\n  toolpane dev {where}")
     print(f"Run its test, where both pytest and Toolpane are installed:\n  pytest {where}")
 
 
 def _files(starter: Path) -> dict[str, str]:
-    paths = sorted(path for path in starter.rglob("*") if path.suffix in (".py", ".yml"))
+    paths = sorted(path for path in starter.rglob("*") if path.suffix in (".py", ".yml", ".ts", ".json"))
     return {path.relative_to(starter).as_posix(): path.read_text("utf-8") for path in paths}
 
 

@@ -7,10 +7,8 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 
 from toolpane import jsontext
-from toolpane.apps.context import Context
 from toolpane.apps.model import AutomationHandler
 from toolpane.errors import ToolError
-from toolpane.runners.python import Threads
 from toolpane.runners.world import CallWorld
 
 if TYPE_CHECKING:
@@ -31,8 +29,7 @@ async def run_automation(
     handler: AutomationHandler,
     tool: str,
     payload: dict[str, Any],
-    context: Context,
-    threads: Threads,
+    world: CallWorld,
     trace: list[Step] | None,
 ) -> Any:
     if handler.takes == "request":
@@ -41,14 +38,14 @@ async def run_automation(
         payload = {"body": body, "method": "POST", "headers": _HEADERS, "query": {}}
     elif handler.takes == "arguments":
         payload = {"arguments": payload}
-    user = context.user
+    user = world.context.user
     identity = {"id": user.id, "email": user.email, "role": user.role, "groups": list(user.groups)}
     outcome = await handler.program.run(
         handler.slug,
         payload,
         user=identity,
-        world=CallWorld(context, threads),
-        approvals=context._approvals,
+        world=world,
+        approvals=world.context._approvals,
         trace=trace,
     )
     if handler.program.origin:

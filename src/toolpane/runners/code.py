@@ -1,4 +1,4 @@
-"""Runs a Python function of a workspace's Custom Code, off the event loop."""
+"""Runs a function of a workspace's Custom Code, off the event loop."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from toolpane import jsontext
 from toolpane.apps.context import Context
 from toolpane.apps.model import PythonHandler
 from toolpane.errors import ToolError
+from toolpane.runners.node.process import NodeStopped
+from toolpane.runners.node.runner import JavaScriptError, Node
 from toolpane.runners.python import Threads
 
 if TYPE_CHECKING:
@@ -27,6 +29,19 @@ async def run_function(
 ) -> Any:
     handler = PythonHandler(lambda payload, _: _call(function, payload, printed), is_async=False)
     return await threads.run(context.app, handler, parameters, context)
+
+
+async def run_javascript(
+    node: Node, context: Context, function: Function, parameters: dict[str, Any], printed: list[str]
+) -> Any:
+    try:
+        outcome = await node.run_code(function, parameters, context)
+    except (JavaScriptError, NodeStopped) as error:
+        raise CustomCodeError(f"`{function.name}` failed: {error}".partition("\n")[0]) from None
+    printed += [outcome.printed] if outcome.printed else []
+    if outcome.failure:
+        raise CustomCodeError(f"`{function.name}` {outcome.failure}")
+    return outcome.value
 
 
 def _call(function: Function, parameters: dict[str, Any], printed: list[str]) -> Any:

@@ -6,23 +6,29 @@ from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Any
 
 from toolpane.apps.context import Context
-from toolpane.apps.model import Handler, PythonHandler
+from toolpane.apps.model import AutomationHandler, Handler, NodeHandler
 from toolpane.runners.automation import run_automation
+from toolpane.runners.node.runner import Node
 from toolpane.runners.python import Threads
+from toolpane.runners.world import CallWorld
+from toolpane.settings import Settings
 
 if TYPE_CHECKING:
     from toolpane.automations import Step
 
 
 class Runners:
-    def __init__(self) -> None:
+    def __init__(self, settings: Settings) -> None:
+        self.node = Node(settings.node_processes, settings.call_seconds)
         self._threads = Threads()
 
     def run(
         self, handler: Handler, tool: str, payload: dict[str, Any], context: Context, trace: list[Step] | None
     ) -> Awaitable[Any]:
-        if not isinstance(handler, PythonHandler):
-            return run_automation(handler, tool, payload, context, self._threads, trace)
+        if isinstance(handler, AutomationHandler):
+            return run_automation(handler, tool, payload, CallWorld(context, self._threads, self.node), trace)
+        if isinstance(handler, NodeHandler):
+            return self.node.run(handler, payload, context)
         if not handler.is_async:
             return self._threads.run(context.app, handler, payload, context)
         running: Awaitable[Any] = handler.function(payload, context)

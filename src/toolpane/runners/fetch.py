@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
@@ -17,10 +18,12 @@ if TYPE_CHECKING:
 MAX_REDIRECTS = 10
 
 
-async def send(egress: Egress, request: Request) -> httpx2.Response:
+async def send(egress: Egress, request: Request, check: Callable[[str], None] | None = None) -> httpx2.Response:
     """Redirects are followed here, since the client would take a header such as `x-api-key` to another host."""
     deadline = monotonic() + request.seconds
     for _ in range(MAX_REDIRECTS + 1):
+        if check:
+            check(request.url)
         body: dict[str, Any] = {"files": request.parts} if request.parts else {"content": request.content}
         seconds = round(deadline - monotonic(), 2)
         response = await egress.fetch(request.method, request.url, seconds=seconds, headers=request.headers, **body)

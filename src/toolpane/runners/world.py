@@ -13,8 +13,9 @@ from msgspec import Struct
 from toolpane import jsontext
 from toolpane.apps.context import ANONYMOUS, Context
 from toolpane.apps.model import AutomationHandler
-from toolpane.runners.code import run_function
+from toolpane.runners.code import run_function, run_javascript
 from toolpane.runners.fetch import send
+from toolpane.runners.node.runner import Node
 from toolpane.runners.python import Threads
 from toolpane.store.events import Events
 from toolpane.store.secrets import Secrets
@@ -27,16 +28,17 @@ if TYPE_CHECKING:
 
 
 class CallWorld(Struct):
-    _context: Context
+    context: Context
     _threads: Threads
+    _node: Node
 
     @property
     def is_anonymous(self) -> bool:
-        return self._context.user.id.startswith(ANONYMOUS)
+        return self.context.user.id.startswith(ANONYMOUS)
 
     @property
     def session_id(self) -> str:
-        name = f"{self._context.site.id}:{self._holder('session')}"
+        name = f"{self.context.site.id}:{self._holder('session')}"
         return (uuid.uuid4() if self.is_anonymous else uuid.uuid5(uuid.NAMESPACE_URL, name)).hex
 
     async def recall(self, scope: str, key: str | None) -> dict[str, Any]:
@@ -50,7 +52,7 @@ class CallWorld(Struct):
         await self._storage(scope).update(key, change, ttl=ttl)
 
     async def secret(self, name: str) -> str | None:
-        return await self._context.secrets.get(name)
+        return await self.context.secrets.get(name)
 
     async def kept_secret(self, scope: str, name: str) -> Any:
         value, until = msgspec.json.decode(await self._kept(scope).get(name) or "[null,null]")
@@ -63,7 +65,7 @@ class CallWorld(Struct):
             await self._kept(scope).set(name, jsontext.dumps([value, None if ttl is None else time.time() + ttl]))
 
     async def fetch(self, request: Request) -> Response:
-        return await send(self._context._services.egress, request)
+        return await send(self.context._services.egress, request)
 
     async def publish(self, event: Any) -> int:
         return await self._events.publish(event)
@@ -75,22 +77,24 @@ class CallWorld(Struct):
         return await self._events.after(number, seconds)
 
     def start(self, program: Program, slug: str, variables: dict[str, Any]) -> None:
-        self._context._leave_running(slug, AutomationHandler(program, slug, "variables"), variables)
+        self.context._leave_running(slug, AutomationHandler(program, slug, "variables"), variables)
 
     async def run_code(self, function: Function, parameters: dict[str, Any], printed: list[str]) -> Any:
-        return await run_function(self._threads, self._context, function, parameters, printed)
+        if not function.compiled:
+            return await run_javascript(self._node, self.context, function, parameters, printed)
+        return await run_function(self._threads, self.context, function, parameters, printed)
 
     @property
     def _events(self) -> Events:
-        return Events(self._context._services.vault, self._context.site.id, self._context.app)
+        return Events(self.context._services.vault, self.context.site.id, self.context.app)
 
     def _storage(self, scope: str) -> Storage:
-        return Storage(self._context._services.database, self._context.site.id, self._holder(scope))
+        return Storage(self.context._services.database, self.context.site.id, self._holder(scope))
 
     def _kept(self, scope: str) -> Secrets:
-        return self._context._services.vault.of(self._context.site.id, self._holder(scope))
+        return self.context._services.vault.of(self.context.site.id, self._holder(scope))
 
     def _holder(self, scope: str) -> str:
         """No app's name has a colon, so `context.storage` and `context.secrets` never reach these."""
-        app, user = self._context.app, self._context.user
+        app, user = self.context.app, self.context.user
         return f"{app}:{scope}:{user.id}" if scope in ("user", "session") else f"{app}:{scope}"

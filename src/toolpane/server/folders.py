@@ -18,7 +18,7 @@ from toolpane.sites.access import ACCESS_CHANGED
 from toolpane.sites.local import LocalAccess, add_local_user, all_exposed
 
 # The empty suffix is a folder's, which may have been moved with all its files.
-_SOURCES = {"", ".py", ".yml", ".yaml", ".json", ".js", ".jsx", ".cjs", ".ts", ".tsx", ".md"}
+_SOURCES = {"", ".py", ".yml", ".yaml", ".json", ".js", ".jsx", ".cjs", ".mjs", ".ts", ".tsx", ".md"}
 
 
 class Folders:
@@ -87,7 +87,7 @@ def _is_source(path: Path, root: Path) -> bool:
 def _read(folder: Path, report: Report) -> tuple[AppModel, Snapshot] | None:
     try:
         app = load_app(folder, report)
-        return (app, take_snapshot(folder, app.name)) if app else None
+        return (app, take_snapshot(folder, app)) if app else None
     except (Refused, OSError) as error:
         report.error(Place("."), str(error))
         return None

@@ -11,6 +11,7 @@ from toolpane.apps.context import Site
 from toolpane.errors import NotFound, Refused
 from toolpane.sites.actors import Actor, record_change
 from toolpane.sites.authority import administer, require_org_admin
+from toolpane.sites.products import APP, forget_credentials, has_credential
 from toolpane.store.database import insert_new
 from toolpane.store.tables import installations, members, products, sites
 
@@ -28,6 +29,8 @@ class ListedSite(Struct, frozen=True):
 class Product(Struct, frozen=True):
     name: str
     apps: list[str]
+    base_url: str | None = None
+    app_credential: bool = False
 
 
 def add_site(connection: Connection, actor: Actor, slug: str) -> Site:
@@ -74,14 +77,17 @@ def remove_product(connection: Connection, actor: Actor, site_id: str, name: str
     if product.apps:
         raise Refused(f"The product `{name}` still has apps. Uninstall them first: {', '.join(product.apps)}.")
     connection.execute(delete(products).filter_by(site_id=site_id, name=name))
+    forget_credentials(connection, site_id, name)
     record_change(connection, actor, "remove product", site_id, target=name)
 
 
 def list_products(connection: Connection, site_id: str) -> list[Product]:
-    query = select(products.c.name, installations.c.app).outerjoin(installations).where(products.c.site_id == site_id)
-    found = {DEFAULT_PRODUCT: Product(DEFAULT_PRODUCT, [])}
-    for name, app in connection.execute(query.order_by(products.c.name, installations.c.app)):
-        found.setdefault(name, Product(name, [])).apps.extend([app] if app else [])
+    query = select(products.c.name, products.c.base_url, has_credential(APP), installations.c.app)
+    query = query.outerjoin(installations).where(products.c.site_id == site_id)
+    order = (products.c.name != DEFAULT_PRODUCT, products.c.name, installations.c.app)
+    found: dict[str, Product] = {}
+    for name, url, credential, app in connection.execute(query.order_by(*order)):
+        found.setdefault(name, Product(name, [], url, credential)).apps.extend([app] if app else [])
     return list(found.values())
 
 

@@ -110,8 +110,8 @@ async def load_version(stored: Versions, version: str) -> AppModel:
 
 
 def _package(folder: Path, shown_as: Path) -> tuple[AppModel, Snapshot, list[Problem]]:
-    name = _load(folder, shown_as, None, "Nothing was added.")[0].name
-    snapshot = take_snapshot(folder, name)
+    original = _load(folder, shown_as, None, "Nothing was added.")[0]
+    name, snapshot = original.name, take_snapshot(folder, original)
     with tempfile.TemporaryDirectory() as scratch:
         unpack(snapshot.archive, copy := Path(scratch) / "app")
         app, warnings = _load(copy, shown_as, name, _LEFT_OUT)

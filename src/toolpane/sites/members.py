@@ -15,6 +15,7 @@ from toolpane.errors import NotFound, Refused
 from toolpane.sites.actors import Actor, record_change
 from toolpane.sites.authority import administer, lock_site
 from toolpane.sites.links import invitation
+from toolpane.sites.products import forget_person
 from toolpane.store.database import insert_new, upsert
 from toolpane.store.tables import links, members, users
 
@@ -90,6 +91,7 @@ def remove_member(connection: Connection, actor: Actor, site_id: str, email: str
     member = member_named(connection, site, email)
     _keep_an_admin(connection, actor, site, member.id)
     connection.execute(delete(members).filter_by(site_id=site_id, user_id=member.id))
+    forget_person(connection, site_id, member.id)
     connection.execute(delete(links).filter_by(site_id=site_id, email=member.email))
     record_change(connection, actor, "remove member", site_id, target=member.email)
 

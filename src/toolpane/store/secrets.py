@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 MAX_CHARACTERS = 100_000
 MAX_OPENED = 1000
 KEY_CHANGED = "key"
+VARIABLE_PREFIX = "TOOLPANE_APP_SECRET_"
 # Starts the name of a fact that is encrypted.
 SEALED_FACT = "sealed "
 
@@ -124,7 +125,7 @@ class Secrets:
     async def get(self, name: str, default: str | None = None) -> str | None:
         value = await self._vault.database.read(self.read, name)
         if value is None and self._vault.local and ":" not in self._address[1]:
-            variable = "TOOLPANE_APP_SECRET_" + re.sub("[^A-Z0-9]", "_", name.upper())
+            variable = VARIABLE_PREFIX + re.sub("[^A-Z0-9]", "_", name.upper())
             if (value := os.getenv(variable, default)) is None:
                 log.warning("A secret has no value. Give it one in the environment variable %s.", variable)
         return default if value is None else value
@@ -141,6 +142,11 @@ class Secrets:
         if value and value not in list(self._vault.opened):
             self._vault.opened.append(value)
         return value
+
+    def read_all(self, connection: Connection) -> dict[str, str]:
+        variables = os.environ.items() if self._vault.local else ()
+        given = {name.removeprefix(VARIABLE_PREFIX): v for name, v in variables if name.startswith(VARIABLE_PREFIX)}
+        return given | {name: self.read(connection, name) or "" for name in self.names(connection)}
 
     def names(self, connection: Connection) -> list[str]:
         return sorted(connection.scalars(select(secrets.c.name).where(self._ours())))

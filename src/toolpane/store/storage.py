@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -78,6 +78,11 @@ class Storage:
                 if await self._database.write(_swap, address, old, self._row(key, value) | {"expires_at": expires_at}):
                     return value
 
+    async def transact(self, entries: Iterable[tuple[str, Any, float | None]], deleted: Iterable[str] = ()) -> None:
+        """Store each `(key, value, ttl)` and delete each key, all or nothing."""
+        rows = [self._row(key, value) | {"expires_at": _expiry(ttl)} for key, value, ttl in entries]
+        await self._database.write(_transact, rows, [self._address(key) for key in deleted])
+
     def _query(self, connection: Connection, prefix: str, after: str, limit: int) -> list[Any]:
         key, expires_at = storage.c.key, storage.c.expires_at
         statement = (
@@ -126,3 +131,10 @@ def _swap(connection: Connection, address: dict[str, str], old: Row[Any, Any] | 
         return insert_new(connection, storage, **new)
     changes = {"value": new["value"], "expires_at": new["expires_at"]}
     return connection.execute(_SWAP, {**address, "old": old.value, **changes}).rowcount == 1
+
+
+def _transact(connection: Connection, rows: list[dict[str, Any]], deleted: list[dict[str, str]]) -> None:
+    for row in rows:
+        upsert(connection, storage, **row)
+    for address in deleted:
+        connection.execute(_DELETE, address)

@@ -9,7 +9,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from toolpane.errors import Refused
-from toolpane.sites import connections, passwords, sessions
+from toolpane.sites import connections, passwords, products, sessions
 from toolpane.sites.actors import Actor
 from toolpane.sites.offers import offers_to
 from toolpane.store import audit
@@ -20,6 +20,8 @@ from toolpane.web.visitors import admit, signed_in
 _LIFETIMES = {"30 days": 30, "90 days": 90, "1 year": 365, "Never": None}
 _NOTICES = {
     "revoked": "The connection is revoked.",
+    "credential": "Your credential is saved.",
+    "forgotten": "Your credential is removed.",
     "password": "Your password is changed. Other browsers are signed out.",
 }
 
@@ -47,6 +49,22 @@ async def make_token(request: Request) -> Response:
     return await _page(request, person, made=offer, token=token)
 
 
+async def set_credential(request: Request) -> Response:
+    core, person, form = core_of(request), await signed_in(request), await form_fields(request)
+    terms = form["site"], form["product"], form["url"], form["credential"]
+    try:
+        await core.database.write(products.set_own_credential, person, core.vault, *terms)
+    except Refused as refusal:
+        return await _page(request, person, refusal.status, problem=str(refusal))
+    return redirect("/account?done=credential")
+
+
+async def remove_credential(request: Request) -> Response:
+    core, person, form = core_of(request), await signed_in(request), await form_fields(request)
+    await core.database.write(products.remove_own_credential, person, core.vault, form["site"], form["product"])
+    return redirect("/account?done=forgotten")
+
+
 async def change_password(request: Request) -> Response:
     person, form = await signed_in(request), await form_fields(request)
     try:
@@ -72,6 +90,7 @@ async def _page(request: Request, person: Actor, status: int = 200, **outcome: A
         "person": person,
         "connections": await core.database.scan(connections.list_connections, user_id=person.id),
         "offers": await offers_to(core.database, core.access, person.id),
+        "products": await core.database.scan(products.connected_for, person.id),
         "lifetimes": _LIFETIMES,
         "has_password": bool((await core.database.read(passwords.password_of, person.email))[1]),
     }
@@ -82,5 +101,7 @@ routes = [
     Route("/account", show),
     Route("/account/connections/{id}/revoke", revoke, methods=["POST"]),
     Route("/account/tokens", make_token, methods=["POST"]),
+    Route("/account/products/set", set_credential, methods=["POST"]),
+    Route("/account/products/remove", remove_credential, methods=["POST"]),
     Route("/account/password", change_password, methods=["POST"]),
 ]

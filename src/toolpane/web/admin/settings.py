@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from toolpane.sites import configuration, directory
+from toolpane.sites import configuration, directory, products
 from toolpane.sites.authority import require_org_admin
 from toolpane.web.admin.visit import ShownOnce, Visit, require_typed, route
 from toolpane.web.pages import redirect
@@ -26,6 +26,17 @@ async def add_product(visit: Visit) -> Response:
 
 async def remove_product(visit: Visit) -> Response:
     await visit.change(directory.remove_product, visit.site.id, (await visit.fields())["name"])
+    return visit.go("/settings")
+
+
+async def connect_product(visit: Visit) -> Response:
+    form = await visit.fields()
+    await visit.change(products.connect, visit.core.vault, visit.site.id, form["name"], form["url"], form["credential"])
+    return visit.go("/settings")
+
+
+async def disconnect_product(visit: Visit) -> Response:
+    await visit.change(products.disconnect, visit.site.id, (await visit.fields())["name"])
     return visit.go("/settings")
 
 
@@ -58,6 +69,8 @@ routes = [
     route("GET", "/sites/{site}/settings", show_settings),
     route("POST", "/sites/{site}/products/add", add_product),
     route("POST", "/sites/{site}/products/remove", remove_product),
+    route("POST", "/sites/{site}/products/connect", connect_product),
+    route("POST", "/sites/{site}/products/disconnect", disconnect_product),
     route("POST", "/sites/{site}/image-hosts", set_image_hosts),
     route("POST", "/sites/{site}/webhook/set", set_webhook),
     route("POST", "/sites/{site}/webhook/remove", remove_webhook),

@@ -1,0 +1,36 @@
+"""Base URLs, and paths that stay under them."""
+
+import re
+from urllib.parse import unquote
+
+from toolpane.errors import Refused
+
+MAX_CHARACTERS = 16_000
+
+_ELSEWHERE = re.compile(r"//|[a-z][a-z0-9+.-]*:/", re.IGNORECASE)
+# Servers differ in what they take for a step up: some read `\` as `/`, and some drop what follows `;`.
+_STEP_UP = re.compile(r"(^|[/\\])\.\.\s*($|[/\\;?#])|[\0-\x1f]")
+_DECODINGS = 3
+
+
+def base_url(text: str) -> str | None:
+    """The URL in its usual form, with no final slash, if it is fit to put paths under."""
+    import ada_url
+
+    if not ada_url.check_url(text):
+        return None
+    url = ada_url.URL(text)
+    is_plain = url.protocol in ("http:", "https:") and url.href == url.origin + url.pathname
+    return url.href.rstrip("/") if is_plain else None
+
+
+def under(base: str, path: str) -> str:
+    """The URL of a path, which may have a query."""
+    if len(path) > MAX_CHARACTERS:
+        raise Refused(f"A request's path is over the limit of {MAX_CHARACTERS:,} characters.")
+    decoded = path.partition("?")[0]
+    for _ in range(_DECODINGS):
+        decoded = unquote(decoded)
+    if _ELSEWHERE.match(path) or _STEP_UP.search(decoded):
+        raise Refused("A request's path must stay under the base URL, so it can hold no host, `..` or line break.")
+    return f"{base}/{path.removeprefix('/')}"

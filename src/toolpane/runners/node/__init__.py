@@ -1,0 +1,1 @@
+"""Runs JavaScript in warm Node processes."""

@@ -1,0 +1,58 @@
+// The socket to the server. A message is a line: a letter for its kind, then JSON.
+
+import { writeSync } from "node:fs";
+import { Socket } from "node:net";
+
+const NEWLINE = 10;
+const descriptor = Number(process.argv[2]);
+// Handlers may replace what is global.
+const { parse, stringify } = JSON;
+
+/** @type {Socket} */
+let socket;
+
+/** @param {(kind: string, value: any) => void} receive */
+export function listen(receive) {
+  const buffer = Buffer.alloc(65536);
+  /** @type {Buffer[]} */
+  let partial = [];
+
+  /** @param {number} size */
+  function callback(size) {
+    for (let start = 0; start < size; ) {
+      const end = buffer.indexOf(NEWLINE, start);
+      if (end < 0 || end >= size) {
+        partial.push(Buffer.from(buffer.subarray(start, size)));
+        break;
+      }
+      const line = partial.length
+        ? Buffer.concat([...partial, buffer.subarray(start, end)]).toString()
+        : buffer.toString("utf8", start, end);
+      partial = [];
+      start = end + 1;
+      receive(line[0], parse(line.slice(1)));
+    }
+    return true;
+  }
+
+  const options = { fd: descriptor, readable: true, writable: true, onread: { buffer, callback } };
+  socket = new Socket(options).on("error", () => process.exit()).on("end", () => process.exit());
+}
+
+/** @param {unknown} value */
+export function encode(value) {
+  const json = stringify(value) ?? "null";
+  // Text that was cut inside an emoji holds half a character, which is not valid outside JavaScript.
+  return json.includes("\\ud") ? json.replace(/\\\\|\\ud[89a-f]../g, (hit) => (hit[1] === "u" ? "\ufffd" : hit)) : json;
+}
+
+/** @param {string} kind @param {string} json */
+export function send(kind, json = "") {
+  const line = `${kind}${json}\n`;
+  let sent = 0;
+  try {
+    // The stream's own write costs several times as much, so it gets only what does not fit at once.
+    if (!socket.writableLength) sent = writeSync(descriptor, line);
+  } catch {}
+  if (sent < Buffer.byteLength(line)) socket.write(Buffer.from(line).subarray(sent));
+}

@@ -1,0 +1,203 @@
+"""The API that `@forge/kvs` calls, on the store that Python handlers know as `context.storage`."""
+
+import secrets
+import time
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+from sqlalchemy import Connection
+
+from toolpane import jsontext
+from toolpane.apps.context import Context
+from toolpane.errors import ToolError
+from toolpane.store.secrets import Secrets
+
+MAX_BATCH = 100
+
+_SECONDS = {"SECONDS": 1, "MINUTES": 60, "HOURS": 3600, "DAYS": 86400}
+_NO_ENTITIES = "Toolpane does not serve the custom entities of `@forge/kvs`."
+# Stands for a missing value, since null can be stored.
+_ABSENT = secrets.token_hex(16)
+
+
+class _Failure(Exception):
+    """The status, code and message of an error that the package turns into its own."""
+
+
+class Ttl(Struct):
+    value: Annotated[float, Meta(gt=0)]
+    unit: Literal["SECONDS", "MINUTES", "HOURS", "DAYS"]
+
+
+class Options(Struct, rename="camel"):
+    ttl: Ttl | None = None
+    key_policy: Literal["OVERRIDE", "FAIL_IF_EXISTS"] = "OVERRIDE"
+    return_value: Literal["PREVIOUS", "LATEST"] | None = None
+    metadata_fields: list[str] = []
+    return_metadata_fields: list[str] = []
+
+    def __post_init__(self) -> None:
+        if self.metadata_fields or self.return_metadata_fields:
+            raise ToolError("Toolpane does not serve the `metadataFields` of `@forge/kvs`.")
+
+
+class Item(Struct, rename="camel"):
+    key: str
+    value: Any = None
+    options: Options = msgspec.field(default_factory=Options)
+    entity_name: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.entity_name:
+            raise ToolError(_NO_ENTITIES)
+
+    @property
+    def seconds(self) -> float | None:
+        return ttl.value * _SECONDS[ttl.unit] if (ttl := self.options.ttl) else None
+
+    def replacing(self, old: Any) -> Any:
+        if old != _ABSENT and self.options.key_policy == "FAIL_IF_EXISTS":
+            raise _Failure(409, "KEY_ALREADY_EXISTS", "The key already has a value.")
+        return self.value
+
+    def receipt(self, old: Any) -> dict[str, Any] | None:
+        value = {"PREVIOUS": old, "LATEST": self.value, None: _ABSENT}[self.options.return_value]
+        return None if value == _ABSENT else {"key": self.key, "value": value}
+
+
+class Condition(Struct):
+    property: Literal["key"]
+    condition: Literal["BEGINS_WITH"]
+    values: tuple[str | int]
+
+
+class Query(Struct):
+    limit: Annotated[int, Meta(ge=1, le=100)] = 10
+    after: str | None = None
+    where: Annotated[list[Condition], Meta(max_length=1)] = []
+    options: Options | None = None
+
+
+Batch = Annotated[list[Item], Meta(max_length=MAX_BATCH)]
+
+
+class Transaction(Struct):
+    set: Batch = []
+    delete: Batch = []
+    check: Batch = []
+
+
+async def serve_kvs(context: Context, path: str, body: bytes) -> tuple[int, Any]:
+    """The status and the JSON of the reply."""
+    name = path.removeprefix("/api/v1/")
+    if name not in _OPERATIONS:
+        raise ToolError(_NO_ENTITIES if "entity" in name else f"Toolpane does not serve `{path}` of `@forge/kvs`.")
+    kind, operation = _OPERATIONS[name]
+    try:
+        reply = await operation(context, msgspec.json.decode(body, type=kind))
+    except msgspec.DecodeError as error:
+        return 400, {"code": "BAD_REQUEST", "message": str(error)}
+    except _Failure as failure:
+        status, code, message = failure.args
+        return status, {"code": code, "message": message}
+    return 204 if reply is None else 200, reply
+
+
+def _found(item: Item, value: Any) -> dict[str, Any]:
+    if value == _ABSENT:
+        raise _Failure(404, "KEY_NOT_FOUND", "The key has no value.")
+    return {"key": item.key, "value": value}
+
+
+async def _get(context: Context, item: Item) -> dict[str, Any]:
+    return _found(item, await context.storage.get(item.key, _ABSENT))
+
+
+async def _set(context: Context, item: Item) -> dict[str, Any] | None:
+    if item.options.key_policy == "OVERRIDE" and not item.options.return_value:
+        await context.storage.set(item.key, item.value, ttl=item.seconds)
+        return None
+    seen = []
+
+    def change(old: Any) -> Any:
+        seen.append(old)
+        return item.replacing(old)
+
+    await context.storage.update(item.key, change, _ABSENT, ttl=lambda _: item.seconds)
+    return item.receipt(seen[-1])
+
+
+async def _delete(context: Context, item: Item) -> None:
+    await context.storage.delete(item.key)
+
+
+async def _query(context: Context, query: Query) -> dict[str, Any]:
+    prefix = str(query.where[0].values[0]) if query.where else ""
+    found = await context.storage.query(prefix, after=query.after or "", limit=query.limit + 1)
+    page = [{"key": key, "value": value} for key, value in found.items()][: query.limit]
+    return {"data": page} | ({"cursor": page[-1]["key"]} if len(found) > query.limit else {})
+
+
+def _each(operation: Callable[[Context, Item], Awaitable[Any]]) -> Callable[[Context, list[Item]], Awaitable[Any]]:
+    async def batch(context: Context, items: list[Item]) -> dict[str, Any]:
+        successful, failed = [], []
+        for item in items:
+            try:
+                successful.append(await operation(context, item) or {"key": item.key})
+            except (_Failure, ToolError) as error:
+                code = error.args[1] if isinstance(error, _Failure) else "BAD_REQUEST"
+                failed.append({"key": item.key, "error": {"code": code, "message": error.args[-1]}})
+        return {"successfulKeys": successful, "failedKeys": failed}
+
+    return batch
+
+
+async def _transact(context: Context, transaction: Transaction) -> None:
+    entries = [(item.key, item.value, item.seconds) for item in transaction.set]
+    await context.storage.transact(entries, [item.key for item in transaction.delete])
+
+
+def _secrets(context: Context) -> Secrets:
+    """Apart from those that an admin sets, which are in `process.env`."""
+    return context._services.vault.of(context.site.id, f"{context.app}:kvs")
+
+
+def _opened(stored: str | None) -> Any:
+    value, until = msgspec.json.decode(stored) if stored else (_ABSENT, None)
+    return value if until is None or until > time.time() else _ABSENT
+
+
+async def _get_secret(context: Context, item: Item) -> dict[str, Any]:
+    return _found(item, _opened(await _secrets(context).get(item.key)))
+
+
+async def _set_secret(context: Context, item: Item) -> dict[str, Any] | None:
+    kept, until = _secrets(context), item.seconds and time.time() + item.seconds
+
+    def swap(connection: Connection) -> Any:
+        old = _opened(kept.read(connection, item.key))
+        kept.write(connection, item.key, jsontext.dumps([item.replacing(old), until]))
+        return old
+
+    return item.receipt(await context._services.database.write(swap))
+
+
+async def _delete_secret(context: Context, item: Item) -> None:
+    await _secrets(context).delete(item.key)
+
+
+_OPERATIONS: dict[str, tuple[Any, Callable[[Context, Any], Awaitable[Any]]]] = {
+    "get": (Item, _get),
+    "set": (Item, _set),
+    "delete": (Item, _delete),
+    "query": (Query, _query),
+    "batch/get": (Batch, _each(_get)),
+    "batch/set": (Batch, _each(_set)),
+    "batch/delete": (Batch, _each(_delete)),
+    "transaction": (Transaction, _transact),
+    "secret/get": (Item, _get_secret),
+    "secret/set": (Item, _set_secret),
+    "secret/delete": (Item, _delete_secret),
+}

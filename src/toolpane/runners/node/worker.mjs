@@ -1,0 +1,97 @@
+// A process of the pool. It serves one version for one site, one call at a time.
+//
+// From the server: s(etup), b(undle), a call of a h(andler) or of custom c(ode), and the a(nswer) to a request.
+// To the server: r(eady), a re(q)uest, that this process is s(pent), and a call's v(alue) or e(rror).
+
+import { writeSync } from "node:fs";
+import { Writable } from "node:stream";
+import { setImmediate } from "node:timers";
+import { inspect } from "node:util";
+import { answer, calls, fetch, unanswered } from "./calls.mjs";
+import { encode, listen, send } from "./channel.mjs";
+import { runCode } from "./code.mjs";
+import { App } from "./forge.mjs";
+
+/** @typedef {import("./calls.mjs").Call} Call */
+
+/** @type {import("./forge.mjs").Setup} */
+let setup;
+/** @type {App} */
+let app;
+/** @type {Call | undefined} */
+let current;
+let isBroken = false;
+
+/** @param {string} kind @param {any} message */
+function receive(kind, message) {
+  if (kind === "h") {
+    const [key, payload, user, deadline] = message;
+    const moduleKey = payload.context?.moduleKey ?? key;
+    begin({ moduleKey, deadline, hasEnded: false }, () => app.call(key, payload, user));
+  } else if (kind === "a") {
+    answer(message[0], message[1]);
+  } else if (kind === "c") {
+    begin({ moduleKey: "", deadline: 0, hasEnded: false }, () => runCode(message[0], message[1]));
+  } else if (kind === "b") {
+    app = new App(setup, message);
+  } else {
+    setup = message;
+    Object.assign(process.env, setup.variables);
+  }
+}
+
+/** @param {Call} call @param {() => any} work */
+function begin(call, work) {
+  current = call;
+  calls.run(call, () => {
+    // Promises that the handler did not await settle before the call ends, so they are this call's own.
+    const finish = (/** @type {unknown} */ value) => setImmediate(end, call, "v", encode(value));
+    const fail = (/** @type {unknown} */ error) => setImmediate(end, call, "e", described(error));
+    new Promise((resolve) => resolve(work())).then(finish).catch(fail);
+  });
+}
+
+/** @param {Call} call @param {string} kind @param {string} json */
+function end(call, kind, json) {
+  if (call.hasEnded) return;
+  call.hasEnded = true;
+  // Whatever still runs could loop or throw during the next call, so then this process gets none.
+  if (isBroken || unanswered.size || process.getActiveResourcesInfo().length > ownResources) send("s");
+  send(kind, json);
+}
+
+/** @param {unknown} error */
+function described(error) {
+  if (!(error instanceof Error)) return encode({ name: "", message: "", stack: `It threw ${inspect(error)}` });
+  const frames = String(error.stack ?? error).split("\n");
+  const stack = frames.filter((frame) => !/^ {4}at .*(node:|file:\/\/|<anonymous>\)$)/.test(frame)).join("\n");
+  return encode({ name: String(error.name), message: String(error.message), stack });
+}
+
+/** @param {unknown} error */
+function onUncaught(error) {
+  isBroken = true;
+  const owner = calls.getStore() ?? current;
+  if (owner && !owner.hasEnded) end(owner, "e", described(error));
+  else console.error(error);
+}
+
+// Node's own streams would make the server's standard error non-blocking, since the two share it.
+const log = new Writable({
+  write(chunk, _, done) {
+    try {
+      writeSync(2, chunk);
+    } catch {}
+    done();
+  },
+});
+Object.defineProperties(process, { stdout: { value: log }, stderr: { value: log } });
+Object.assign(globalThis, { fetch });
+process.on("uncaughtException", onUncaught);
+listen(receive);
+
+let ownResources = 0;
+setImmediate(() => {
+  ownResources = process.getActiveResourcesInfo().length;
+  send("r");
+});

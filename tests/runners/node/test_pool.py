@@ -1,0 +1,103 @@
+"""The pool on its own, with real Node processes."""
+
+import asyncio
+import json
+import os
+import signal
+
+import psutil
+import pytest
+
+from toolpane.runners.node.pool import Pool
+from toolpane.runners.node.process import Job, NodeStopped
+
+pytestmark = [pytest.mark.anyio, pytest.mark.usefixtures("node_on_path")]
+
+LOOP = "for (;;);"
+
+
+@pytest.fixture
+async def pool():
+    pool = Pool(4)
+    yield pool
+    await pool.close()
+
+
+def start(pool, source, site="a"):
+    async def run():
+        setup = b"s%b\n" % json.dumps({"site": site, "variables": {}}).encode()
+        job = Job(b"c%b\n" % json.dumps([source, {}]).encode(), None, asyncio.get_running_loop().create_future())
+        return json.loads((await pool.run((setup, b""), job))[1:])["value"]
+
+    return asyncio.create_task(run())
+
+
+def pid(pool, site="a"):
+    return start(pool, "return process.pid", site)
+
+
+async def test_a_process_stays_warm_and_serves_one_tenant(pool):
+    first, other, again = [await pid(pool, site) for site in "aba"]
+    assert first == again != other
+
+
+async def test_the_calls_around_a_loop_and_a_crash_each_run_once(pool, tmp_path):
+    ran = tmp_path / "ran"
+    faults = {3: LOOP, 8: "process.exit(7)", 15: "process.kill(process.pid, 'SIGKILL')"}
+    note = f"require('fs').appendFileSync({json.dumps(str(ran))}, "
+    calls = [start(pool, f"{note}'{n} '); {faults.get(n, '')}; return {n}") for n in range(40)]
+    healthy = [n for n in range(40) if n not in faults]
+    assert [await calls[n] for n in healthy] == healthy
+    with pytest.raises(NodeStopped, match="code 7"):
+        await calls[8]
+    with pytest.raises(NodeStopped, match="signal 9"):
+        await calls[15]
+    assert calls[3].cancel()
+    assert sorted(map(int, ran.read_text().split())) == list(range(40))
+
+
+async def test_cancelling_kills_a_running_call_and_a_waiting_one_never_runs(pool, tmp_path):
+    warm = await pid(pool)
+    running, waiting = start(pool, LOOP), start(pool, f"require('fs').mkdirSync({json.dumps(str(tmp_path / 'ran'))})")
+    await asyncio.sleep(0)
+    waiting.cancel()
+    running.cancel()
+    assert await pid(pool) != warm
+    assert not psutil.pid_exists(warm)
+    assert not (tmp_path / "ran").exists()
+
+
+async def test_one_tenant_cannot_take_the_whole_pool(pool):
+    loops = [start(pool, "await new Promise(() => {})") for _ in range(10)]
+    pids = [await pid(pool, site) for site in "bcde"]
+    assert sum(map(psutil.pid_exists, pids)) == 2
+    assert all(each.cancel() for each in loops)
+
+
+async def test_busy_tenants_make_room_for_a_new_one(pool):
+    async def keep_busy(site):
+        while True:
+            await start(pool, "await new Promise((go) => setTimeout(go, 2))", site)
+
+    await asyncio.gather(*(pid(pool, site) for site in "abcd"))
+    busy = [asyncio.create_task(keep_busy(site)) for site in "abcd" * 3]
+    assert await pid(pool, "e")
+    assert all(each.cancel() for each in busy)
+
+
+async def test_a_call_that_a_dying_process_never_read_goes_to_another(pool):
+    os.kill(doomed := await pid(pool), signal.SIGSTOP)
+    call = pid(pool)
+    await asyncio.sleep(0)
+    os.kill(doomed, signal.SIGKILL)
+    assert await call != doomed
+
+
+@pytest.mark.parametrize("leftover", ["setTimeout(() => { for (;;); }, 50)", "setInterval(() => process.exit(), 50)"])
+async def test_what_a_call_leaves_running_ends_with_its_process(pool, leftover):
+    assert not psutil.pid_exists(await start(pool, f"{leftover}; return process.pid"))
+
+
+async def test_long_messages_arrive_whole(pool):
+    text = "é😀\n" * 300_000
+    assert await start(pool, f"return {json.dumps(text)}") == text
