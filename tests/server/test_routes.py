@@ -6,13 +6,17 @@ A new route fails here until it has a row in `TABLE`.
 import re
 
 import pytest
+from sqlalchemy import select
 
 from tests.people import MEMBER, OUTSIDER, PANTRY_ID, ROOT, VIEWER, new_address, organisation
 from tests.servers import APPS, BareClient, eventually
+from toolpane import agents
 from toolpane.apps.model import derived_id
 from toolpane.server.serve import server_pages
 from toolpane.sites import connections, links
 from toolpane.sites.actors import OPERATOR
+from toolpane.sites.stored import site_named
+from toolpane.store.tables import users
 
 APP = "office-workspace"
 
@@ -23,10 +27,13 @@ BAD = (400, 400, 400, 400)
 ABSENT = (404, 404, 404, 404)
 SIGNED_IN = (401, 200, 200, 401)
 NOT_THEIRS = (401, 404, 404, 401)
+MEMBERS = (401, 404, 400, 401)
+NO_COOKIES = (401, 401, 401, 401)
 SITE_ADMINS = (401, 404, 403, 401)
 ORG_ADMINS = (401, 403, 403, 401)
 
 SITE, ENDPOINT = "/admin/sites/{site}", "/v2/workspaces/slug:{app}/webhooks/{path:path}"
+CHAT, WIDGET = "/sites/{site}/chat/", "/widget/{agent}/"
 
 
 def rows(method, prefix, paths, statuses):
@@ -34,7 +41,7 @@ def rows(method, prefix, paths, statuses):
 
 
 TABLE = {
-    "GET /": ONWARD,
+    "GET /": SIGNED_IN,
     "GET /healthz": OPEN,
     "GET /metrics": ORG_ADMINS,
     "GET /static": OPEN,
@@ -58,6 +65,24 @@ TABLE = {
     **rows("GET", "/", "asks asks/changes", SIGNED_IN),
     **rows("GET", "/asks/", "{id} {id}/view", NOT_THEIRS),
     **rows("POST", "/asks/{id}/", "answer cancel run-again", NOT_THEIRS),
+    # The forms that these visitors send are not JSON, and name no agent, so a viewer gets no further than 400.
+    **rows("GET", "/sites/{site}/", "chat chat/conversations", (401, 404, 200, 401)),
+    **rows("GET", CHAT, "tools form", MEMBERS),
+    **rows("POST", CHAT, "start connect disconnect conversations/{id}/send conversations/{id}/run", MEMBERS),
+    f"GET {CHAT}conversations/{{id}}": NOT_THEIRS,
+    **rows("POST", f"{CHAT}conversations/{{id}}/", "stop retry delete", NOT_THEIRS),
+    "GET /chat/connect/{app}/{issuer_hash}": NOT_THEIRS,
+    "GET /studio": SIGNED_IN,
+    **rows("GET", "/studio/{site}/", "new agents/{agent} agents/{agent}/export", SITE_ADMINS),
+    **rows("POST", "/studio/{site}/", "probe import", SITE_ADMINS),
+    **rows("POST", "/studio/{site}/", "save agents/{agent}/widget", MEMBERS),
+    **rows("POST", "/studio/{site}/agents/{agent}/", "delete widget/key widget/remove", SITE_ADMINS),
+    "GET /widget.js": OPEN,
+    "POST /widget/token": (401, 401, 401, 400),
+    **rows("GET", WIDGET, "chat chat/tools chat/form chat/conversations chat/conversations/{id}", NO_COOKIES),
+    **rows("POST", f"{WIDGET}chat/conversations/{{id}}/", "send run stop retry delete", NO_COOKIES),
+    **rows("POST", WIDGET, "chat/start asks/{id}/answer asks/{id}/cancel asks/{id}/run-again", NO_COOKIES),
+    f"GET {WIDGET}asks/{{id}}/view": NO_COOKIES,
     "GET /admin": (401, 200, 403, 401),
     **rows("GET", "/admin/", "people library audit", ORG_ADMINS),
     **rows("POST", "/admin/", "sites people/org-admin people/reset people/delete", ORG_ADMINS),
@@ -77,7 +102,7 @@ TABLE = {
     },
 }
 MCP_URLS = [f"/mcp/{APP}", f"/forge/{derived_id(APP)}", f"/v2/workspaces/slug:{APP}/webhooks/mcp"]
-COOKIELESS = {"POST /register", "POST /token", "POST /revoke"}
+COOKIELESS = {"POST /register", "POST /token", "POST /revoke"} | {each for each in TABLE if " /widget/" in each}
 
 
 class Scene:
@@ -93,7 +118,14 @@ class Scene:
         self.ask, self.connection = member.ask("order"), setup.write(connections.list_connections)[0]
         self.invitation = setup.write(links.invitation, OPERATOR, MEMBER, setup.site_id("other"), "admin", [])
         self.authorize, self.other_token = org.register().path(), setup.token(MEMBER, "acme", "pantry")
+        self.agent, self.conversation = setup.run(self._start_chat)
         self.sessions = {email: org.session(email) for email in (OUTSIDER, VIEWER, ROOT)}
+
+    async def _start_chat(self, core):
+        user_id = await core.database.read(lambda c: c.scalar(select(users.c.id).filter_by(email=MEMBER)))
+        caller = await agents.caller_in(core, (await core.database.read(site_named, "acme")).id, user_id)
+        agent = await agents.save_agent(core, caller, {"name": "Desk"})
+        return agent.id, (await agents.create_conversation(core, caller, agent.id)).id
 
     def cookie(self, email, route=""):
         session = self.org.session(email) if route == "POST /logout" else self.sessions[email]
@@ -102,7 +134,8 @@ class Scene:
     def send(self, route, headers):
         method, pattern = route.split()
         names = {"site": "acme", "app": APP, "token": self.invitation.rpartition("/")[2]}
-        names["id"] = self.ask["id"] if pattern.startswith("/asks") else self.connection.id
+        names["id"] = self.ask["id"] if "/asks" in pattern else self.connection.id
+        names |= {"agent": self.agent, "issuer_hash": "0"} | ({"id": self.conversation} if "/chat/" in pattern else {})
         names["path"] = "mcp/pantry" if "well-known" in pattern else "jobs/1"
         path = {"/static": "/static/icon.svg", "/authorize": self.authorize}.get(pattern) or self._fill(pattern, names)
         email = new_address() if pattern == "/login" else MEMBER

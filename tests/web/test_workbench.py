@@ -65,7 +65,7 @@ def test_only_the_arguments_that_the_author_sets_are_sent(page, dev):
         expect(page.locator("#shown")).to_contain_text(word)
         return json.loads(page.locator("#sent").text_content())
 
-    page.goto(dev.url)
+    page.goto(f"{dev.url}/workbench")
     expect(page.get_by_text("Shows <b>its</b> arguments.")).to_be_visible()
     assert sent("<i>one</i>") == {"word": "<i>one</i>"}
     page.get_by_label("Loud").check()
@@ -94,7 +94,7 @@ def test_a_tool_that_writes_runs_only_on_a_click_and_shows_its_warnings(page, de
 
 
 def test_a_save_shows_its_problem_and_a_fix_repeats_the_call(page, dev, lab, axe):
-    page.goto(dev.url)
+    page.goto(f"{dev.url}/workbench")
     page.get_by_label("Word").fill("hello")
     press(page, "Run")
     expect(page.locator("#shown")).to_have_text("Old hello")
@@ -109,7 +109,7 @@ def test_a_save_shows_its_problem_and_a_fix_repeats_the_call(page, dev, lab, axe
 
 
 def test_the_demo_opens_on_data_and_takes_an_expense_through_its_approval(page, demo):
-    page.goto(demo.url)
+    page.goto(f"{demo.url}/workbench")
     expect(page.get_by_role("cell", name="Monitor arm")).to_be_visible()
     page.get_by_role("link", name="submit_expense").click()
     for label in ("Try an example", "Run", "Send for approval", "Approve"):
@@ -124,7 +124,7 @@ def test_the_demo_opens_on_data_and_takes_an_expense_through_its_approval(page, 
 
 def test_a_narrow_screen_picks_a_tool_from_a_list(page, demo):
     page.set_viewport_size({"width": 360, "height": 740})
-    page.goto(demo.url)
+    page.goto(f"{demo.url}/workbench")
     page.get_by_label("Tool", exact=True).select_option(label="show_table")
     press(page, "Try an example")
     expect(page.get_by_role("cell", name="April")).to_be_visible()

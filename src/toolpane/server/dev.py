@@ -7,6 +7,7 @@ import webbrowser
 from collections.abc import Sequence
 from pathlib import Path
 
+from toolpane import agents
 from toolpane.mcp.http import Endpoint
 from toolpane.mcp.view import add_view_tool
 from toolpane.server.folders import open_folders
@@ -17,10 +18,16 @@ from toolpane.server.process import listen, on_stop_signal
 from toolpane.settings import Settings
 from toolpane.sites import local
 from toolpane.sites.access import Caller
-from toolpane.web import endpoints, workbench
+from toolpane.web import chat, endpoints, studio, workbench
 
 _CALLER = Caller(local.USER, local.SITE, "mcp")
-_LINKS = [("Workbench", "/workbench"), ("Inbox", "/asks"), ("Gallery", "/gallery")]
+_LINKS = [
+    ("Chat", "/"),
+    ("Workbench", "/workbench"),
+    ("Inbox", "/asks"),
+    ("Studio", "/studio"),
+    ("Gallery", "/gallery"),
+]
 
 
 async def run_dev(settings: Settings, folders: Sequence[Path], port: int) -> None:
@@ -29,7 +36,8 @@ async def run_dev(settings: Settings, folders: Sequence[Path], port: int) -> Non
         async with open_folders(settings, folders, url) as served:
             core = served.core
             add_view_tool(core)
-            pages = pages_app(core, [*workbench.routes, *endpoints.routes], _LINKS)
+            agents.start(core)
+            pages = pages_app(core, [*chat.routes, *studio.routes, *workbench.routes, *endpoints.routes], _LINKS)
             following = asyncio.create_task(served.follow_saves())
             on_stop_signal(core.begin_stop)
             print(

@@ -27,6 +27,8 @@ class _BrowserCode(StaticFiles):
         response = super().file_response(*args, **kwargs)
         # The files' names carry no hash, so a browser must ask whether its copy is still good.
         response.headers["cache-control"] = "no-cache"
+        # The widget loads this code, which is public, as modules of another origin's page.
+        response.headers["access-control-allow-origin"] = "*"
         return response
 
 
@@ -46,7 +48,7 @@ def pages_app(
             *routes,
             *inbox.routes,
             *asks.routes,
-            Route("/", start),
+            *([] if links[0][1] == "/" else [Route("/", start)]),
             Route("/healthz", health),
             Mount("/static", _BrowserCode(directory=browser.FOLDER)),
         ],

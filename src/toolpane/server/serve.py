@@ -6,34 +6,37 @@ import socket
 from msgspec.structs import replace
 from starlette.applications import Starlette
 
+from toolpane import agents
 from toolpane.calls.core import Core
 from toolpane.calls.lifetime import every
 from toolpane.mcp.http import Endpoint
 from toolpane.mcp.view import add_view_tool
 from toolpane.oauth import api, consent, metadata
+from toolpane.server import metrics
 from toolpane.server.data import open_server_core
 from toolpane.server.front import Front, addressed_to
 from toolpane.server.listening import serve_http
+from toolpane.server.logs import LogRequests, log_as_json
 from toolpane.server.pages import pages_app
 from toolpane.server.process import listen, on_parent_exit, on_stop_signal, run
 from toolpane.server.workers import supervise
 from toolpane.settings import Settings
-from toolpane.sites.expiry import forget_expired
 from toolpane.sites.links import setup
 from toolpane.store import facts
-from toolpane.web import account, admin, endpoints, links, login, sso
+from toolpane.web import account, admin, chat, endpoints, links, login, sso, studio, widget
 
-_LINKS = [("Inbox", "/asks")]
+_LINKS = [("Chat", "/"), ("Studio", "/studio"), ("Inbox", "/asks")]
 
 
 def serve(settings: Settings, host: str, port: int, workers: int) -> None:
-    with listen(host, port) as listener:
+    with listen(host, port) as listener, metrics.shared_counts():
         shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
         settings = replace(settings, public_url=settings.public_url or f"http://{shown}:{listener.getsockname()[1]}")
         run(_prepare(settings))
         if workers == 1:
             work(settings, listener)
         else:
+            log_as_json(())
             supervise(workers, work, settings, listener)
 
 
@@ -45,7 +48,19 @@ def server_pages(core: Core) -> Starlette:
     people = [*login.routes, *sso.routes, *links.routes, *account.routes]
     oauth = [*metadata.routes, *consent.routes, *api.routes]
     return pages_app(
-        core, [*endpoints.routes, *people, *admin.routes, *oauth], _LINKS, [route.path for route in api.routes]
+        core,
+        [
+            *endpoints.routes,
+            *people,
+            *chat.routes,
+            *studio.routes,
+            *widget.routes,
+            *admin.routes,
+            *metrics.routes,
+            *oauth,
+        ],
+        _LINKS,
+        [widget.PREFIX, *(route.path for route in api.routes)],
     )
 
 
@@ -61,10 +76,14 @@ async def _prepare(settings: Settings) -> None:
 async def _work(settings: Settings, listener: socket.socket) -> None:
     async with open_server_core(settings, chores=True) as core:
         add_view_tool(core)
-        front = Front(addressed_to(core.public_url), server_pages(core), Endpoint(core, core.stored.bearer))
+        agents.start(core)
+        log_as_json(core.vault.opened)
+        pages = server_pages(core)
+        pages.state.metrics = metrics.Metrics(core)
+        counting = every(1, pages.state.metrics.count)
+        front = Front(addressed_to(core.public_url), LogRequests(pages), Endpoint(core, core.stored.bearer))
         on_stop_signal(core.begin_stop)
         on_parent_exit(core.begin_stop)
         gc.freeze()  # what start-up made will stay, so later collections need not walk it
-        forgetting = every(600, lambda: core.database.write(forget_expired))
         await serve_http(core, front, listener)
-        forgetting.cancel()
+        counting.cancel()

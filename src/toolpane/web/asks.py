@@ -1,5 +1,6 @@
-"""An ask's page. Answers given here are the only verified ones."""
+"""An ask's page. Answers given here, in the chat or in the widget are the only verified ones."""
 
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from msgspec import Struct
@@ -10,11 +11,13 @@ from starlette.routing import Route
 from toolpane.apps.context import User
 from toolpane.calls import answers, follow_ups
 from toolpane.calls.asks import find_ask
-from toolpane.calls.views import next_view, view_of
+from toolpane.calls.views import View, next_view, view_of
 from toolpane.calls.waiting import catch_up
 from toolpane.store.asks import Ask
 from toolpane.web.pages import core_of, json_body, json_reply, page
 from toolpane.web.visitors import signed_in
+
+Handler = Callable[[Request, str], Awaitable[View]]
 
 
 class Pressed(Struct, rename="camel"):
@@ -24,7 +27,7 @@ class Pressed(Struct, rename="camel"):
 
 async def show(request: Request) -> Response:
     core = core_of(request)
-    ask, user = await _find(request)
+    ask, user = await _find(request, (await signed_in(request)).id)
     installation = await core.access.installation(ask.site_id, ask.app)
     member = await core.access.member(ask.site_id, user.id)
     title = installation.app.title if installation else ask.app
@@ -32,41 +35,50 @@ async def show(request: Request) -> Response:
     return page(request, "ask.html", ask=ask, app_title=title, site=member and member[1], data=view)
 
 
-async def view(request: Request) -> Response:
-    return json_reply(await next_view(core_of(request), *await _find(request), request.query_params.get("seen")))
+async def view(request: Request, user_id: str) -> View:
+    return await next_view(core_of(request), *await _find(request, user_id), request.query_params.get("seen"))
 
 
-async def answer(request: Request) -> Response:
+async def answer(request: Request, user_id: str) -> View:
     await core_of(request).database.hear_others()  # someone just taken out of a group cannot answer for it
-    ask, user = await _find(request)
+    ask, user = await _find(request, user_id)
     pressed = await json_body(request, Pressed)
     ask = await answers.answer(core_of(request), ask, user, pressed.component_id, pressed.data_model, verified=True)
     return await _standing(request, ask, user)
 
 
-async def cancel(request: Request) -> Response:
-    ask, user = await _find(request)
+async def cancel(request: Request, user_id: str) -> View:
+    ask, user = await _find(request, user_id)
     return await _standing(request, await answers.cancel(core_of(request), ask, user, "page"), user)
 
 
-async def run_again(request: Request) -> Response:
-    ask, user = await _find(request)
+async def run_again(request: Request, user_id: str) -> View:
+    ask, user = await _find(request, user_id)
     return await _standing(request, await follow_ups.run_again(core_of(request), ask, user), user)
 
 
-async def _find(request: Request) -> tuple[Ask, User]:
-    ask, user = await find_ask(core_of(request), request.path_params["id"], (await signed_in(request)).id)
+async def _find(request: Request, user_id: str) -> tuple[Ask, User]:
+    ask, user = await find_ask(core_of(request), request.path_params["id"], user_id)
     return await catch_up(core_of(request), ask), user
 
 
-async def _standing(request: Request, ask: Ask, user: User) -> Response:
-    return json_reply(await view_of(core_of(request), ask, user, with_surface=False))
+async def _standing(request: Request, ask: Ask, user: User) -> View:
+    return await view_of(core_of(request), ask, user, with_surface=False)
 
 
-routes = [
-    Route("/asks/{id}", show),
-    Route("/asks/{id}/view", view),
-    Route("/asks/{id}/answer", answer, methods=["POST"]),
-    Route("/asks/{id}/cancel", cancel, methods=["POST"]),
-    Route("/asks/{id}/run-again", run_again, methods=["POST"]),
+def _route(method: str, path: str, handler: Handler) -> Route:
+    async def endpoint(request: Request) -> Response:
+        return json_reply(await handler(request, (await signed_in(request)).id))
+
+    return Route(path, endpoint, methods=[method], name=handler.__name__)
+
+
+# The widget has these too, for its visitors.
+HANDLERS: list[tuple[str, str, Handler]] = [
+    ("GET", "/asks/{id}/view", view),
+    ("POST", "/asks/{id}/answer", answer),
+    ("POST", "/asks/{id}/cancel", cancel),
+    ("POST", "/asks/{id}/run-again", run_again),
 ]
+
+routes = [Route("/asks/{id}", show), *(_route(*each) for each in HANDLERS)]

@@ -11,15 +11,20 @@ from toolpane.web.pages import show_error
 
 class RefuseForgery:
     def __init__(self, app: ASGIApp, cookieless: Collection[str]) -> None:
-        """The `cookieless` paths neither read nor set a cookie, so any origin may call them."""
+        """The `cookieless` paths neither read nor set a cookie, so any origin may call them.
+
+        One that ends in a slash stands for all below it.
+        """
         self._app = app
         self._cookieless = cookieless
+        self._prefixes = tuple(path for path in cookieless if path.endswith("/"))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
         if (
             request.method in ("GET", "HEAD", "OPTIONS")
             or scope["path"] in self._cookieless
+            or scope["path"].startswith(self._prefixes)
             or not is_cross_origin(request)
         ):
             return await self._app(scope, receive, send)

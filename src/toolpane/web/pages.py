@@ -87,6 +87,13 @@ async def json_body(request: Request, shape: type[T]) -> T:
         raise Refused(f"The request's body is not valid: {error}") from None
 
 
+def query_of(request: Request, shape: type[T]) -> T:
+    try:
+        return msgspec.convert(dict(request.query_params), shape, strict=False)
+    except msgspec.ValidationError as error:
+        raise Refused(f"The request's query is not valid: {error}") from None
+
+
 async def form_body(request: Request) -> FormData:
     """The fields of a URL-encoded form."""
     text = (await read_body(request.receive)).decode(errors="replace")

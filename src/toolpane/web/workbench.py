@@ -7,7 +7,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from toolpane import surfaces, ui
+from toolpane import surfaces
 from toolpane.apps.model import Tool
 from toolpane.calls.call import Call
 from toolpane.calls.path import perform
@@ -22,6 +22,7 @@ from toolpane.sites import local
 from toolpane.sites.access import ACCESS_CHANGED, Caller
 from toolpane.sites.local import LocalAccess
 from toolpane.store.signals import until
+from toolpane.web.forms import ToolForm
 from toolpane.web.pages import core_of, json_body, json_reply, page
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ async def run(request: Request) -> Response:
     core, wanted = core_of(request), await json_body(request, Run)
     installation = _access(request).installations.get(wanted.app)
     tool = installation.app.tools.get(wanted.tool) if installation else None
-    arguments = _arguments(tool, wanted.values) if tool else wanted.values
+    arguments = ToolForm(tool.input.listed).arguments(wanted.values) if tool else wanted.values
     steps: list[Step] = []
     caller = Caller(local.USER, local.SITE, "workbench")
     result = await perform(core, Call(caller, wanted.app, wanted.tool, arguments, trace=steps))
@@ -86,37 +87,14 @@ async def gallery(request: Request) -> Response:
     return page(request, "gallery.html")
 
 
-def _form(tool: Tool, initial: dict[str, Any] | None = None) -> dict[str, Any]:
-    note = None if _fields(tool) else "This tool takes none."
-    result = ui.form(tool.input.listed | {"title": ""}, initial, description=note, submit="Run")
-    surface: dict[str, Any] = result["__surface"]
-    return surface
-
-
-def _fields(tool: Tool) -> dict[str, dict[str, Any]]:
-    properties = tool.input.listed.get("properties", {})
-    return {name: each if isinstance(each, dict) else {} for name, each in properties.items()}
-
-
 def _form_data(tool: Tool) -> dict[str, Any]:
-    examples = {name: each["examples"][0] for name, each in _fields(tool).items() if each.get("examples")}
+    form = ToolForm(tool.input.listed)
     return {
-        "form": _form(tool),
-        "fields": list(_fields(tool)),
-        "examples": examples and _form(tool, examples)["data_model"],
+        "form": form.surface(description=None if form.fields else "This tool takes none."),
+        "fields": list(form.fields),
+        "examples": form.examples(),
         "readOnly": tool.verb == "GET" and not tool.approval,
-        "needsArguments": bool(tool.input.listed.get("required")),
-    }
-
-
-def _arguments(tool: Tool, values: dict[str, Any]) -> dict[str, Any]:
-    """As a model would, the workbench leaves out an optional argument that is empty or still has its default."""
-    fields, required = _fields(tool), tool.input.listed.get("required", ())
-    answered = surfaces.check_answer(_form(tool), "submit", values).data_model
-    return {
-        name: value
-        for name, value in answered.items()
-        if name in required or value not in (None, fields.get(name, {}).get("default"))
+        "needsArguments": bool(form.required),
     }
 
 

@@ -73,6 +73,15 @@ async function openLink(url) {
   stage.append(linkNote);
 }
 
+/** @param {Event} event */
+function downloadThroughHost(event) {
+  event.preventDefault();
+  const { name, text } = /** @type {CustomEvent} */ (event).detail;
+  const resource = { uri: `file:///${encodeURIComponent(name)}`, mimeType: "text/csv", text };
+  // The host asks the person, and tells them if it fails.
+  askHost("ui/download-file", { contents: [{ type: "resource", resource }] }).catch(() => {});
+}
+
 /** @type {import("./element.js").AskChannel} */
 const hostChannel = {
   next: (id, seen) => callViewTool({ id, seen }),
@@ -115,7 +124,10 @@ addEventListener("message", ({ source, data }) => {
 });
 
 const greeting = { appInfo: { name: "Toolpane", version: "1" }, appCapabilities: {}, protocolVersion: "2026-01-26" };
-followHostTheme((await askHost("ui/initialize", greeting)).hostContext);
+const { hostContext, hostCapabilities } = await askHost("ui/initialize", greeting);
+followHostTheme(hostContext);
+// A host that does not save files may still let its frame download them.
+if (hostCapabilities?.downloadFile) stage.addEventListener("download", downloadThroughHost);
 postToHost({ method: "ui/notifications/initialized" });
 new ResizeObserver(() => {
   const height = Math.ceil(stage.getBoundingClientRect().height);

@@ -4,22 +4,22 @@
 export const pageData = () => JSON.parse(document.getElementById("data")?.textContent ?? "null");
 
 /** @param {string} path @param {RequestInit} [init] @returns {Promise<any>} */
-async function request(path, init) {
-  const response = await fetch(path, { ...init, headers: { accept: "application/json" } });
+export async function request(path, init) {
+  const response = await fetch(path, { ...init, headers: { accept: "application/json", ...init?.headers } });
   if (response.ok) return response.json();
   const { error } = await response.json().catch(() => ({ error: `The server answered ${response.status}.` }));
-  throw Object.assign(new Error(error), { final: response.status < 500 });
+  throw Object.assign(new Error(error), { status: response.status, final: response.status < 500 });
 }
 
 /** @param {string} path @param {object} [body] */
 export const post = (path, body = {}) => request(path, { method: "POST", body: JSON.stringify(body) });
 
 /**
- * A GET that the server holds until there is news. A browser opens only six connections to one host,
+ * Makes a request that the server holds until there is news. A browser opens only six connections to one host,
  * so a tab in the background lets go of its own.
- * @param {string} path @param {string} [seen] @returns {Promise<any>}
+ * @param {(hiding: AbortSignal) => Promise<any>} send @returns {Promise<any>}
  */
-export async function longPoll(path, seen) {
+export async function whileVisible(send) {
   while (true) {
     if (document.hidden)
       await new Promise((wake) => document.addEventListener("visibilitychange", wake, { once: true }));
@@ -27,9 +27,7 @@ export async function longPoll(path, seen) {
     const abort = () => hiding.abort();
     document.addEventListener("visibilitychange", abort);
     try {
-      return await request(seen === undefined ? path : `${path}?seen=${encodeURIComponent(seen)}`, {
-        signal: hiding.signal,
-      });
+      return await send(hiding.signal);
     } catch (error) {
       if (!hiding.signal.aborted) throw error;
     } finally {
@@ -37,6 +35,10 @@ export async function longPoll(path, seen) {
     }
   }
 }
+
+/** @param {string} path @param {string} [seen] */
+const longPoll = (path, seen) =>
+  whileVisible((signal) => request(seen === undefined ? path : `${path}?seen=${encodeURIComponent(seen)}`, { signal }));
 
 /** Calls `changed` with each new revision of what is at `path`. @param {string} path @param {string} seen @param {(news: any) => void} changed */
 export async function keepFresh(path, seen, changed) {

@@ -1,0 +1,32 @@
+"""A tool's arguments as a form, for a person who runs the tool themselves."""
+
+from typing import Any
+
+from toolpane import surfaces, ui
+
+
+class ToolForm:
+    def __init__(self, schema: dict[str, Any]) -> None:
+        self._schema = schema | {"title": ""}
+        self.fields = {
+            name: each if isinstance(each, dict) else {} for name, each in schema.get("properties", {}).items()
+        }
+        self.required = schema.get("required", ())
+
+    def surface(self, initial: dict[str, Any] | None = None, **wording: Any) -> dict[str, Any]:
+        surface: dict[str, Any] = ui.form(self._schema, initial, submit="Run", **wording)["__surface"]
+        return surface
+
+    def examples(self) -> dict[str, Any]:
+        """A data model with the schema's examples. It is empty if there are none."""
+        given = {name: each["examples"][0] for name, each in self.fields.items() if each.get("examples")}
+        return given and self.surface(given)["data_model"]
+
+    def arguments(self, values: dict[str, Any]) -> dict[str, Any]:
+        """As a model would, this leaves out an optional argument that is empty or still has its default."""
+        answered = surfaces.check_answer(self.surface(), "submit", values).data_model
+        return {
+            name: value
+            for name, value in answered.items()
+            if name in self.required or value not in (None, self.fields.get(name, {}).get("default"))
+        }
