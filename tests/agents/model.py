@@ -90,6 +90,9 @@ def model_server():
 
 
 class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
         self.server.requests.append(request)
@@ -97,7 +100,7 @@ class _Handler(BaseHTTPRequestHandler):
         step = _fault(request["messages"]) or (step(request) if callable(step) else step)
         if isinstance(step, Failure):
             self._start(step.status, "application/json")
-            self.wfile.write(json.dumps({"error": {"message": step.message, "code": step.code}}).encode())
+            self._write(json.dumps({"error": {"message": step.message, "code": step.code}}), last=True)
         else:
             self._stream(step if isinstance(step, list) else [step])
 
@@ -106,6 +109,7 @@ class _Handler(BaseHTTPRequestHandler):
         calls = 0
         for piece in pieces:
             if piece is HANG_UP:
+                self.close_connection = True
                 return
             if isinstance(piece, threading.Event):
                 piece.wait(60)
@@ -119,18 +123,22 @@ class _Handler(BaseHTTPRequestHandler):
                     self._send({"role": "assistant", "content": word})
         usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
         self._send({}, "tool_calls" if calls else "stop", usage=usage)
-        self.wfile.write(b"data: [DONE]\n\n")
+        self._write("data: [DONE]\n\n", last=True)
 
     def _start(self, status, content_type):
         self.send_response(status)
         self.send_header("content-type", content_type)
         self.send_header("x-should-retry", "false")
+        self.send_header("transfer-encoding", "chunked")
         self.end_headers()
+
+    def _write(self, text, *, last=False):
+        self.wfile.write(f"{len(text):x}\r\n{text}\r\n".encode("ascii") + b"0\r\n\r\n" * last)
 
     def _send(self, delta, finish_reason=None, **more):
         chunk = {"id": "reply", "object": "chat.completion.chunk", "created": 1, "model": "scripted", **more}
         chunk["choices"] = [{"index": 0, "delta": delta, "finish_reason": finish_reason}]
-        self.wfile.write(f"data: {json.dumps(chunk)}\n\n".encode())
+        self._write(f"data: {json.dumps(chunk)}\n\n")
 
     def log_message(self, *arguments):
         pass

@@ -4,16 +4,17 @@ import contextlib
 import time
 from collections.abc import Iterator
 
-from sqlalchemy import select
+from sqlalchemy import Connection, select
 
 from toolpane.agents import transcript, turns
 from toolpane.agents.directory import caller_in
-from toolpane.agents.remotes import NeedsConnection, find_remote, link_to
+from toolpane.agents.remotes import RELIST, NeedsConnection, find_remote, link_to
 from toolpane.calls.core import Core
 from toolpane.errors import Refused
 from toolpane.sites.access import Caller
+from toolpane.store import audit
 from toolpane.store.agent_tables import agents
-from toolpane.store.audit import Record
+from toolpane.store.signals import announce
 
 
 async def begin_connect(core: Core, caller: Caller, app: str, session_id: str, return_to: str = "/") -> str:
@@ -46,7 +47,7 @@ async def finish_connect(core: Core, user_id: str, app: str, session_id: str, ca
     link = await link_to(core, (await find_remote(core, caller, app))[1])
     with _in_words():
         finished = await link.oauth.finish_authorization(callback_url, user_id=caller.user.id, session_id=session_id)
-    await core.audit.commit(Record(time.time(), caller.site.id, caller.user.email, caller.door, "connect", app))
+    await core.database.write(_note, caller, "connect", app)
     for conversation_id in await core.database.read(transcript.waiting_for, app, caller.user.id):
         await turns.resume(core, conversation_id, app)
     return str(finished.data["to"])
@@ -58,7 +59,12 @@ async def disconnect(core: Core, caller: Caller, app: str) -> None:
     if link.auth:
         with _in_words():
             await link.auth.delete_tokens()
-        await core.audit.commit(Record(time.time(), caller.site.id, caller.user.email, caller.door, "disconnect", app))
+        await core.database.write(_note, caller, "disconnect", app)
+
+
+def _note(connection: Connection, caller: Caller, event: str, app: str) -> None:
+    audit.append(connection, audit.Record(time.time(), caller.site.id, caller.user.email, caller.door, event, app))
+    announce(connection, RELIST)
 
 
 @contextlib.contextmanager

@@ -19,20 +19,15 @@ from toolpane.sites.access import Caller
 async def export_agent(core: Core, caller: Caller, agent_id: str) -> str:
     """The definition as YAML. It has the names of headers, and never their values."""
     from ruamel.yaml import YAML
-    from ruamel.yaml.scalarstring import LiteralScalarString
 
     require_author(caller)
     agent = await get_agent(core, caller, agent_id)
     if not (agent.can_edit or agent.built_in):
         raise Forbidden(f"Only those who may change `{agent.name}` can export it.")
-    document = msgspec.json.decode(msgspec.json.encode(agent.definition))
-    text = agent.definition.instructions
-    if "\n" in text and text[0].strip() and text.replace("\n", "").isprintable():
-        document["instructions"] = LiteralScalarString(text)
     yaml, output = YAML(pure=True), io.StringIO()
     yaml.width = 1_000_000
     yaml.indent(sequence=4, offset=2)
-    yaml.dump(document, output)
+    yaml.dump(_styled(msgspec.to_builtins(agent.definition)), output)
     return output.getvalue()
 
 
@@ -42,6 +37,20 @@ async def import_agent(core: Core, caller: Caller, source: bytes, *, replace: bo
     definition = checked(await asyncio.to_thread(_parse, source))
     same = [each.id for each in await list_agents(core, caller) if each.name == definition.name and not each.built_in]
     return await save_agent(core, caller, definition, same[0] if same and replace else None)
+
+
+def _styled(value: Any) -> Any:
+    """Lines are written as lines. Text with other control characters is escaped, or it would not read back."""
+    from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
+
+    if isinstance(value, dict):
+        return {key: _styled(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_styled, value))
+    if not isinstance(value, str) or value.isprintable():
+        return value
+    is_lines = value[0].strip() and value.replace("\n", "").isprintable() and not value.endswith("\n\n")
+    return LiteralScalarString(value) if is_lines else DoubleQuotedScalarString(value)
 
 
 def _parse(source: bytes) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from sqlalchemy import Connection
 from toolpane.agents import transcript
 from toolpane.agents.transcript import Entry, Kept, Stored
 from toolpane.calls.core import Core
+from toolpane.store.outages import Outage
 from toolpane.store.signals import ORDER, announce, until
 
 T = TypeVar("T")
@@ -21,6 +22,7 @@ T = TypeVar("T")
 MAX_ENTRIES = 400
 # How long streamed text gathers before it is written.
 STREAM_SECONDS = 0.15
+RETRY_SECONDS = 0.5
 
 log = logging.getLogger("toolpane")
 
@@ -85,14 +87,16 @@ class Lease:
     def stream(self, kept: Kept, text: str) -> None:
         self.set(kept, text=kept.entry.text + text)
         self._streamed.set()
+        if self.stopped and self._stoppable:
+            self._stoppable.cancel()  # anyio swallows a cancellation that comes just as it connects
 
     async def save(self) -> None:
         """Return once all changes are on disk. It renews the lease."""
-        await self._save(due_at=time.time() + self._core.settings.lease_seconds)
+        await self._save()
 
-    async def pause(self, waits_for: str, due_at: float | None) -> bool:
+    async def pause(self, waits_for: str, due_at: float | None = None, *, even_if_stopped: bool = False) -> bool:
         """Let go until that ask or connection is there. Returns false if the person has said stop meanwhile."""
-        return await self._save(status="waiting", waits_for=waits_for, lease=None, due_at=due_at)
+        return await self._save(even_if_stopped, status="waiting", waits_for=waits_for, lease=None, due_at=due_at)
 
     async def finish(self) -> None:
         await self._save(status="idle", lease=None, due_at=None)
@@ -116,11 +120,11 @@ class Lease:
             self._stoppable.cancel()
         self.stopped = True
 
-    async def _save(self, **changes: Any) -> bool:
+    async def _save(self, even_if_stopped: bool = False, /, **changes: Any) -> bool:
         async with self._saving:
             written = [replace(each) for each in self._unsaved.values()]
             changes["turn"] = replace(self.turn)
-            stored = await self._core.database.write(_write, self._stored, self.stopped, written, changes)
+            stored = await self._write(even_if_stopped, written, changes)
             for each in written:
                 if self._unsaved.get(each.entry.number) == each:
                     del self._unsaved[each.entry.number]
@@ -129,6 +133,16 @@ class Lease:
         if stored is None:
             raise Lost
         return stored.lease is None
+
+    async def _write(self, even_if_stopped: bool, written: list[Kept], changes: dict[str, Any]) -> Stored | None:
+        """It outwaits an outage, since the result of a call that has run cannot be had again."""
+        while True:
+            renewed = {"due_at": time.time() + self._core.settings.lease_seconds} | changes
+            try:
+                return await self._core.database.write(_if_held, self._stored, even_if_stopped, written, renewed)
+            except Outage as outage:
+                outage.report()
+            await asyncio.sleep(RETRY_SECONDS)
 
     async def _renew(self) -> None:
         while True:
@@ -142,13 +156,13 @@ class Lease:
                 log.exception("Could not renew the lease of conversation %s", self.id)
 
 
-def _write(
-    connection: Connection, ours: Stored, knows_of_stop: bool, written: list[Kept], changes: dict[str, Any]
+def _if_held(
+    connection: Connection, ours: Stored, even_if_stopped: bool, written: list[Kept], changes: dict[str, Any]
 ) -> Stored | None:
     current = transcript.lock(connection, ours.id)
     if current is None or current.lease != ours.lease:
         return None
-    if changes.get("status") == "waiting" and current.stopped and not knows_of_stop:
+    if changes.get("status") == "waiting" and current.stopped and not even_if_stopped:
         changes = {"turn": changes["turn"]}
     return transcript.change(connection, current, written, **changes)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from toolpane.agents.definitions import MODEL_NAME, Agent
 from toolpane.agents.imports import load
@@ -19,9 +19,10 @@ NO_MODEL = (
     "Toolpane with TOOLPANE_MODEL set: `openai-chat:NAME` with OPENAI_BASE_URL, `anthropic:NAME` with "
     "ANTHROPIC_API_KEY, or `ollama:NAME` with OLLAMA_BASE_URL."
 )
-MAX_CLIENTS = 100
+MAX_KEPT = 100
 
-_providers: dict[Core, dict[str, Provider]] = {}
+# A worker's clients, by provider, and the models that share them, by name.
+_providers: dict[Core, tuple[dict[str, Any], dict[str, Provider]]] = {}
 
 
 def model_of(agent: Agent) -> str:
@@ -35,17 +36,23 @@ async def provider_for(core: Core, agent: Agent) -> Provider:
     if not MODEL_NAME.fullmatch(name):
         raise Refused("TOOLPANE_MODEL must be `PROVIDER:NAME`, such as `openai-chat:NAME` or `anthropic:NAME`.")
     if core not in _providers:
-        core.closing.callback(_providers.pop, core)
-    if name not in (known := _providers.setdefault(core, {})):
-        if len(known) >= MAX_CLIENTS:
-            raise Refused(f"The server's agents use {MAX_CLIENTS} different models, which is the limit.")
+        core.closing.push_async_callback(_close, core)
+    clients, known = _providers.setdefault(core, ({}, {}))
+    if (provider := known.get(name)) is None:
         await load("toolpane.agents.provider")
         from toolpane.agents.provider import Provider
 
-        provider = await asyncio.to_thread(Provider, name, _context_tokens())
-        await core.closing.enter_async_context(provider.model)
-        known.setdefault(name, provider)
-    return known[name]
+        provider = await asyncio.to_thread(Provider, name, _context_tokens(), clients)
+        if len(known) >= MAX_KEPT:
+            del known[next(iter(known))]
+        known[name] = provider
+    return provider
+
+
+async def _close(core: Core) -> None:
+    for client in list(_providers.pop(core)[0].values()):
+        async with client:  # leaving it is the one way to close it
+            pass
 
 
 def _context_tokens() -> int | None:

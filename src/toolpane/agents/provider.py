@@ -7,6 +7,7 @@ import os
 import re
 import secrets
 from collections.abc import Callable
+from typing import Any
 
 from msgspec import Struct
 from pydantic_ai import exceptions
@@ -21,12 +22,13 @@ from pydantic_ai.messages import (
     TextPartDelta,
 )
 from pydantic_ai.models import ModelRequestParameters, infer_model
+from pydantic_ai.providers import infer_provider
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from toolpane import jsontext
 from toolpane.agents.history import RESPONSE, messages_of
-from toolpane.agents.toolbox import AgentTool
+from toolpane.agents.toolbox import AgentTool, fit_name
 from toolpane.agents.transcript import Kept, Turn
 from toolpane.errors import Refused
 
@@ -75,15 +77,18 @@ class Reply(Struct, frozen=True):
 
 
 class Provider:
-    def __init__(self, name: str, context_tokens: int | None) -> None:
+    def __init__(self, name: str, context_tokens: int | None, clients: dict[str, Any]) -> None:
+        """Models of one provider share its client, in `clients`."""
         try:
-            self.model = infer_model(name)
+            self._model = infer_model(
+                name, lambda kind: clients.get(kind) or clients.setdefault(kind, infer_provider(kind))
+            )
         except Exception as error:
             known = isinstance(error, exceptions.UserError | ImportError | ValueError)
             cause = _without_keys(str(error)).partition(" or pass it")[0].partition("\n")[0] if known else ""
             raise Refused(f"The model `{name}` is not set up on this server. {cause}".strip()) from None
         self._name = name
-        self._context = context_tokens or min(self.model.context_window or CONTEXT_TOKENS, MAX_CONTEXT_TOKENS)
+        self._context = context_tokens or min(self._model.context_window or CONTEXT_TOKENS, MAX_CONTEXT_TOKENS)
         self._reply_tokens = min(MAX_REPLY_TOKENS, self._context // 4)
 
     async def reply(
@@ -115,7 +120,7 @@ class Provider:
     ) -> Reply:
         settings: ModelSettings = {"max_tokens": self._reply_tokens}
         request = model_request_stream(
-            self.model, messages, model_settings=settings, model_request_parameters=parameters
+            self._model, messages, model_settings=settings, model_request_parameters=parameters
         )
         length = 0
         async with asyncio.timeout(REPLY_SECONDS), request as stream:
@@ -142,6 +147,8 @@ class Provider:
 
 def _reply(response: ModelResponse) -> Reply:
     for call in response.tool_calls:
+        # A provider would refuse every later request whose history has a name that no tool could have.
+        call.tool_name = fit_name(call.tool_name) or "_"
         call.tool_call_id = call.tool_call_id or secrets.token_hex(8)
     return Reply(
         response.text or "",

@@ -9,7 +9,7 @@ import httpx2
 import msgspec
 from mcp import Client
 from mcp.client import MCPMessage, SendNext
-from mcp.client.oauth import AuthorizationRequiredError, OAuthApp, OAuthError, UserAuth
+from mcp.client.oauth import AuthorizationRequiredError, Challenge, OAuthApp, OAuthError, UserAuth
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import MCPError
 from mcp_types import Implementation
@@ -104,15 +104,19 @@ class Link:
                 yield http, wire
         except Exception as raised:
             error = _first(raised)
-            if isinstance(error, AuthorizationRequiredError) and await self._offers_oauth():
+            if isinstance(error, AuthorizationRequiredError) and await self._offers_oauth(error.challenge):
                 raise NeedsConnection(f"{self._label} needs the user to connect their account.") from error
             raise FetchFailed(f"{self._label} {wire.fault or _in_words(error, wire.status)}") from None
 
-    async def _offers_oauth(self) -> bool:
-        """A server that wants a key in a header answers 401 too."""
+    async def _offers_oauth(self, challenge: Challenge | None) -> bool:
+        """A server that wants a key in a header answers 401 too, and the SDK would guess at its OAuth endpoints."""
+        if challenge is None or challenge.resource_metadata_url:
+            return True
+        assert self.auth
         with contextlib.suppress(OAuthError, TimeoutError):
             async with asyncio.timeout(LIST_SECONDS):
-                return bool(self.auth and await self.auth.discover())
+                # RFC 8414 requires this field, so only the SDK's guess lacks it.
+                return "response_types_supported" in (await self.auth.discover()).authorization_server.model_dump()
         return False
 
 

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from toolpane.agents.definitions import Agent, Capability
 from toolpane.agents.directory import find_agent, header_values
@@ -31,6 +31,9 @@ if TYPE_CHECKING:
 CALLBACK_PATH = "/chat/connect/{app}/{issuer_hash}"
 # The endpoint that stands in for the tools of a server that lists none until the user has connected.
 CONNECT = "/connect"
+
+# The signal that follows a person's connecting or disconnecting, which changes what a server lists.
+RELIST = "remotes"
 
 LISTING_SECONDS = 60
 FAILURE_SECONDS = 15
@@ -56,11 +59,13 @@ class Remote(Struct, frozen=True):
     user_id: str | None
 
 
-class Remotes(Struct):
+class Remotes:
     """The listings that this worker has heard lately, or why it heard none."""
 
-    core: Core
-    heard: dict[tuple[str, float, str | None], tuple[float, Installation | str]] = field(default_factory=dict)
+    def __init__(self, core: Core) -> None:
+        self.core = core
+        self.heard: dict[tuple[str, float, str | None], tuple[float, Installation | str]] = {}
+        core.database.signals.listen(RELIST, self.heard.clear)
 
     async def __call__(self, caller: Caller, app: str) -> Installation:
         agent, remote = await find_remote(self.core, caller, app)

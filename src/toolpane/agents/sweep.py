@@ -10,10 +10,13 @@ from sqlalchemy import Connection, bindparam, select
 from toolpane.agents import transcript, turns
 from toolpane.agents.remotes import Remotes
 from toolpane.agents.transcript import Stored
+from toolpane.calls.asks import loaders_of
 from toolpane.calls.core import Core
 from toolpane.calls.loaders import start_due_polls
 from toolpane.store import asks
 from toolpane.store.agent_tables import conversations
+from toolpane.store.asks import Ask
+from toolpane.store.outages import Outage
 from toolpane.store.tables import asks as ask_rows
 
 SWEEP_SECONDS = 1
@@ -50,10 +53,16 @@ async def catch_up(core: Core, stored: Stored) -> None:
         if ask is None or not ask.is_open:
             await turns.resume(core, stored.id, stored.waits_for)
         elif is_due:
-            is_polled = ask.status == "pending" and time.time() < ask.created_at + POLL_UNWATCHED_SECONDS
-            # A poll that is under way says when the next is due only once it has ended.
-            due_at = min(await start_due_polls(core, ask), time.time() + SWEEP_SECONDS) if is_polled else None
-            await core.database.write(_look_again, stored, due_at)
+            await core.database.write(_look_again, stored, await _poll(core, ask))
+
+
+async def _poll(core: Core, ask: Ask) -> float | None:
+    """Returns when to look again."""
+    if ask.status != "pending" or time.time() > ask.created_at + POLL_UNWATCHED_SECONDS:
+        return None
+    # A poll that is under way says when the next is due only once it has ended.
+    latest = [time.time() + each.interval for each in loaders_of(ask.surface, ask.answered_by) if each.poll]
+    return min([await start_due_polls(core, ask), *latest])
 
 
 def _look_again(connection: Connection, stored: Stored, due_at: float | None) -> None:
@@ -69,6 +78,8 @@ async def _sweep_forever(core: Core) -> None:
             for conversation_id in found:
                 if stored := await core.database.read(transcript.get, conversation_id):
                     await catch_up(core, stored)
+        except Outage as outage:
+            outage.report()
         except Exception:
             log.exception("Could not look for turns to resume, and will try again")
         # The search grows with the number of paused turns, and is held to a fiftieth of one core.

@@ -150,12 +150,12 @@ def _stand_in(app: str, capability: Capability) -> AgentTool:
 
 
 def _named(tools: list[AgentTool]) -> list[AgentTool]:
-    counts = Counter(_fit(tool.name) for tool in tools)
+    counts = Counter(fit_name(tool.name) for tool in tools)
     taken = {name for name, count in counts.items() if count == 1}
     named = []
     for tool in tools:
-        if counts[name := _fit(tool.name)] > 1:
-            name = stem = _fit(f"{tool.source.lower()[:20]}_{tool.name}")
+        if counts[name := fit_name(tool.name)] > 1:
+            name = stem = fit_name(f"{tool.source.lower()[:20]}_{tool.name}")
             number = 1
             while name in taken:
                 name = f"{stem[: _MAX_NAME - 7]}_{(number := number + 1)}"
@@ -164,5 +164,5 @@ def _named(tools: list[AgentTool]) -> list[AgentTool]:
     return named
 
 
-def _fit(name: str) -> str:
+def fit_name(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]+", "_", name)[:_MAX_NAME]

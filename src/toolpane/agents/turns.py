@@ -30,12 +30,13 @@ from toolpane.calls.asks import loaders_of
 from toolpane.calls.call import Call
 from toolpane.calls.core import Core
 from toolpane.calls.outcomes import result_of
-from toolpane.calls.path import perform
-from toolpane.calls.results import Result, failure
+from toolpane.calls.path import UnknownTool, perform
+from toolpane.calls.results import Result
 from toolpane.errors import Refused
 from toolpane.problems import did_you_mean
 from toolpane.store import asks
 from toolpane.store.asks import Ask
+from toolpane.store.outages import Outage
 
 if TYPE_CHECKING:
     from toolpane.agents.provider import Wanted
@@ -93,6 +94,8 @@ async def _run(core: Core, stored: Stored) -> None:
                 await _Runner(core, lease).run()
             except Lost:
                 raise
+            except Outage as outage:
+                outage.report()  # the lease will lapse, and the turn go on from what was saved
             except Exception:
                 log.exception("[%s] The turn of conversation %s failed", reference := secrets.token_hex(6), lease.id)
                 await lease.reload()
@@ -143,29 +146,35 @@ class _Runner:
             self._close(call, "cancelled", f"It did not run. {given_up}")
             return False
         await self._perform(call)
-        return call.entry.status == "connect" and await self.lease.pause(entry.app, None)
+        return call.entry.status == "connect" and await self.lease.pause(entry.app)
 
     async def _perform(self, call: Kept) -> None:
         entry, lease = call.entry, self.lease
         try:
-            caller = await caller_in(self.core, lease.site_id, lease.user_id)
-            capability = (await find_agent(self.core, caller, lease.agent_id)).capability(entry.app)
-            if not capability or not (capability.tools is None or entry.tool in (*capability.tools, CONNECT)):
-                raise Refused("The agent no longer has this tool.")
-            # The start is on disk before anything runs, so a crash can never pass for work not yet begun.
-            lease.set(call, status="running", ask_id=None)
-            await lease.save()
-            if lease.stopped:
-                return lease.set(call, status="queued")
-            # Whoever submits a tool's form has confirmed the call by that.
-            confirm = capability.confirm and bool(entry.call_id)
-            work = perform(
-                self.core, Call(caller, entry.app, entry.tool, entry.arguments, confirm=confirm, conversation=lease.id)
-            )
-            result = await (lease.unless_stopped(work) if self._only_reads(entry) else work)
+            described = await self._describe(entry)
         except Refused as error:
-            result = failure(str(error))
-        return self._record(call, result)
+            return self._close(call, "failed", f"It did not run. {error}")
+        # The start is on disk before anything runs, so a crash can never pass for work not yet begun.
+        lease.set(call, status="running", ask_id=None)
+        await lease.save()
+        if lease.stopped:
+            return lease.set(call, status="queued")
+        try:
+            work = perform(self.core, described)
+            return self._record(call, await (lease.unless_stopped(work) if self._only_reads(entry) else work))
+        except UnknownTool as error:
+            return self._close(call, "failed", str(error))
+
+    async def _describe(self, entry: Entry) -> Call:
+        """The call, with the person's rights and the agent's settings as they are now."""
+        lease = self.lease
+        caller = await caller_in(self.core, lease.site_id, lease.user_id)
+        capability = (await find_agent(self.core, caller, lease.agent_id)).capability(entry.app)
+        if not capability or not (capability.tools is None or entry.tool in (*capability.tools, CONNECT)):
+            raise Refused("The agent no longer has this tool.")
+        # Whoever submits a tool's form has confirmed the call by that.
+        confirm = capability.confirm and bool(entry.call_id)
+        return Call(caller, entry.app, entry.tool, entry.arguments, confirm=confirm, conversation=lease.id)
 
     def _only_reads(self, entry: Entry) -> bool:
         """A call that changes data is never cut off: nobody could say what it had done."""
@@ -195,10 +204,11 @@ class _Runner:
             return False
         if ask.is_open:
             polls = ask.status == "pending" and any(each.poll for each in loaders_of(ask.surface, ask.answered_by))
-            return await self.lease.pause(ask.id, time.time() if polls else None)
+            due_at = time.time() if polls else None
+            return await self.lease.pause(ask.id, due_at, even_if_stopped=ask.status == "running")
         if (result := result_of(ask, ask.caller_id)) and result.status == NeedsConnection.status and not given_up:
             self.lease.set(call, status="connect")
-            return await self.lease.pause(call.entry.app, None)
+            return await self.lease.pause(call.entry.app)
         if any(each.answerer_id for each in chain):
             self.turn.steps = self.turn.tokens = 0
         reason = f"\n{given_up}" if given_up and ask.status == "cancelled" else ""
@@ -256,12 +266,12 @@ class _Runner:
 
 
 def _call_for(wanted: Wanted, tools: dict[str, AgentTool]) -> Entry:
-    name = wanted.name[:128]
+    name = wanted.name
     try:
         arguments = jsontext.decode(wanted.arguments)
     except msgspec.DecodeError:
         arguments = None
-    if wanted.name not in tools:
+    if name not in tools:
         fault = f"There is no tool `{name}`{did_you_mean(name, tools) or '.'}"
     elif not isinstance(arguments, dict):
         fault = f"The arguments must be one JSON object, and were: {shortened(wanted.arguments, 200)}"

@@ -1,5 +1,6 @@
 """Lets an agent be embedded in other sites' pages, and says who their visitors are."""
 
+import hashlib
 import re
 import secrets
 from collections.abc import Iterable
@@ -144,4 +145,4 @@ def _new_key() -> str:
 
 
 def _signer(core: Core) -> URLSafeTimedSerializer:
-    return URLSafeTimedSerializer(core.key, salt="visitor", signer_kwargs={"digest_method": "sha256"})
+    return URLSafeTimedSerializer(core.key, salt="visitor", signer_kwargs={"digest_method": hashlib.sha256})

@@ -1,0 +1,117 @@
+import json
+
+import pytest
+
+from tests.agents.model import call
+from tests.agents.workers import make_agent, new_chat, person
+from toolpane import agents
+from toolpane.agents import Widget, widgets
+from toolpane.calls.asks import find_ask
+from toolpane.calls.call import Call
+from toolpane.calls.path import perform
+from toolpane.errors import Forbidden, NotFound, Refused, Unauthorized
+
+pytestmark = pytest.mark.anyio
+
+SHOP = "https://shop.example.com"
+LISTED = ("office/count", "office/request_leave", "office/pay")
+
+
+@pytest.fixture
+async def agent(core):
+    return await make_agent(core, instructions="Private.")
+
+
+@pytest.fixture
+async def key(core, agent):
+    widget = Widget(("HTTPS://Shop.example.com:443/",), LISTED)
+    return await agents.set_widget(core, await person(core, "admin"), agent.id, widget)
+
+
+async def visitor(core, key, name="u:1"):
+    return await agents.visitor_of(core, await agents.visitor_token(core, key, name), SHOP)
+
+
+async def test_a_visitor_reaches_one_agent_and_its_listed_tools(core, model, agent, key):
+    other, guest = await make_agent(core), await visitor(core, key, (await person(core, "admin")).user.id)
+    assert ":" in guest.user.id and (guest.user.role, guest.user.groups) == ("member", ())
+    [seen] = await agents.list_agents(core, guest)
+    assert (seen.id, seen.definition.instructions, seen.can_edit) == (agent.id, "", False)
+    with pytest.raises(NotFound):
+        await agents.create_conversation(core, guest, other.id)
+    with pytest.raises(Forbidden):
+        await agents.save_agent(core, guest, {"name": "Mine"})
+
+    model.script(call("echo", value=1), "No.")
+    chat = await (await new_chat(core, agent=agent, caller=guest)).say()
+    assert model.tools == ["count", "pay", "request_leave"] and chat.calls[0].status == "failed"
+    assert (await perform(core, Call(guest, "office", "echo", {"value": 1}))).status == 403
+
+
+async def test_a_visitor_confirms_their_own_calls_and_nobody_elses(core, model, agent, key, ledger):
+    model.script(call("count"), call("pay", ledger=str(ledger), amount=1), "Paid.")
+    chat, stranger = (
+        await (await new_chat(core, agent=agent, caller=await visitor(core, key))).say(),
+        await visitor(core, key, "2"),
+    )
+    with pytest.raises(NotFound):
+        await find_ask(core, chat.last.ask_id, stranger.user.id)
+    with pytest.raises(NotFound):
+        await agents.read(core, stranger, chat.id)
+
+    assert json.loads((await chat.answer("approve")).calls[0].text)["result"] == 1
+    with pytest.raises(Forbidden):
+        await chat.answer("approve")
+    await chat.answer("approve", by=await person(core, "manager"))
+    assert ledger.read_text() == "paid 1.0 as visitor u:1\n"
+
+
+async def test_follow_ups_run_as_the_visitor(core, agent, key, ledger):
+    chat = await new_chat(core, agent=agent, caller=await visitor(core, key))
+    await (await chat.run("office/request_leave", ledger=str(ledger))).answer("send", {"days": 2, "pin": "1"})
+    assert '"for":"visitor u:1"' in (await chat.answer("confirm", by=await person(core, "admin"))).last.text
+
+
+async def test_a_tool_taken_off_the_list_does_not_run_on_a_later_approval(core, model, agent, key):
+    model.script(call("count"), "Oh.")
+    chat = await (await new_chat(core, agent=agent, caller=await visitor(core, key))).say()
+    assert await agents.set_widget(core, await person(core, "admin"), agent.id, Widget((SHOP,), ())) is None
+    assert "It did not run" in (await chat.answer("approve")).calls[0].text
+
+
+async def test_a_token_needs_its_origin_its_key_and_its_time(core, agent, key, monkeypatch):
+    admin, token = await person(core, "admin"), await agents.visitor_token(core, key, "1")
+    assert await agents.widget_origins(core, agent.id) == (SHOP,)
+    for origin in ("https://shop.example.com.example.net", "http://shop.example.com", "null", None):
+        with pytest.raises(Forbidden):
+            await agents.visitor_of(core, token, origin)
+    for wrong in ("", token[:-3], key, "é\ud800"):
+        with pytest.raises(Unauthorized):
+            await agents.visitor_of(core, wrong, SHOP)
+    with monkeypatch.context() as later, pytest.raises(Unauthorized, match="expired"):
+        later.setattr(widgets, "VISITOR_SECONDS", -1)
+        await agents.visitor_of(core, token, SHOP)
+
+    chat = await new_chat(
+        core, agent=agent, caller=await visitor(core, await agents.new_widget_key(core, admin, agent.id))
+    )
+    for stale in (agents.visitor_of(core, token, SHOP), agents.visitor_token(core, key, "1")):
+        with pytest.raises(Unauthorized):
+            await stale
+    await agents.remove_widget(core, admin, agent.id)
+    with pytest.raises(NotFound):
+        await chat.do(agents.read)
+
+
+async def test_only_an_admin_turns_it_on_and_then_changes_the_agent(core, agent, key):
+    member, admin = await person(core), await person(core, "admin")
+    with pytest.raises(Forbidden):
+        await agents.set_widget(core, member, agent.id, Widget((SHOP,), ()))
+    with pytest.raises(Forbidden, match="while its widget is off"):
+        await agents.save_agent(core, member, agent.definition, agent.id)
+    with pytest.raises(NotFound):
+        await agents.get_widget(core, await person(core, "outsider", "other"), agent.id)
+    for origins, tools in [((), ()), (("*",), ()), ((f"{SHOP}/page",), ()), ((SHOP,), ("payroll/run",))]:
+        with pytest.raises(Refused):
+            await agents.set_widget(core, admin, agent.id, Widget(origins, tools))
+    assert await agents.get_widget(core, admin, agent.id) == Widget((SHOP,), LISTED)
