@@ -43,6 +43,7 @@ def rows(method, prefix, paths, statuses):
 TABLE = {
     "GET /": SIGNED_IN,
     "GET /healthz": OPEN,
+    "GET /.well-known/jwks.json": OPEN,
     "GET /metrics": ORG_ADMINS,
     "GET /static": OPEN,
     "GET /login": OPEN,
@@ -56,6 +57,7 @@ TABLE = {
     "POST /invitation/{token}": (400, 403, 403, 400),
     "GET /account": SIGNED_IN,
     "POST /account/connections/{id}/revoke": NOT_THEIRS,
+    **rows("POST", "/account/products/", "set remove", NOT_THEIRS),
     **rows("POST", "/account/", "tokens password", (401, 400, 400, 401)),
     **rows("GET", "/.well-known/oauth-", "protected-resource protected-resource/{path:path}", OPEN),
     **rows("GET", "/.well-known/oauth-", "authorization-server authorization-server/{path:path}", OPEN),
@@ -90,6 +92,7 @@ TABLE = {
     f"GET {SITE}": SITE_ADMINS,
     **rows("GET", f"{SITE}/", "apps apps/{app} members settings audit", SITE_ADMINS),
     **rows("POST", f"{SITE}/", "install purge remove image-hosts", SITE_ADMINS),
+    **rows("POST", f"{SITE}/products/", "connect disconnect", SITE_ADMINS),
     **rows("POST", f"{SITE}/", "products/add products/remove webhook/set webhook/remove", SITE_ADMINS),
     **rows("POST", f"{SITE}/apps/{{app}}/", "exposure approval uninstall revoke", SITE_ADMINS),
     **rows("POST", f"{SITE}/apps/{{app}}/", "secrets/set secrets/remove", SITE_ADMINS),

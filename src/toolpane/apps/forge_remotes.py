@@ -10,15 +10,15 @@ import msgspec
 
 from toolpane import jsontext
 from toolpane.apps.context import Context
-from toolpane.apps.fields import Fields
 from toolpane.apps.model import PythonHandler, derived_id
-from toolpane.documents import Mapping
 from toolpane.egress.paths import base_url, under
 from toolpane.errors import Refused, ToolError
 from toolpane.problems import did_you_mean
 
 if TYPE_CHECKING:
     import httpx2
+
+    from toolpane.apps.fields import Fields
 
 ISSUER = "forge/invocation-token"
 TOKEN_SECONDS = 60
@@ -36,7 +36,7 @@ def read_remotes(manifest: Fields) -> dict[str, str]:
     """Each remote's base URL, by its key."""
     remotes = {}
     for remote in manifest.sections("remotes"):
-        is_regional = isinstance(remote.source.get("baseUrl"), Mapping)
+        is_regional = isinstance(remote.source.get("baseUrl"), dict)
         declared = remote.section("baseUrl").text("default") if is_regional else remote.text("baseUrl")
         if (key := remote.text("key", required=True)) and (url := base_url(declared or "")):
             remotes[key] = url

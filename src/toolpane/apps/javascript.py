@@ -99,8 +99,8 @@ def load_bundle(folder: Path, exports: dict[str, Export], places: list[Place], r
 
 
 def _find_esbuild(folder: Path) -> str | None:
-    own = (each / "node_modules/.bin" for each in (folder, *folder.parents))
-    return shutil.which("esbuild", path=os.pathsep.join([*map(str, own), *os.get_exec_path()]))
+    """Not in the folders above, as npm would: an upload is unpacked under /tmp, where anyone can write."""
+    return shutil.which(str(folder / "node_modules/.bin/esbuild")) or shutil.which("esbuild")
 
 
 def _report_errors(output: str, places: list[Place], report: Report) -> None:

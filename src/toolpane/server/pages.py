@@ -43,6 +43,9 @@ def pages_app(
     async def health(request: Request) -> Response:
         return json_reply({"status": "stopping" if core.stopping else "ok"}, 503 if core.stopping else 200)
 
+    async def signing_keys(request: Request) -> Response:
+        return json_reply(await core.services.signer.public_keys())
+
     app = Starlette(
         routes=[
             *routes,
@@ -50,6 +53,7 @@ def pages_app(
             *asks.routes,
             *([] if links[0][1] == "/" else [Route("/", start)]),
             Route("/healthz", health),
+            Route("/.well-known/jwks.json", signing_keys),
             Mount("/static", _BrowserCode(directory=browser.FOLDER)),
         ],
         middleware=[Middleware(RefuseForgery, cookieless)],

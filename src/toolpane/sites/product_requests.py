@@ -84,7 +84,7 @@ def _reachable(connection: Connection, context: Context, product: str) -> str | 
     site, app = context.site, context.app
     query = select(products.c.name, products.c.base_url).join(installations)
     rows = connection.execute(query.where(installations.c.site_id == site.id, installations.c.app == app))
-    installed: dict[str, str | None] = {name: url for name, url in rows}
+    installed: dict[str, str | None] = {row.name: row.base_url for row in rows}
     if product not in installed:
         raise Forbidden(
             f"The app `{app}` is not installed in `{product[:100]}` on the site `{site.slug}`, so it cannot reach it."

@@ -136,7 +136,7 @@ def _set_url(connection: Connection, site_id: str, product: str, url: str | None
 
 def _existing_url(connection: Connection, site_id: str, product: str) -> str | None:
     query = select(products.c.name, products.c.base_url).filter_by(site_id=site_id)
-    urls: dict[str, str | None] = {name: url for name, url in connection.execute(query)}
+    urls: dict[str, str | None] = {row.name: row.base_url for row in connection.execute(query)}
     if product not in urls:
         raise NotFound(f"This site has no product `{product[:100]}`. An admin can add it.")
     return urls[product]
