@@ -1,7 +1,10 @@
 """The chat at `/`, in Chromium, on a real server whose model is scripted."""
 
 import json
+import os
 import threading
+from pathlib import Path
+from unittest import mock
 
 import pytest
 from playwright.sync_api import expect
@@ -12,11 +15,13 @@ from tests.loopback import service
 from tests.people import MEMBER
 from tests.servers import APPS, Server
 from tests.web.chatting import MANAGER, Chat, chat_server, flaws, own_model
+from toolpane import bundled
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    with chat_server(tmp_path_factory.mktemp("chat"), APPS / "jobs") as site:
+def site(tmp_path_factory, node):
+    apps = [APPS / "jobs", Path(bundled.__file__).with_name("starters") / "typescript"]
+    with mock.patch.dict(os.environ, PATH=node["PATH"]), chat_server(tmp_path_factory.mktemp("chat"), *apps) as site:
         stock = {"app": "surfaces", "user_first": ["show_feedback"]}
         site.desk = site.agent("Desk", stock, {"app": "office"}, {"app": "jobs"}, starters=["Book a room"])
         yield site
@@ -133,6 +138,16 @@ def test_a_second_person_approves(site, browser, chat, model, tmp_path):
         chat.ends_with("It is paid.")
     chat.shows(f"Approved by {MANAGER}")
     assert ledger.read_text() == f"paid 12.0 as {MEMBER}\n"
+
+
+def test_a_typescript_forge_app_shows_its_form(site, page, model):
+    chat = site.open(page, "/?agent=" + site.agent("Canteen", {"app": "my-app", "confirm": False}))
+    model.script(call("order-lunch", dish="Soup"), "Enjoy it.")
+    chat.say("Soup, please")
+    page.get_by_label("Take away").check()
+    chat.button("Order").click()
+    chat.ends_with("Enjoy it.")
+    assert f"Soup for {MEMBER}, to take away" in model.results[0]
 
 
 def test_a_remote_servers_surface_and_confirmation(site, page, model):

@@ -77,7 +77,7 @@ def shown_tool(tool: agents.AgentTool) -> dict[str, Any]:
 
 async def form(request: Request, caller: Caller) -> object:
     tool = await _tool(request, caller, query_of(request, Run))
-    made, summary = ToolForm(tool.schema), tool.description.partition("\n\n")[0]
+    made, summary = ToolForm(tool.schema), " ".join(tool.description.partition("\n\n")[0].split())
     return {
         "surface": made.surface(title=tool.title, description=summary, cancel="Cancel"),
         "examples": made.examples() or None,
