@@ -129,3 +129,39 @@ def test_nothing_outlives_a_client(folder, tmp_path, monkeypatch):
 def test_an_app_that_does_not_load_raises_its_problems(tmp_path):
     with pytest.raises(Refused, match=r"app\.py:1: ZeroDivisionError"):
         Client(write_files(tmp_path, {"app.py": "1 / 0"}))
+
+
+def test_an_address_names_who_presses(folder):
+    with Client(folder) as client:
+        held = client.call("clear", room="Attic")
+        with pytest.raises(Refused, match="not by its caller"):
+            held.press("Approve", by="member@example.com")
+        assert "keeper@example.com rejected" in held.press("Reject", by="keeper@example.com").text
+
+
+CONTEXT_APP = """
+    from toolpane import App
+
+    app = App("keys")
+
+    @app.tool
+    async def read(context):
+        return await context.secrets.get("api-key")
+
+    @app.tool
+    def forget(context, part: str):
+        context.request("jira", "/") if part == "request" else getattr(context, part).set("key", "value")
+        return "Saved."
+"""
+
+
+def test_secrets_are_seeded(tmp_path):
+    with Client(write_files(tmp_path, {"app.py": CONTEXT_APP}), secrets={"api-key": "seeded"}) as client:
+        assert client.call("read").text == "seeded"
+
+
+@pytest.mark.parametrize("part", ["storage", "secrets", "request"])
+def test_a_sync_handler_cannot_lose_a_write_in_silence(tmp_path, part):
+    with Client(write_files(tmp_path, {"app.py": CONTEXT_APP})) as client:
+        reply = client.call("forget", part=part)
+    assert reply.is_error and "Write `async def`, and `await`" in reply.text

@@ -49,7 +49,10 @@ def person(email: str, role: Role = "member", groups: Iterable[str] = ()) -> Use
 class Client:
     """The app in a folder, with empty storage that lasts until the `with` block ends. `user` makes the calls."""
 
-    def __init__(self, folder: str | Path, *, user: User | None = None) -> None:
+    def __init__(
+        self, folder: str | Path, *, user: User | None = None, secrets: Mapping[str, str] | None = None
+    ) -> None:
+        self._secrets = dict(secrets or {})
         self.user = user or person("member@example.com")
         self._folder = Path(folder)
         self._app = _load(self._folder)
@@ -93,19 +96,24 @@ class Client:
             core.local = False  # under `dev` anyone may answer anything, which would hide an app's mistakes
             core.versions.adopt(self._app, snapshot)
             await local.add_local_user(core.database)
+            for name, value in self._secrets.items():
+                await core.vault.of(local.SITE.id, self._app.name).set(name, value)
             yield core
 
-    async def _answer(self, ask: Ask, by: User | None, button: str, data_model: Any) -> "Reply":
-        ask, user = await find_ask(self._core, ask.id, self._site.admit(by).id if by else self._answerer(ask))
+    async def _answer(self, ask: Ask, by: User | str | None, button: str, data_model: Any) -> "Reply":
+        ask, user = await find_ask(self._core, ask.id, self._site.admit(self._answerer(ask, by)).id)
         await answers.answer(self._core, ask, user, button, data_model, verified=True)
         return await self._wait(ask, self._core.settings.call_seconds + 1)
 
-    def _answerer(self, ask: Ask) -> str:
+    def _answerer(self, ask: Ask, by: User | str | None) -> User:
+        """Someone who is named only by address, and is new to the test, has the standing that the ask needs."""
+        if isinstance(by, User):
+            return by
         kind, _, group = (ask.answered_by or "caller").partition(":")
-        if kind == "caller":
-            return ask.caller_id
-        approver = person("approver@example.com", "member" if group else "admin", [group] if group else [])
-        return self._site.admit(approver).id
+        email = by or (ask.caller_id if kind == "caller" else "approver@example.com")
+        if (by or kind == "caller") and email in self._site.members:
+            return self._site.members[email]
+        return person(email, "admin" if kind == "admin" else "member", [group] if group else [])
 
     async def _wait(self, ask: Ask, seconds: float) -> "Reply":
         ask = await watch(self._core, ask.id, seconds, lambda current: not current.is_open)
@@ -156,7 +164,7 @@ class Reply:
             self._draft.write(path, value)
         return self
 
-    def press(self, button: str, *, by: User | None = None) -> "Reply":
+    def press(self, button: str, *, by: User | str | None = None) -> "Reply":
         """Press a button, named by its label, action or id, and return what follows once it has run.
 
         By default, someone who may answer presses it. Raises `Refused` for an answer that the server refuses.
@@ -182,14 +190,14 @@ class _Site(local.LocalAccess):
 
     def __init__(self) -> None:
         super().__init__()
-        self._members: dict[str, User] = {}
+        self.members: dict[str, User] = {}
 
     def admit(self, user: User) -> User:
-        self._members[user.id] = user
+        self.members[user.id] = user
         return user
 
     async def member(self, site_id: str, user_id: str) -> tuple[User, Site] | None:
-        return self._members[user_id], local.SITE
+        return self.members[user_id], local.SITE
 
 
 def _load(folder: Path) -> AppModel:

@@ -13,7 +13,7 @@ def files_in(page):
 
 def test_the_python_example_passes_the_example_tests(tmp_path):
     write_files(tmp_path, files_in("python-apps.md") | files_in("testing.md"))
-    names = runpy.run_path(str(tmp_path / "test_app.py"))
+    names = runpy.run_path(str(tmp_path / "test_rooms.py"))
     first, second = (each for name, each in names.items() if name.startswith("test_"))
     first()
     second()

@@ -257,3 +257,51 @@ def test_flaws_of_literal_surfaces_are_named_at_their_lines(load):
     assert action == "look.yml:4: no automation `lok`; did you mean `look`?"
     assert component.startswith("look.yml:8: warning:")
     assert "Txt" in component
+
+
+@pytest.mark.parametrize(
+    ("tool", "automation"),
+    [
+        ({}, "approval: admin"),
+        ({}, "when: {approval: admin}"),
+        ({"annotations": {"approval": "admin"}}, READ),
+        ({"inputSchema": {"approval": "admin"}}, READ),
+        ({"inputSchema": {"properties": {"id": {"approval": "admin"}}}}, READ),
+    ],
+)
+def test_a_misplaced_approval_is_an_error_that_says_where_it_goes(load, tool, automation):
+    _, [problem] = load([{"name": "look", **tool}], {"look": automation})
+    assert ":1: `approval` has no effect here; move it to the tool's entry in `config.value.mcpTools`" in problem
+
+
+def test_an_input_may_be_called_approval(load):
+    tool = {"name": "look", "inputSchema": {"properties": {"approval": {"type": "string"}}}}
+    assert load([tool], {"look": READ})[1] == []
+
+
+def test_an_approval_among_the_settings_is_said_to_guard_nothing(load):
+    _, [problem] = load("config: {value: {approval: admin}}", {})
+    assert "warning: this `approval` guards no tool" in problem
+
+
+def test_a_tool_with_an_approval_is_a_read_only_if_it_says_so(load):
+    tools = [
+        {"name": "a", "approval": "admin"},
+        {"name": "b", "approval": "admin", "annotations": {"readOnlyHint": True}},
+    ]
+    app, _ = load(tools, {"a": READ, "b": READ})
+    assert [each.verb for each in app.tools.values()] == ["TRIGGER", "GET"]
+
+
+@pytest.mark.parametrize(("condition", "warnings"), [(f"{NAME} in {{{{names}}}}", 0), ("{{user.id}}", 1)])
+def test_a_list_of_names_built_at_run_time_may_be_a_tools_branch(load, condition, warnings):
+    names = {"repeat": {"on": "{{config.mcpTools}}", "do": [put("names[]", "{{item.name}}")]}}
+    routes = {f'{NAME} == "save"': [{"save": {}}], condition: [{"look": {}}]}
+    _, problems = load(["look", "save"], {"mcp": entry(names, {"conditions": routes}), "look": READ, "save": WRITE})
+    assert len(problems) == sum("no branch for the tool `look`" in each for each in problems) == warnings
+
+
+def test_tests_and_caches_are_not_listed_as_skipped(load, tmp_path):
+    for name in ("__pycache__", "tests", "pages"):
+        (tmp_path / name).mkdir()
+    assert load(["look"], {"look": READ})[1] == ["index.yml:1: notice: skipped: `pages/`"]

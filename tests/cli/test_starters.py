@@ -1,4 +1,5 @@
 import runpy
+import subprocess
 
 import pytest
 
@@ -23,20 +24,29 @@ def test_a_new_app_has_no_problems_and_passes_its_own_test(tmp_path, capsys, req
     report = Report()
     loaded = load_app(folder, report)
     assert (report.problems, loaded.name, loaded.format) == ([], "Q3-plan-v1-2", format.replace("typescript", "forge"))
-    [test] = [each for name, each in runpy.run_path(str(folder / "test_app.py")).items() if name.startswith("test_")]
+    [test] = [
+        each for name, each in runpy.run_path(str(folder / "test_Q3_plan_v1_2.py")).items() if name.startswith("test_")
+    ]
     test()
 
 
 def test_a_folder_with_other_files_gets_a_python_app(tmp_path):
-    new(write_files(tmp_path, {"README.md": "Mine"}))
-    assert {path.name for path in tmp_path.iterdir()} == {"README.md", "app.py", "test_app.py"}
+    new(folder := write_files(tmp_path / "shop", {"README.md": "Mine"}))
+    assert {path.name for path in folder.iterdir()} == {"README.md", "app.py", "test_shop.py"}
 
 
-@pytest.mark.parametrize("file", ["app.py", "test_app.py", "manifest.yaml"])
+def test_the_printed_command_runs_the_tests_of_two_apps_at_once(tmp_path, capsys):
+    for name in ("one", "two"):
+        new(tmp_path / name)
+    command = capsys.readouterr().out.splitlines()[-1] + " one"
+    assert "2 passed" in subprocess.run(command, shell=True, cwd=tmp_path, capture_output=True, text=True).stdout
+
+
+@pytest.mark.parametrize("file", ["app.py", "test_shop.py", "manifest.yaml"])
 def test_nothing_is_written_beside_an_app_or_over_a_file(tmp_path, file):
     with pytest.raises(Refused, match="already exists"):
-        new(write_files(tmp_path, {file: "mine"}))
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {file: "mine"}
+        new(folder := write_files(tmp_path / "shop", {file: "mine"}))
+    assert {path.name: path.read_text() for path in folder.iterdir()} == {file: "mine"}
 
 
 def test_a_file_in_the_way_of_the_folder_is_named(tmp_path):

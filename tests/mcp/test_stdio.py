@@ -1,4 +1,6 @@
 import json
+from contextlib import closing
+from http.client import HTTPConnection
 
 import httpx2
 import pytest
@@ -121,4 +123,16 @@ def test_an_ask_outlives_the_process_and_is_answered_on_its_loopback_page(tmp_pa
         stdio.send(call("wait_for_answer", id=stdio.ask(call("set_lock"))["result"]["structuredContent"]["ask"]["id"]))
         stdio.process.stdin.close()
         assert json.loads(text_of(stdio.read()["result"]))["status"] == "pending"
+        assert (stdio.process.wait(15), stdio.log) == (0, "")
+
+
+def test_an_open_ask_page_gets_its_reply_before_the_exit(tmp_path):
+    with Stdio(tmp_path, PROTOCOL / "booking") as stdio, httpx2.Client(trust_env=False, timeout=20) as http:
+        url = httpx2.URL(stdio.ask(call("book", tag="t"))["result"]["_meta"]["toolpane/ask"]["url"] + "/view")
+        seen = http.get(url).json()["revision"]
+        with closing(HTTPConnection(url.host, url.port, timeout=20)) as held:
+            held.request("GET", f"{url.path}?seen={seen}")
+            http.get(url)  # by its reply, the server has read the request before it
+            stdio.process.stdin.close()
+            assert json.load(held.getresponse())["status"] == "pending"
         assert (stdio.process.wait(15), stdio.log) == (0, "")

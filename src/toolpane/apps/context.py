@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
 
+from toolpane.errors import ToolError
+
 if TYPE_CHECKING:
     import httpx2
 
@@ -68,18 +70,33 @@ class Context(Struct, frozen=True):
         # Imported here so that `import toolpane` does not load the database layer.
         from toolpane.store.storage import Storage
 
+        _require_async("storage")
         return Storage(self._services.database, self.site.id, self.app)
 
     @property
     def secrets(self) -> Secrets:
         """The secrets that an admin has set for this app in this site."""
+        _require_async("secrets")
         return self._services.vault.of(self.site.id, self.app)
 
-    async def request(self, product: str, path: str, *, as_app: bool = False, **request: Any) -> httpx2.Response:
+    def request(self, product: str, path: str, *, as_app: bool = False, **request: Any) -> Awaitable[httpx2.Response]:
         """Call a product's API as the user. `request` takes `method`, `params`, `headers`, `json` and `content`."""
-        return await self._services.request_product(self, product, "app" if as_app else "user", path, **request)
+        _require_async("request")
+        return self._services.request_product(self, product, "app" if as_app else "user", path, **request)
 
     def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
         """Tell the caller how far the call has come. It never waits, and works from sync handlers too."""
         if self._progress:
             self._progress(done, total, message)
+
+
+def _require_async(name: str) -> None:
+    """A sync handler runs in a thread and cannot await, so what it asked for would never happen."""
+    import asyncio  # `import toolpane` need not wait for it
+
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        raise ToolError(
+            f"`context.{name}` does nothing in a plain `def`. Write `async def`, and `await` each call to it."
+        ) from None

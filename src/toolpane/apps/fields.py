@@ -49,6 +49,11 @@ class Fields:
             self.report.error(self.at("approval"), f"`approval` {fault}")
         return value if isinstance(value, str) else None
 
+    def refuse_approval(self, home: str) -> None:
+        """Unknown keys are let through, but an `approval` in the wrong place would leave a tool unguarded."""
+        if "approval" in self.source:
+            self.report.error(self.at("approval"), f"`approval` has no effect here; move it to {home}")
+
     def hosts(self, key: str) -> tuple[str, ...]:
         items = self.sequence(key)
         for item, place in zip(items, items.places, strict=True):

@@ -28,6 +28,9 @@ def load_forge(folder: Path, file: str, report: Report, *, default_name: str) ->
     _substitute(document, variables := _variables(manifest))
     declared = manifest.section("modules", required=True)
     modules = _modules(declared)
+    others = [each for kind in _SERVED if kind != "action" for each in modules[kind].values()]
+    for fields in (manifest, declared, manifest.section("app"), manifest.section("permissions"), *others):
+        fields.refuse_approval("each action that needs it, under `modules.action`")
     remotes = read_remotes(manifest)
     used = [_served(kind, modules[kind], declared.source) for kind in ("function", "endpoint")]
     functions = Functions(folder, used[0], used[1], remotes, report)
@@ -138,8 +141,8 @@ def _listed(mcp: Fields, actions: dict[str, Tool | None]) -> dict[str, Tool]:
     tools = {}
     for entry, place in zip(entries, entries.places, strict=True):
         name = str(entry.get("action") if isinstance(entry, Mapping) else entry)
-        if isinstance(entry, Mapping) and "approval" in entry:
-            mcp.report.error(entry.at("approval"), f"`approval` has no effect here; move it to the action `{name}`")
+        if isinstance(entry, Mapping):
+            Fields(entry, mcp.report).refuse_approval(f"the action `{name}`")
         if name not in actions:
             fix = did_you_mean(name, actions) or "; declare it under `modules.action`"
             mcp.report.error(place, f"no action `{name}`{fix}")

@@ -70,6 +70,8 @@ def _schema(action: Fields) -> dict[str, Any]:
     if "context" in inputs.source:
         action.report.error(inputs.at("context"), "`context` is set by the server; give this input another name")
     declared = {name: inputs.section(name) for name in inputs.source}
+    for each in declared.values():
+        each.refuse_approval("the action, beside its `actionVerb`")
     schema = {"type": "object", "properties": {name: _property(each) for name, each in declared.items()}}
     required = [name for name, each in declared.items() if each.flag("required") and "default" not in each.source]
     # Some clients pass a dummy argument to a tool that has none, so only a tool with inputs is strict.

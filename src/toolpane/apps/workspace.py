@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from toolpane.apps.fields import Fields
-from toolpane.apps.model import AppModel, AutomationHandler, Endpoint, Handler, Tool, Verb, derived_id
+from toolpane.apps.model import AppModel, AutomationHandler, Endpoint, Handler, Tool, Verb, answerer_fault, derived_id
 from toolpane.apps.schemas import compile_schema
 from toolpane.apps.workspace_guards import Guards
 from toolpane.apps.workspace_imports import read_code
@@ -29,12 +29,19 @@ _AUTOMATION_KEYS = [
 _TOOL_KEYS = [*("name", "title", "description", "inputSchema", "outputSchema", "annotations", "approval", "surface")]
 _NATIVE_EVENTS = ("workspaces.", "runtime.", "apps.")
 _HINTS = ["readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint"]
+_APPROVAL_HOME = "the tool's entry in `config.value.mcpTools`, beside its `name`"
+_NOT_PARTS = ("automations", "imports", "tests", "test", "__pycache__", "node_modules")
 
 
 def load_workspace(folder: Path, index_file: str, report: Report, *, default_name: str) -> AppModel | None:
     document = read_mapping(folder, index_file, report)
     index = Fields(document or Mapping(Place(index_file)), report)
     settings = index.section("config").section("value")
+    for fields in (index, index.section("config")):
+        fields.refuse_approval(_APPROVAL_HOME)
+    # The settings are the workspace's own, so this may be one that its automations read.
+    if not answerer_fault(settings.source.get("approval")):
+        report.warning(settings.at("approval"), f"this `approval` guards no tool; one that does is in {_APPROVAL_HOME}")
     name = index.text("slug") or default_name
     title = _label(index, "name") or name
     workspace = _Workspace(folder, index, settings, name, title)
@@ -147,7 +154,7 @@ class _Workspace:
             input=compile_schema(plain(schema or {}), fields.at("inputSchema"), self._report),
             output_schema=plain(fields.section("outputSchema").source) or None,
             annotations=plain(annotations.source),
-            verb=_verb(annotations, found),
+            verb=_verb(annotations, may_write=found.writes or "approval" in fields.source),
             surface=any("__surface" in word for word in found.words) if declared is None else declared,
             approval=fields.approval(),
             handler=AutomationHandler(self._program.serving(name), slug, "request" if self.entry else "arguments"),
@@ -164,7 +171,8 @@ class _Workspace:
                 hint = did_you_mean(slug, self._slugs)
                 self._report.error(place, f"no automation `{slug}`, which {call} calls for this tool{hint}")
         # The entry treats the tool as it would any unknown name, though it tells other tools apart.
-        is_ignored = not (found.missing or found.guessed) and found.trail == self._tool_reach("\0").trail
+        is_unsure = found.missing or found.guessed or name in found.weighed
+        is_ignored = not is_unsure and found.trail == self._tool_reach("\0").trail
         if is_ignored and any(other.trail != found.trail for other in self._reaches.values()):
             message = f"{self.entry.place.file} has no branch for the tool `{name}`"
             if name in self._slugs or found.calls or "error" not in found.words:
@@ -191,6 +199,8 @@ def _read_documents(folder: Path, report: Report) -> dict[str, Fields | None]:
 
 def _automation(slug: str, fields: Fields, reader: Reader) -> Automation:
     source, when = fields.source, fields.section("when")
+    for each in (fields, when):
+        each.refuse_approval(_APPROVAL_HOME)
     _warn_of_typos(fields, _AUTOMATION_KEYS)
     _warn_of_typos(when, ["endpoint", "events", "schedules"])
     if when.source.get("schedules"):
@@ -228,6 +238,8 @@ def _read_tools(settings: Fields) -> dict[str, Fields]:
         for key in fields.source.keys() - _TOOL_KEYS:
             if hint := did_you_mean(key, ["approval"]):
                 fields.report.error(fields.at(key), f"`{key}` is not a key of a tool{hint}")
+        for part in _parts_of_tool(fields.source):
+            Fields(part, fields.report).refuse_approval(_APPROVAL_HOME)
         name = fields.text("name", required=True)
         if name is not None and (first := tools.setdefault(name, fields)) is not fields:
             line = first.at("name").line
@@ -235,9 +247,16 @@ def _read_tools(settings: Fields) -> dict[str, Fields]:
     return tools
 
 
-def _verb(annotations: Fields, found: Reach) -> Verb:
+def _parts_of_tool(tool: Mapping) -> list[Mapping]:
+    schema = tool.get("inputSchema")
+    inputs = schema.get("properties") if isinstance(schema, Mapping) else None
+    parts = [tool.get("annotations"), schema, *(inputs.values() if isinstance(inputs, Mapping) else ())]
+    return [each for each in parts if isinstance(each, Mapping)]
+
+
+def _verb(annotations: Fields, *, may_write: bool) -> Verb:
     read_only, destructive = annotations.flag("readOnlyHint"), annotations.flag("destructiveHint")
-    if read_only or (read_only is None and not destructive and not found.writes):
+    if read_only or (read_only is None and not destructive and not may_write):
         return "GET"
     return "DELETE" if destructive else "TRIGGER"
 
@@ -257,7 +276,7 @@ def _warn_of_typos(fields: Fields, known: list[str]) -> None:
 
 
 def _note_skipped(folder: Path, index: Fields) -> None:
-    own = ("automations", "imports", index.place.file)
+    own = (*_NOT_PARTS, index.place.file)
     paths = [path for path in sorted(folder.iterdir()) if path.name not in own and path.name[0] != "."]
     skipped = [path.name + "/" * path.is_dir() for path in paths if path.is_dir() or path.suffix in _YAML]
     skipped += [key for key, value in index.source.items() if value and key not in _INDEX_KEYS]

@@ -61,6 +61,8 @@ class Reach(Struct):
     trail: set[int] = field(default_factory=set)
     # Whether some call's name is only known at run time.
     guessed: bool = False
+    # The known texts in conditions whose outcome is only known at run time.
+    weighed: set[str] = field(default_factory=set)
 
 
 def reach(automations: Mapping[str, Automation], config: dict[str, Any], slug: str, known: Known) -> Reach:
@@ -161,6 +163,9 @@ class _Walk:
         for branch in instruction.branches:
             if (truth := self._truth(branch.condition, known)) is not False:
                 ends.append(self._block(branch.body, known))
+            if truth is None:
+                values = (self._value(each, known) for each in walk(branch.condition) if isinstance(each, Path))
+                self._found.weighed.update(each for each in values if isinstance(each, str))
             if truth:
                 break
         else:

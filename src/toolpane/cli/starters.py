@@ -1,6 +1,9 @@
 """`toolpane new`: a working app to start from."""
 
 import shlex
+import shutil
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
@@ -20,11 +23,13 @@ def new(folder: Path, /, *, format: Literal["python", "forge", "typescript", "wo
     from toolpane.apps.load import FORMATS
     from toolpane.apps.model import name_of_folder
 
+    name = name_of_folder(folder.resolve().name).replace(".", "-")  # a Forge key has no dots
     files = _files(STARTERS / format)
+    # pytest refuses two test files of one name in a run.
+    files[f"test_{name.replace('-', '_')}.py"] = files.pop("test_app.py")
     for path in (folder / file for file in [*FORMATS, *files]):
         if path.exists() or path.is_symlink():
             raise Refused(f"{path} already exists, so nothing was written. Choose another folder.")
-    name = name_of_folder(folder.resolve().name).replace(".", "-")  # a Forge key has no dots
     try:
         for file, text in files.items():
             _create(folder / file, text.replace(_PLACEHOLDER, name))
@@ -35,7 +40,17 @@ def new(folder: Path, /, *, format: Literal["python", "forge", "typescript", "wo
     if "package.json" in files:
         print(f"\nInstall esbuild, which bundles it:\n  npm install --prefix {where}")
     print(f"\nTry its tools in the workbench:\n  toolpane dev {where}")
-    print(f"Run its test, where both pytest and Toolpane are installed:\n  pytest {where}")
+    print(f"Run its test:\n  {_pytest_command()} {where}")
+
+
+def _pytest_command() -> str:
+    """The test imports Toolpane, so it needs this very Python, which `uv tool install` gives neither pytest nor pip."""
+    python = shlex.quote(sys.executable)
+    if find_spec("pytest"):
+        return f"{python} -m pytest"
+    if shutil.which("uv"):
+        return f"uv run --no-project --python {python} --with pytest python -m pytest"
+    return f"{python} -m pip install pytest && {python} -m pytest"
 
 
 def _files(starter: Path) -> dict[str, str]:

@@ -25,14 +25,14 @@ async def run_stdio(settings: Settings, folder: Path) -> None:
             add_view_tool(core)
             connection = Connection(core, Caller(local.USER, local.SITE, "stdio"), served.names[folder], output)
             on_stop_signal(connection.close)
-            tasks = [
-                asyncio.create_task(served.follow_saves()),
-                asyncio.create_task(_serve_pages(core, listener)),
-            ]
+            saves, visit = asyncio.create_task(served.follow_saves()), asyncio.create_task(_first_visit(listener))
+            pages = asyncio.create_task(_serve_pages(core, listener, visit))
             await connection.serve(source)
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
+            # A page server that has started ends by itself, once its requests have let go of the database.
+            core.begin_stop()
+            saves.cancel()
+            visit.cancel()
+            await asyncio.wait([saves, visit, pages])
 
 
 def _listen_for(folder: Path) -> socket.socket:
@@ -43,10 +43,10 @@ def _listen_for(folder: Path) -> socket.socket:
         return listen("127.0.0.1", 0)
 
 
-async def _serve_pages(core: Core, listener: socket.socket) -> None:
+async def _serve_pages(core: Core, listener: socket.socket, first_visit: asyncio.Task[None]) -> None:
     """Most clients never open a page, so the web server is not even imported until one does."""
     with contextlib.suppress(NotImplementedError):  # Windows' loop cannot watch a socket, so it starts at once
-        await _first_visit(listener)
+        await first_visit
     from toolpane.server.front import Front, loopback_only
     from toolpane.server.listening import serve_http
     from toolpane.server.pages import pages_app
