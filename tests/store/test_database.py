@@ -1,11 +1,17 @@
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from toolpane.errors import Refused
+from tests.servers import toolpane
+from toolpane.errors import Refused, Unavailable
 from toolpane.store import facts, tables
+from toolpane.store.audit import Audit, Record
+from toolpane.store.audit_search import Filter, search
+from toolpane.store.database import Database
 from toolpane.store.signals import announce
 
 pytestmark = pytest.mark.anyio
@@ -53,3 +59,51 @@ async def test_a_signal_reaches_this_worker_and_others_only_if_committed(databas
         assert here.is_set()
         await other.hear_others()
         assert (there.is_set(), never.is_set()) == (True, False)
+
+
+async def test_hearing_others_misses_no_committed_signal(database, connect):
+    other = connect()
+    for number in range(50):
+        with other.signals.watch(topic := f"!{number}") as heard:
+            await database.write(announce, topic)
+            await other.hear_others()
+            assert heard.is_set()
+
+
+def test_workers_that_start_together_migrate_once(data):
+    with ThreadPoolExecutor() as threads:
+        started = list(threads.map(lambda slug: toolpane(data, "site", "add", slug), "abc"))
+    assert [each.returncode for each in started] == [0, 0, 0], [each.stderr for each in started]
+
+
+async def test_two_workers_that_check_and_then_insert_both_succeed(database, connect):
+    def add(connection, name):
+        if not facts.get_fact(connection, name):
+            connection.execute(tables.facts.insert().values(name=name, value="set"))
+            return 1
+        return 0
+
+    workers = [database, connect()]
+    assert [sum(await asyncio.gather(*(each.write(add, str(n)) for each in workers))) for n in range(30)] == [1] * 30
+
+
+async def test_odd_text_keeps_no_record_out_of_the_audit(database):
+    audit = Audit(database)
+    for target in ("a\0b", "half \ud800", "plain"):
+        audit.note(Record(1, None, "someone", "mcp", "call", target=target))
+    await audit.flush()
+    found = await database.scan(search, Filter(), 10)
+    assert {each.target for each in found.entries} == {"a\ufffdb", "half \ufffd", "plain"}
+
+
+async def test_a_full_sqlite_refuses_writes_until_there_is_room(tmp_path):
+    def limit(connection, pages):
+        connection.exec_driver_sql(f"PRAGMA max_page_count={pages}").close()
+
+    with closing(Database(tmp_path)) as database:
+        await database.write(limit, 1)
+        with pytest.raises(Unavailable, match="disk is full"):
+            await database.write(facts.set_fact, "large", "x" * 100_000)
+        assert await database.read(facts.get_fact, "large") is None
+        await database.write(limit, 10**6)
+        await database.write(facts.set_fact, "large", "x" * 100_000)

@@ -14,6 +14,7 @@ from toolpane.agents import transcript
 from toolpane.agents.transcript import Entry, Kept, Stored
 from toolpane.calls.core import Core
 from toolpane.store.outages import Outage
+from toolpane.store.outages import Outage
 from toolpane.store.signals import ORDER, announce, until
 
 T = TypeVar("T")
@@ -152,6 +153,8 @@ class Lease:
                 await self.save()
             except Lost:
                 return
+            except Outage as outage:
+                outage.report()
             except Exception:
                 log.exception("Could not renew the lease of conversation %s", self.id)
 

@@ -13,6 +13,7 @@ from toolpane.apps.model import Tool
 from toolpane.calls.deadlines import Deadlines
 from toolpane.calls.limits import ERRAND_SECONDS, RateLimit, Streams
 from toolpane.egress import Egress
+from toolpane.errors import Unavailable
 from toolpane.runners.dispatch import Runners
 from toolpane.settings import Settings
 from toolpane.sites.access import ACCESS_CHANGED, Access, Caller, Installation
@@ -88,4 +89,4 @@ class Core:
     def _finished(self, task: asyncio.Task[Any]) -> None:
         self.detached.discard(task)
         if not task.cancelled() and (error := task.exception()):
-            log.error("Background work failed", exc_info=error)
+            log.error("Background work failed: %s", error, exc_info=None if isinstance(error, Unavailable) else error)

@@ -21,6 +21,7 @@ from toolpane.store import asks as stored
 from toolpane.store import audit
 from toolpane.store.asks import Ask
 from toolpane.store.audit import Record
+from toolpane.store.outages import Outage
 
 log = logging.getLogger("toolpane")
 
@@ -116,6 +117,8 @@ async def _renew(core: Core, ask: Ask) -> None:
         await asyncio.sleep(core.settings.lease_seconds / 3)
         try:
             await core.database.write(_while_leased, ask, due_at=time.time() + core.settings.lease_seconds)
+        except Outage as outage:
+            outage.report()
         except Exception:
             log.exception("Could not renew the lease of ask %s", ask.id)
 

@@ -46,8 +46,7 @@ async def open_core(
         yield core
     finally:
         core.begin_stop()
-        if core.detached:
-            await asyncio.wait(core.detached, timeout=DRAIN_SECONDS)
+        await _drain(core)
         for task in (leftovers := [*tasks, *core.detached]):
             task.cancel()
         await asyncio.wait(leftovers)
@@ -70,6 +69,13 @@ def every(seconds: float, chore: Callable[[], Awaitable[object]]) -> asyncio.Tas
                 log.exception("A chore failed, and will be tried again")
 
     return asyncio.create_task(repeat())
+
+
+async def _drain(core: Core) -> None:
+    """A server gives a follow-up as long as any call may take, since cutting it off needs a person to repair."""
+    deadline = time.monotonic() + (DRAIN_SECONDS if core.local else core.settings.call_seconds + 5)
+    while core.detached and (left := deadline - time.monotonic()) > 0:
+        await asyncio.wait(core.detached, timeout=left)
 
 
 async def _send_webhooks(core: Core) -> None:

@@ -16,7 +16,7 @@ from toolpane.store import backups, keys, rotation, sqlite
 from toolpane.store.backend import backend_for
 from toolpane.store.database import explained
 
-key_commands = App()
+key_commands = App(name="key")
 
 
 def backup(file: Path, /, *, replace: bool = False) -> None:

@@ -7,6 +7,9 @@ import time
 from collections.abc import Callable
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
+from socket import socket
+
+from toolpane.settings import Settings
 
 from toolpane.server.metrics import forget_worker
 
@@ -15,11 +18,11 @@ RESTART_SECONDS = 0.5
 log = logging.getLogger("toolpane")
 
 
-def supervise(count: int, work: Callable[..., None], *arguments: object) -> None:
+def supervise(count: int, work: Callable[[Settings, socket], None], settings: Settings, listener: socket) -> None:
     """Returns after Ctrl-C or SIGTERM, once every worker has finished its calls."""
 
     def start() -> BaseProcess:
-        worker = multiprocessing.get_context("spawn").Process(target=work, args=arguments)
+        worker = multiprocessing.get_context("spawn").Process(target=work, args=(settings, listener))
         worker.start()
         return worker
 
@@ -37,6 +40,7 @@ def supervise(count: int, work: Callable[..., None], *arguments: object) -> None
                 forget_worker(worker.pid)
             time.sleep(RESTART_SECONDS)
     except KeyboardInterrupt:
+        listener.close()  # or new requests would queue here, where a proxy could take them to another node
         for worker in workers:
             worker.terminate()
         for worker in workers:

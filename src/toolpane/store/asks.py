@@ -1,5 +1,6 @@
 """Stored asks."""
 
+import time
 from typing import Any, Literal
 
 import msgspec
@@ -64,6 +65,8 @@ class Ask(Struct, frozen=True, kw_only=True):
     loaders: dict[str, LoaderState] | None = None
     result: dict[str, Any] | None = None
     next_id: str | None = None
+    # Whether nobody in the site may answer it. Members come and go, so this is looked up and never stored.
+    is_stranded: bool = False
 
     @property
     def is_approval(self) -> bool:
@@ -119,7 +122,9 @@ def due(connection: Connection, now: float) -> list[str]:
 
 
 def add(connection: Connection, ask: Ask) -> None:
-    connection.execute(_INSERT, msgspec.structs.asdict(ask))
+    row = msgspec.structs.asdict(ask)
+    del row["is_stranded"]
+    connection.execute(_INSERT, row)
     announce(connection, inbox_topic(ask.site_id))
 
 
@@ -131,6 +136,11 @@ def change(connection: Connection, ask: Ask, /, **changes: Any) -> Ask:
     elif "loaders" in changes:
         announce(connection, ask_topic(ask.id))
     return msgspec.structs.replace(ask, **changes)
+
+
+def closing(status: Status) -> dict[str, Any]:
+    """The changes that end a pending ask."""
+    return {"status": status, "closed_at": time.time(), "due_at": None, "fingerprint": None}
 
 
 def _ask(row: Any) -> Ask | None:

@@ -13,14 +13,15 @@ from msgspec.structs import astuple
 from sqlalchemy import Connection, insert
 from sqlalchemy.engine import Dialect
 
-from toolpane.errors import Unavailable
 from toolpane.store.database import Database
-from toolpane.store.outages import Outage, Unconfirmed
+from toolpane.store.outages import Outage, Unconfirmed, Unrecorded
 from toolpane.store.tables import audit
 
 FLUSH_SECONDS = 0.25
 MAX_BATCH = 5000
 MAX_WAITING = 200_000
+# With an id, the detail of a follow-up that opened the next ask of a chain.
+OPENED = "opened ask "
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
@@ -84,10 +85,7 @@ class Audit:
         except Outage as outage:
             if not isinstance(outage, Unconfirmed):
                 self.note(record)
-            raise Unavailable(
-                "The call may have taken effect, but the database is down or full and could not record it. "
-                "Check before you repeat it."
-            ) from None
+            raise Unrecorded(outage.cause) from None
 
     async def flush(self) -> None:
         records, self._waiting = self._waiting, []

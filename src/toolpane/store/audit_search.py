@@ -7,9 +7,12 @@ from msgspec import Struct
 from sqlalchemy import ColumnElement, Connection, select
 
 from toolpane.errors import Refused
+from toolpane.store.audit import OPENED
 from toolpane.store.tables import audit, sites
 
 Kind = Literal["calls", "asks", "changes"]
+
+MAX_HOPS = 100
 
 _IS_CALL = audit.c.event.in_(["call", "on_action"])
 _KINDS: dict[Kind, ColumnElement[bool]] = {
@@ -27,6 +30,7 @@ class Filter(Struct, frozen=True, kw_only=True):
     app: str | None = None
     target: str | None = None
     outcome: str | None = None
+    # Any ask of a chain stands for all of it.
     ask_id: str | None = None
     kind: Kind | None = None
     # ISO dates or times, in UTC unless they name a zone. Both ends count.
@@ -63,17 +67,21 @@ class Found(Struct, frozen=True):
 
 def search(connection: Connection, wanted: Filter, limit: int) -> Found:
     query = select(audit, select(sites.c.slug).where(sites.c.id == audit.c.site_id).scalar_subquery())
-    rows = connection.execute(query.where(*_conditions(wanted)).order_by(audit.c.id.desc()).limit(limit + 1)).all()
+    rows = connection.execute(
+        query.where(*_conditions(connection, wanted)).order_by(audit.c.id.desc()).limit(limit + 1)
+    ).all()
     # Calls that only read are written in batches, so ids are not quite in the order of time.
     entries = sorted((Entry(*row) for row in rows[:limit]), key=lambda each: each.at, reverse=True)
     return Found(entries, rows[limit - 1].id if len(rows) > limit else None)
 
 
-def _conditions(wanted: Filter) -> list[ColumnElement[bool]]:
-    exact = {name: getattr(wanted, name) for name in ("site_id", "actor", "app", "target", "outcome", "ask_id")}
-    if not all(value.isprintable() for value in exact.values() if value):
+def _conditions(connection: Connection, wanted: Filter) -> list[ColumnElement[bool]]:
+    exact = {name: getattr(wanted, name) for name in ("site_id", "actor", "app", "target", "outcome")}
+    if not all(value.isprintable() for value in (*exact.values(), wanted.ask_id) if value):
         raise Refused("A filter cannot hold control characters.")
     conditions = [audit.c[name] == value for name, value in exact.items() if value]
+    if wanted.ask_id:
+        conditions.append(audit.c.ask_id.in_(_chain(connection, wanted.ask_id)))
     if wanted.kind:
         conditions.append(_KINDS[wanted.kind])
     if wanted.since:
@@ -84,6 +92,19 @@ def _conditions(wanted: Filter) -> list[ColumnElement[bool]]:
     if wanted.before is not None:
         conditions.append(audit.c.id < min(max(wanted.before, 0), 2**62))
     return conditions
+
+
+def _chain(connection: Connection, ask_id: str) -> set[str]:
+    """The ask, and those before and after it. The log itself links them, since it outlives the asks."""
+    links = select(audit.c.ask_id, audit.c.detail).where(audit.c.door == "follow-up", audit.c.detail.startswith(OPENED))
+    chain, newest = {ask_id}, {ask_id}
+    for _ in range(MAX_HOPS):
+        touches = audit.c.ask_id.in_(newest) | audit.c.detail.in_([OPENED + each for each in newest])
+        linked = {each.removeprefix(OPENED) for row in connection.execute(links.where(touches)) for each in row}
+        if not (newest := linked - chain):
+            break
+        chain |= newest
+    return chain
 
 
 def _moment(text: str) -> float:

@@ -47,3 +47,7 @@ class Deadlock(Busy):
 
 class Unconfirmed(Outage):
     message = "The database failed while saving a change, which may or may not have been saved. Check before you retry."
+
+
+class Unrecorded(Outage):
+    message = "The call may have taken effect, but the database is down or full. Check before you repeat it."

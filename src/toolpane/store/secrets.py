@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 MAX_CHARACTERS = 100_000
-MAX_OPENED = 1000
+MAX_OPENED = 2000
 KEY_CHANGED = "key"
 VARIABLE_PREFIX = "TOOLPANE_APP_SECRET_"
 # Starts the name of a fact that is encrypted.

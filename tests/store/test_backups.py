@@ -1,0 +1,188 @@
+"""`toolpane backup`, `restore` and `key rotate`."""
+
+import shutil
+import sqlite3
+import threading
+from contextlib import closing
+
+import pytest
+from alembic import command
+from alembic.config import Config
+from sqlalchemy import create_engine, select, update
+
+from tests.postgres import KEY, settings_of
+from tests.servers import APPS, Server, eventually, text_of, toolpane
+from tests.sites.setup import PASSWORD, Setup
+from toolpane.calls.call import Call
+from toolpane.calls.path import perform
+from toolpane.calls.waiting import catch_up
+from toolpane.errors import Refused
+from toolpane.sites.access import Caller
+from toolpane.store import asks, backups, migrations, tables
+from toolpane.store.backend import backend_for
+from toolpane.store.facts import get_fact, set_fact
+
+MEMBER, NEXT_KEY = "member@example.com", "the key that follows it, which is as long"
+
+
+def arrange(data):
+    setup = Setup(data)
+    setup.site("acme")
+    setup.user(MEMBER, "acme", password=PASSWORD)
+    setup.install(APPS / "office", "acme", expose=True)
+    setup.secret("office", "acme", "token", "hunter2")
+    return setup
+
+
+def secret(setup):
+    site_id = setup.site_id("acme")
+    return setup.run(lambda core: core.vault.of(site_id, "office").get("token"))
+
+
+def run(data, *arguments, **settings):
+    done = toolpane(data, *arguments, **settings)
+    assert done.returncode == 0, done.stderr
+    return done.stderr
+
+
+def back_up(data, file):
+    with closing(backend_for(data / "server", settings_of(data).get("database_url", ""))) as source:
+        backups.back_up(source, file)
+    return file
+
+
+def restore(setup, file, *, replace=False, with_secrets=True):
+    with backups.opened(file) as saved:
+        setup.run(
+            lambda core: core.database.write(
+                backups.restore, saved, core.vault, replace=replace, with_secrets=with_secrets
+            )
+        )
+    return setup
+
+
+def contents(connection):
+    """Without what a restore is meant to change."""
+    kept = (each for each in tables.metadata.sorted_tables if each.name not in ("facts", "signals", "secrets", "audit"))
+    return {table.name: connection.execute(select(table).order_by(*table.primary_key)).all() for table in kept}
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    setup = arrange(tmp_path_factory.mktemp("saved"))
+    return setup, back_up(setup.data, setup.data / "backup.db")
+
+
+def test_a_live_server_is_backed_up_follows_a_restore_and_follows_a_new_key(data, tmp_path):
+    setup, file = arrange(data), tmp_path / "backup.db"
+    keys = {"next_secret_key": NEXT_KEY} if settings_of(data) else {}
+    token = setup.token(MEMBER, "acme", "office")
+    with Server(data, "serve", **keys) as server:
+        client = server.client("office", token)
+        client.call("count")
+        assert "which it does not hold" in run(data, "backup", file)
+        assert b"hunter2" not in file.read_bytes() and file.stat().st_mode & 0o777 == 0o600
+        later = server.client("office", setup.token(MEMBER, "acme", "office"))
+        assert text_of(later.call("count")) == "2"
+
+        def resume(session):
+            headers = {"authorization": f"Bearer {token}"} | ({"mcp-session-id": session} if session else {})
+            method, params = ("ping", {}) if session else ("initialize", {"protocolVersion": "2025-11-25"})
+            message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+            return server.http.post("/mcp/office", json=message, headers=headers)
+
+        signed = resume(None).headers["mcp-session-id"]
+        assert "encrypted again: 1" in run(data, "key", "rotate", **keys)
+        eventually(lambda: resume(signed).status_code == 404)
+        assert resume(resume(None).headers["mcp-session-id"]).status_code == 200
+
+        run(data, "restore", file, "--replace", **keys)
+        eventually(lambda: later.send("tools/list").status_code == 401)
+        assert text_of(client.call("count")) == "2"
+    for retired in data.glob("server/secret-*.key"):
+        retired.unlink()
+    assert secret(Setup(data, **{"secret_key": NEXT_KEY} if keys else {})) == "hunter2"
+
+
+def test_data_moves_from_sqlite_to_postgres_and_back(saved, postgres, tmp_path):
+    (source, file), target = saved, Setup(postgres.attach(tmp_path / "postgres"))
+    run(target.data, "restore", file, "--key-file", source.data / "server/secret.key")
+    assert target.write(contents) == source.write(contents)
+    assert (secret(target), target.audit()[:-1]) == ("hunter2", source.audit())
+    target.install(APPS / "office-workspace", "acme")  # takes the next number of two sequences
+
+    back = restore(Setup(tmp_path / "sqlite", secret_key=KEY), back_up(target.data, tmp_path / "back.db"))
+    assert (back.write(contents), secret(back)) == (target.write(contents), "hunter2")
+
+
+def test_a_restore_that_is_refused_changes_nothing(saved, data):
+    (target := Setup(data)).site("other")
+    before = target.write(contents), target.write(get_fact, "key id")
+    with pytest.raises(Refused, match="--replace"):
+        restore(target, saved[1])
+    with pytest.raises(Refused, match="--key-file"):
+        restore(target, saved[1], replace=True)
+    assert (target.write(contents), target.write(get_fact, "key id")) == before
+    assert secret(restore(target, saved[1], replace=True, with_secrets=False)) is None
+
+
+def test_a_follow_up_that_was_about_to_run_does_not_run_again_after_a_restore(tmp_path):
+    setup, ledger = arrange(tmp_path / "data"), tmp_path / "ledger"
+    site_id, user_id = setup.site_id("acme"), setup.user(MEMBER, "acme")
+
+    async def hold(core):
+        caller = Caller(*await core.access.member(site_id, user_id), "test")
+        ask = (await perform(core, Call(caller, "office", "pay", {"ledger": str(ledger), "amount": 1}))).ask
+        return await core.database.write(asks.change, ask, status="running", lease="gone", due_at=1)
+
+    ask = setup.run(hold)
+    restore(setup, back_up(setup.data, tmp_path / "backup.db"), replace=True)
+    assert (setup.run(lambda core: catch_up(core, ask)).status, ledger.exists()) == ("interrupted", False)
+
+
+def test_a_backup_is_of_one_moment(data, tmp_path):
+    setup, stop = Setup(data), threading.Event()
+    site_id = setup.site("acme").id
+
+    def advance(connection, number):
+        set_fact(connection, "number", str(number))
+        connection.execute(update(tables.sites).filter_by(id=site_id).values(created_at=number))
+
+    async def keep_writing(core):
+        for number in range(1, 100_000):
+            if not stop.is_set():
+                await core.database.write(advance, number)
+
+    (writing := threading.Thread(target=setup.run, args=(keep_writing,))).start()
+    try:
+        eventually(lambda: setup.write(get_fact, "number"))
+        back_up(data, tmp_path / "backup.db")
+    finally:
+        stop.set()
+        writing.join()
+    with backups.opened(tmp_path / "backup.db") as backup:
+        assert float(get_fact(backup, "number")) == backup.scalar(select(tables.sites.c.created_at))
+
+
+def test_what_is_not_a_usable_backup_is_refused(saved, tmp_path):
+    with closing(sqlite3.connect(newer := shutil.copy(saved[1], tmp_path / "newer"))) as file, file:
+        file.execute("UPDATE alembic_version SET version_num = '9999'")
+    (tmp_path / "cut").write_bytes(saved[1].read_bytes()[:-8192])
+    (tmp_path / "empty").touch()
+    for name, cause in {newer: "newer Toolpane", "cut": "malformed", "empty": "not a backup"}.items():
+        assert cause in toolpane(tmp_path / "data", "restore", tmp_path / name).stderr
+    assert "There is no data" in toolpane(tmp_path / "data", "backup", tmp_path / "nothing").stderr
+    assert not (tmp_path / "data").exists()
+
+
+def test_a_backup_of_the_first_format_is_upgraded_and_left_as_it_is(tmp_path):
+    engine = create_engine(f"sqlite:///{tmp_path}/first.db")
+    with engine.begin() as connection:
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(migrations.FOLDER))
+        command.upgrade(config, "0001")
+        connection.exec_driver_sql("INSERT INTO sites (id, slug, created_at) VALUES ('1', 'acme', 0)")
+    engine.dispose()
+    before = (tmp_path / "first.db").read_bytes()
+    assert restore(Setup(tmp_path / "data"), tmp_path / "first.db").site_id("acme") == "1"
+    assert (tmp_path / "first.db").read_bytes() == before
