@@ -3,11 +3,14 @@
 import asyncio
 import json
 import os
+import random
 import signal
+from collections import Counter
 
 import psutil
 import pytest
 
+from tests.servers import eventually
 from toolpane.runners.node.pool import Pool
 from toolpane.runners.node.process import Job, NodeStopped
 
@@ -41,7 +44,14 @@ async def test_a_process_stays_warm_and_serves_one_tenant(pool):
     assert first == again != other
 
 
+async def warm_up(pool):
+    """Until the process counts as quick, so that it gets its calls in batches."""
+    while not any(process.is_quick for process in pool._processes):
+        await pid(pool)
+
+
 async def test_the_calls_around_a_loop_and_a_crash_each_run_once(pool, tmp_path):
+    await warm_up(pool)
     ran = tmp_path / "ran"
     faults = {3: LOOP, 8: "process.exit(7)", 15: "process.kill(process.pid, 'SIGKILL')"}
     note = f"require('fs').appendFileSync({json.dumps(str(ran))}, "
@@ -58,13 +68,32 @@ async def test_the_calls_around_a_loop_and_a_crash_each_run_once(pool, tmp_path)
 
 async def test_cancelling_kills_a_running_call_and_a_waiting_one_never_runs(pool, tmp_path):
     warm = await pid(pool)
-    running, waiting = start(pool, LOOP), start(pool, f"require('fs').mkdirSync({json.dumps(str(tmp_path / 'ran'))})")
+    running, waiting = (
+        start(pool, f"require('fs').mkdirSync({json.dumps(str(tmp_path / name))}); {LOOP}") for name in ("began", "ran")
+    )
     await asyncio.sleep(0)
+    eventually((tmp_path / "began").exists)  # it blocks the loop, so no other process starts meanwhile
     waiting.cancel()
     running.cancel()
     assert await pid(pool) != warm
     assert not psutil.pid_exists(warm)
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("seed", range(2))
+async def test_cancelling_calls_of_a_batch_loses_and_repeats_no_other(pool, tmp_path, seed):
+    await warm_up(pool)
+    ran, chance = tmp_path / "ran", random.Random(seed)
+    note = f"require('fs').appendFileSync({json.dumps(str(ran))}, "
+    calls = {n: start(pool, f"{note}'{n} '); return {n}") for n in range(300)}
+    for n in sorted(chance.sample(range(10, 300), 6)):
+        await asyncio.wait([calls[n - 5]])
+        calls[n].cancel()
+    await asyncio.wait(calls.values())
+    kept = [n for n, call in calls.items() if not call.cancelled()]
+    runs = Counter(map(int, ran.read_text().split()))
+    assert [calls[n].result() for n in kept] == kept
+    assert (set(runs.values()), set(kept) - set(runs)) == ({1}, set())
 
 
 async def test_one_tenant_cannot_take_the_whole_pool(pool):

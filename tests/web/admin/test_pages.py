@@ -116,7 +116,7 @@ def test_secrets_connections_and_the_webhook(org, site, page, visit):
     eventually(lambda: client.send("tools/list").status_code == 401)
 
     page.get_by_role("link", name="Settings").click()
-    page.get_by_label("URL").fill(f"{org.url}/private-path")
+    page.get_by_label("URL", exact=True).fill(f"{org.url}/private-path")
     press(page, "Set webhook")
     expect(page.locator("#news")).to_contain_text("whsec_")
     page.reload()

@@ -36,7 +36,8 @@ export function answer(number, reply) {
 
 /** @param {number} done @param {number} [total] @param {string} [message] */
 export function progress(done, total, message) {
-  if (!calls.getStore()?.hasEnded) send("q", encode([0, { target: { type: "" }, progress: [done, total, message] }]));
+  if (calls.getStore()?.hasEnded === false)
+    send("q", encode([0, { target: { type: "" }, progress: [done, total, message] }]));
 }
 
 /** @param {object} target @param {string} path @param {RequestInit} [init] */

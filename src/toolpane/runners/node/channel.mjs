@@ -1,10 +1,11 @@
 // The socket to the server. A message is a line: a letter for its kind, then JSON.
 
-import { writeSync } from "node:fs";
+import { readSync, writeSync } from "node:fs";
 import { Socket } from "node:net";
 
 const NEWLINE = 10;
-const descriptor = Number(process.argv[2]);
+const [descriptor, tickets] = process.argv.slice(2).map(Number);
+const ticket = Buffer.alloc(6);
 // Handlers may replace what is global.
 const { parse, stringify } = JSON;
 
@@ -39,6 +40,15 @@ export function listen(receive) {
   socket = new Socket(options).on("error", () => process.exit()).on("end", () => process.exit());
 }
 
+/** The number of the next call that may begin, or 0 if the server has taken the rest back. */
+export function takeTicket() {
+  try {
+    return readSync(tickets, ticket, 0, ticket.length, null) && ticket.readUIntBE(0, ticket.length);
+  } catch {
+    return 0;
+  }
+}
+
 /** @param {unknown} value */
 export function encode(value) {
   const json = stringify(value) ?? "null";
@@ -46,13 +56,14 @@ export function encode(value) {
   return json.includes("\\ud") ? json.replace(/\\\\|\\ud[89a-f]../g, (hit) => (hit[1] === "u" ? "\ufffd" : hit)) : json;
 }
 
-/** @param {string} kind @param {string} json */
-export function send(kind, json = "") {
+/** @param {string} kind @param {string} json @param {() => void} [onSent] */
+export function send(kind, json = "", onSent = undefined) {
   const line = `${kind}${json}\n`;
   let sent = 0;
   try {
     // The stream's own write costs several times as much, so it gets only what does not fit at once.
     if (!socket.writableLength) sent = writeSync(descriptor, line);
   } catch {}
-  if (sent < Buffer.byteLength(line)) socket.write(Buffer.from(line).subarray(sent));
+  if (sent < Buffer.byteLength(line)) socket.write(Buffer.from(line).subarray(sent), onSent);
+  else onSent?.();
 }

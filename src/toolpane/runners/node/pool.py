@@ -1,7 +1,7 @@
-"""Keeps Node processes warm, and gives each one job at a time.
+"""Keeps Node processes warm, each of which runs one job at a time.
 
-Calls that shared a process would share its fate: nothing can stop one loop in it and spare the others. So calls
-wait here, where nothing has begun, and a tenant gets another process once its calls have had to wait.
+Calls that ran together would share one fate: nothing can stop one loop in a process and spare the others. So calls
+wait their turn, and a tenant gets another process once slow calls have held others up.
 """
 
 import asyncio
@@ -33,17 +33,19 @@ class Pool:
         self._is_crowded = False
 
     async def run(self, tenant: Tenant, job: Job) -> bytes:
-        self._submit(tenant, job)
+        self._waiting[tenant].append(job)
+        self._offer(tenant)
         try:
             return await job.outcome
         except asyncio.CancelledError:
-            job.abandon()
+            if job.process:
+                job.process.abandon(job)
             raise
 
     async def close(self) -> None:
+        while self._processes:
+            next(iter(self._processes)).stop()
         self._waiting.clear()
-        for process in list(self._processes):
-            process.stop()
         for timer in filter(None, [self._next_review, self._next_trim]):
             timer.cancel()
         if self._tasks:
@@ -60,26 +62,19 @@ class Pool:
         """
         return subprocess.Popen(["/bin/sh", "-c", "read _; kill -9 0"], stdin=subprocess.PIPE, env={}, process_group=0)
 
-    def _submit(self, tenant: Tenant, job: Job) -> None:
-        if idle := self._idle.get(tenant):
-            idle.pop().begin(job)
-            return
-        job.queued_at = monotonic()
-        self._waiting[tenant].append(job)
-        if idle is None or not self._next_review:
-            self._review_in(0 if idle is None else PATIENCE_SECONDS)
+    def put_back(self, tenant: Tenant, latest_first: list[Job]) -> None:
+        self._waiting[tenant].extendleft(latest_first)
+        self._offer(tenant)
 
-    def _on_free(self, process: Process) -> None:
+    def on_free(self, process: Process) -> None:
         if self._is_crowded and process.has_worked:
             self._is_crowded = False
             process.stop()
-        elif queue := self._queue_of(process.tenant):
-            process.begin(queue.popleft())
         else:
-            process.idle_since = monotonic()
             self._idle[process.tenant].append(process)
+            self._offer(process.tenant)
 
-    def _on_exit(self, process: Process, unread: Job | None) -> None:
+    def on_exit(self, process: Process) -> None:
         tenant = process.tenant
         self._processes.remove(process)
         if process in self._idle[tenant]:
@@ -88,11 +83,15 @@ class Pool:
             del self._idle[tenant]
         if not process.is_ready:
             self._fail_next(tenant, NodeStopped(f"{process.epitaph} as it started"))
-        if unread and not unread.outcome.done():
-            unread.was_resent = True
-            self._submit(tenant, unread)
         if self._waiting:
             self._review_in(0)
+
+    def _offer(self, tenant: Tenant) -> None:
+        idle = self._idle.get(tenant)
+        while idle and (queue := self._queue_of(tenant)):
+            idle.pop().take(queue)
+        if idle is None or not self._next_review:
+            self._review_in(0 if idle is None else PATIENCE_SECONDS)
 
     def _queue_of(self, tenant: Tenant) -> deque[Job] | None:
         queue = self._waiting.get(tenant)
@@ -102,7 +101,7 @@ class Pool:
 
     def _fail_next(self, tenant: Tenant, error: Exception) -> None:
         if queue := self._queue_of(tenant):
-            queue.popleft().outcome.set_exception(error)
+            queue.popleft().fail(error)
 
     def _review_in(self, seconds: float) -> None:
         if self._next_review:
@@ -112,29 +111,32 @@ class Pool:
     def _review(self) -> None:
         """Start what is needed. Those with the fewest processes go first, and none may have over half."""
         self._next_review, self._is_crowded = None, False
+        for process in [each for each in self._processes if len(each.jobs) > 1 and _is_held_up(each)]:
+            process.recall()
         for tenant in [each for each in self._waiting if not self._queue_of(each)]:
             del self._waiting[tenant]
         held = Counter(each.tenant for each in self._processes)
-        starting = {each.tenant for each in self._processes if not each.is_ready}
+        # One that is starting, or racing through its batches, would gain nothing from another.
+        coping = {each.tenant for each in self._processes if not each.is_ready or not _is_held_up(each)}
         waits = {tenant: monotonic() - queue[0].queued_at for tenant, queue in self._waiting.items()}
-        for tenant in sorted(waits.keys() - starting, key=lambda each: (held[each], -waits[each])):
+        for tenant in sorted(waits.keys() - coping, key=lambda each: (held[each], -waits[each])):
             if held[tenant] and (waits[tenant] < PATIENCE_SECONDS or held[tenant] >= self._limit // 2):
                 continue
             if self._make_room():
                 self._start(tenant)
             elif not held[tenant]:
                 self._is_crowded = True
-        if self._waiting:
+        if self._waiting or any(len(each.jobs) > 1 for each in self._processes):
             self._review_in(PATIENCE_SECONDS)
 
     def _make_room(self) -> bool:
         if len(self._processes) >= self._limit and (idle := self._all_idle()):
-            min(idle, key=lambda each: each.idle_since).stop()
+            min(idle, key=lambda each: each.active_at).stop()
         return len(self._processes) < self._limit
 
     def _start(self, tenant: Tenant) -> None:
         try:
-            process = Process(tenant, find_node(), self._guard.pid, self._on_free, self._on_exit, self._detach)
+            process = Process(self, tenant, find_node(), self._guard.pid)
         except (OSError, NoNode) as error:
             self._fail_next(tenant, error)
             return
@@ -145,7 +147,7 @@ class Pool:
 
     def _trim(self) -> None:
         for process in self._all_idle():
-            if monotonic() - process.idle_since > IDLE_SECONDS:
+            if monotonic() - process.active_at > IDLE_SECONDS:
                 process.stop()
         later = asyncio.get_running_loop().call_later
         self._next_trim = later(IDLE_SECONDS / 10, self._trim) if self._processes else None
@@ -153,8 +155,13 @@ class Pool:
     def _all_idle(self) -> list[Process]:
         return [process for idle in self._idle.values() for process in idle]
 
-    def _detach(self, work: Awaitable[Any]) -> asyncio.Task[Any]:
+    def detach(self, work: Awaitable[Any]) -> asyncio.Task[Any]:
         task = asyncio.ensure_future(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
+
+
+def _is_held_up(process: Process) -> bool:
+    is_stalled = monotonic() - process.active_at > PATIENCE_SECONDS
+    return not process.is_quick or is_stalled or bool(process.jobs and process.jobs[0].requests)

@@ -1,18 +1,22 @@
 // A process of the pool. It serves one version for one site, one call at a time.
 //
 // From the server: s(etup), b(undle), a call of a h(andler) or of custom c(ode), and the a(nswer) to a request.
-// To the server: r(eady), a re(q)uest, that this process is s(pent), and a call's v(alue) or e(rror).
+// To the server: r(eady), a re(q)uest, that a call took l(ong) or left this process s(pent), and
+// a call's v(alue) or e(rror).
 
 import { writeSync } from "node:fs";
 import { Writable } from "node:stream";
 import { setImmediate } from "node:timers";
 import { inspect } from "node:util";
 import { answer, calls, fetch, unanswered } from "./calls.mjs";
-import { encode, listen, send } from "./channel.mjs";
+import { encode, listen, send, takeTicket } from "./channel.mjs";
 import { runCode } from "./code.mjs";
 import { App } from "./forge.mjs";
 
 /** @typedef {import("./calls.mjs").Call} Call */
+
+const QUICK_MILLISECONDS = 2;
+const { now } = Date;
 
 /** @type {import("./forge.mjs").Setup} */
 let setup;
@@ -21,23 +25,48 @@ let app;
 /** @type {Call | undefined} */
 let current;
 let isBroken = false;
+let isBusy = false;
+let begunAt = 0;
+
+/** The calls that have arrived, with their numbers. @type {[number, string, any][]} */
+const inbox = [];
+let arrived = 0;
+let ticket = 0;
 
 /** @param {string} kind @param {any} message */
 function receive(kind, message) {
-  if (kind === "h") {
-    const [key, payload, user, deadline] = message;
-    const moduleKey = payload.context?.moduleKey ?? key;
-    begin({ moduleKey, deadline, hasEnded: false }, () => app.call(key, payload, user));
+  if (kind === "h" || kind === "c") {
+    inbox.push([++arrived, kind, message]);
+    beginNext();
   } else if (kind === "a") {
     answer(message[0], message[1]);
-  } else if (kind === "c") {
-    begin({ moduleKey: "", deadline: 0, hasEnded: false }, () => runCode(message[0], message[1]));
   } else if (kind === "b") {
     app = new App(setup, message);
   } else {
     setup = message;
     Object.assign(process.env, setup.variables);
   }
+}
+
+function beginNext() {
+  while (!isBusy && inbox.length) {
+    const [number, kind, message] = /** @type {[number, string, any]} */ (inbox.shift());
+    ticket ||= takeTicket();
+    if (ticket !== number) continue;
+    [ticket, isBusy, begunAt] = [0, true, now()];
+    if (kind === "c") {
+      begin({ moduleKey: "", deadline: 0, hasEnded: false }, () => runCode(message[0], message[1]));
+    } else {
+      const [key, payload, user, deadline] = message;
+      const moduleKey = payload.context?.moduleKey ?? key;
+      begin({ moduleKey, deadline, hasEnded: false }, () => app.call(key, payload, user));
+    }
+  }
+}
+
+function goOn() {
+  isBusy = false;
+  beginNext();
 }
 
 /** @param {Call} call @param {() => any} work */
@@ -56,8 +85,11 @@ function end(call, kind, json) {
   if (call.hasEnded) return;
   call.hasEnded = true;
   // Whatever still runs could loop or throw during the next call, so then this process gets none.
-  if (isBroken || unanswered.size || process.getActiveResourcesInfo().length > ownResources) send("s");
-  send(kind, json);
+  const isSpent = isBroken || unanswered.size > 0 || process.getActiveResourcesInfo().length > ownResources;
+  if (isSpent) send("s");
+  else if (now() - begunAt > QUICK_MILLISECONDS) send("l");
+  // The next call may crash, so it waits until this outcome is out of the process.
+  send(kind, json, isSpent ? undefined : goOn);
 }
 
 /** @param {unknown} error */
