@@ -14,7 +14,10 @@ from toolpane import agents, bundled
 
 MANAGER = "manager@example.com"
 
-expect.set_options(timeout=20_000)
+# A server's first turn imports the model's library, which is slow on a busy machine.
+PATIENCE = 60_000
+
+expect.set_options(timeout=15_000)
 
 
 @contextmanager
@@ -69,6 +72,7 @@ class Chat:
     def __init__(self, page):
         self.page, self.input = page, page.get_by_label("Message")
         self.log = page.get_by_role("log")
+        page.set_default_timeout(PATIENCE)
 
     def button(self, name):
         return self.page.get_by_role("button", name=name, exact=True)
@@ -78,7 +82,7 @@ class Chat:
         self.input.press("Enter")
 
     def shows(self, text):
-        expect(self.log.get_by_text(text).locator("visible=true").last).to_be_visible()
+        expect(self.log.get_by_text(text).locator("visible=true").last).to_be_visible(timeout=PATIENCE)
 
     def ends_with(self, text):
         self.shows(text)

@@ -43,6 +43,7 @@ def test_markdown_streams_and_loads_nothing(chat, page, model):
         go_on, image = threading.Event(), f"![Plan]({outside.url}/plan.png) <img src='{outside.url}/raw.png'>"
         model.script(["It is **free** ", go_on, f"today. {image}\n\n| Room | Seats |\n|-|-:|\n| Attic | 4 |"])
         chat.button("Book a room").click()
+        chat.shows("It is")
         expect(chat.log.locator("strong")).to_have_text("free")
         expect(chat.button("Stop")).to_be_visible()
         go_on.set()

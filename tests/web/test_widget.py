@@ -67,7 +67,7 @@ def test_a_visitor_chats_and_confirms_with_no_cookie(site, page, axe):
     chat = Chat(page)
     site.model.script(call("count"), "You are counted.", "Still here.")
     chat.button("Count me in").click()
-    expect(chat.button("Approve")).to_be_enabled()
+    chat.shows("Run count?")
     page.reload()
     chat.button("Approve").click()
     chat.ends_with("You are counted.")
