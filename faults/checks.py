@@ -27,7 +27,8 @@ def check(stage, traffic):
     broken += [f"{name} ran {count} times" for name, count in runs.items() if count > 1]
     broken += [f"there were no {kind}, so nothing is shown" for kind, count in traffic.counts.items() if not count]
     interrupted = sum(ask.status == "interrupted" for ask in stored.values())
-    return broken, {**traffic.counts, "errors": len(traffic.errors), "interrupted follow-ups": interrupted}
+    figures = {**traffic.counts, "messages": len(traffic.messages)}
+    return broken, figures | {"errors": len(traffic.errors), "interrupted follow-ups": interrupted}
 
 
 def _settle(stage, traffic):

@@ -13,7 +13,6 @@ import httpx2
 from tests.people import MEMBER
 from tests.servers import text_of
 
-
 CHAT = "/sites/acme/chat"
 
 

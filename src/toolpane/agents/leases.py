@@ -14,7 +14,6 @@ from toolpane.agents import transcript
 from toolpane.agents.transcript import Entry, Kept, Stored
 from toolpane.calls.core import Core
 from toolpane.store.outages import Outage
-from toolpane.store.outages import Outage
 from toolpane.store.signals import ORDER, announce, until
 
 T = TypeVar("T")

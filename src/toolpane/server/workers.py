@@ -9,9 +9,8 @@ from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from socket import socket
 
-from toolpane.settings import Settings
-
 from toolpane.server.metrics import forget_worker
+from toolpane.settings import Settings
 
 RESTART_SECONDS = 0.5
 

@@ -28,7 +28,7 @@ def rules(now: float, keep_days: float) -> dict[Table, ColumnElement[bool]]:
     old = now - keep_days * _DAY
     expiring = (tables.sessions, tables.links, tokens, tables.storage)
     # Ids rise with time, so the search can end at the first record that is kept.
-    first_kept = select(audit.c.id).where(audit.c.at >= old).order_by(audit.c.id).limit(1).correlate(None)
+    first_kept = select(audit.c.id).where(audit.c.at.between(old, now)).order_by(audit.c.id).limit(1).correlate(None)
     before_kept = audit.c.id < func.coalesce(first_kept.scalar_subquery(), 2**62)
     return {table: table.c.expires_at < now for table in expiring} | {
         sign_in_attempts: sign_in_attempts.c.at < now - attempts.SECONDS,

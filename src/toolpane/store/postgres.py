@@ -159,8 +159,9 @@ def _explain(context: ExceptionContext) -> Refused | None:
         # Only a new connection can find the new primary.
         context.is_disconnect |= outage is Unreachable
         return outage(error)
-    # A failure to connect has no SQLSTATE.
-    if context.is_disconnect or (isinstance(error, psycopg.OperationalError) and not error.sqlstate):
+    # A failure to connect has no SQLSTATE, or that of a server which is shutting down.
+    is_away = isinstance(error, psycopg.OperationalError) and (error.sqlstate or "08").startswith(("08", "57P"))
+    if context.is_disconnect or is_away:
         return Unreachable(error)
     if isinstance(error, psycopg.DataError | psycopg.errors.ProgramLimitExceeded):
         return Refused("Text cannot hold the NUL character." if "NUL" in str(error) else "A value is out of range.")
