@@ -1,58 +1,55 @@
-"""Drives one server with wrk, and measures the CPU that it spends."""
+"""Keeps servers busy, and measures the CPU that they spend."""
 
-import json
-import subprocess
+import asyncio
 import time
-from dataclasses import dataclass
-from pathlib import Path
+from statistics import median
 
-MODERN, LEGACY = "2026-07-28", "2025-11-25"
+from bench.client import Session, connect
+
 CONNECTIONS = 32
+ROUNDS = 3
+SECONDS = 1
+# Toolpane writes its audit and counts its metrics within this time of a call, and that work counts too.
+SETTLE_SECONDS = 1.05
 
 
-@dataclass
-class Request:
-    method: str
-    params: dict
-    # Texts that every reply must hold.
-    expected: list
-    version: str = MODERN
+async def drive(session, work, seconds):
+    """Repeats `work(session, connection, spare)` on every connection. Returns how often it was done."""
+    deadline = time.monotonic() + seconds
 
-    def encode(self):
-        headers = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
-        headers["MCP-Protocol-Version"], params = self.version, dict(self.params)
-        if self.version == MODERN:
-            headers |= {"Mcp-Method": self.method} | ({"Mcp-Name": params["name"]} if "name" in params else {})
-            prefix = "io.modelcontextprotocol/"
-            params["_meta"] = {f"{prefix}protocolVersion": MODERN, f"{prefix}clientCapabilities": {}}
-        return headers, json.dumps({"jsonrpc": "2.0", "id": 1, "method": self.method, "params": params})
+    async def repeat():
+        pair, done = [await connect(session.target.port) for _ in range(2)], 0
+        while time.monotonic() < deadline:
+            await work(session, *pair)
+            done += 1
+        for connection in pair:
+            connection.transport.close()
+        return done
 
-
-@dataclass(order=True)
-class Measure:
-    cpu_microseconds: float
-    per_second: float
-    p99_milliseconds: float
+    async with asyncio.timeout(seconds + 30):
+        return sum(await asyncio.gather(*(repeat() for _ in range(CONNECTIONS))))
 
 
-def drive(target, request, seconds):
-    headers, body = request.encode()
-    options = [f"-H{name}: {value}" for name, value in (headers | target.headers).items()]
-    script = str(Path(__file__).with_name("check.lua"))
-    command = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "--timeout=30s", "-s", script, *options, target.url]
-    before = target.cpu_seconds()
-    output = subprocess.check_output([*command, "--", body, *request.expected], text=True)
-    time.sleep(0.4)  # work that a server puts off, such as writing its audit, counts too
-    spent = target.cpu_seconds() - before
-    calls, failed, microseconds, p99 = map(int, output.splitlines()[-1].split())
-    if failed or not calls:
-        raise SystemExit(f"{failed} of {calls} replies from {target.url} were wrong")
-    return Measure(spent / calls * 1e6, calls / microseconds * 1e6, p99 / 1000)
+async def compare(work, *entrants):
+    """For each `(target, version)`, the µs of CPU that the work costs in its median round.
+
+    They take turns, so that a busy moment hits all alike. Each needs a server of its own.
+    """
+    sessions = [await Session(*entrant).open() for entrant in entrants]
+    for session in sessions:
+        await drive(session, work, session.target.warm_up_seconds)
+    await _settle(sessions)
+    rounds = [await _round(sessions, work) for _ in range(ROUNDS)]
+    return list(map(median, zip(*rounds, strict=True)))
 
 
-def compare(targets, request, seconds, rounds):
-    """The median round of each target. They take turns, so that a busy moment hits all alike."""
-    for target in targets:
-        drive(target, request, 1)
-    measured = [[drive(target, request, seconds) for target in targets] for _ in range(rounds)]
-    return [sorted(column)[rounds // 2] for column in zip(*measured, strict=True)]
+async def _round(sessions, work):
+    before = [session.target.cpu_seconds() for session in sessions]
+    counts = [await drive(session, work, SECONDS) for session in sessions]
+    await _settle(sessions)
+    return [(s.target.cpu_seconds() - at) / n * 1e6 for s, at, n in zip(sessions, before, counts, strict=True)]
+
+
+async def _settle(sessions):
+    """A server that went earlier has had the others' turns to settle in."""
+    await asyncio.sleep(SETTLE_SECONDS if sessions[-1].target.setup else SETTLE_SECONDS - SECONDS)

@@ -7,65 +7,111 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
-APPS = Path(__file__).parent / "apps"
+from tests.postgres import settings_of, use
+from tests.sites.setup import Setup
+from toolpane.sites import sessions
+
+ROOT = Path(__file__).parent.parent
+APPS, PEERS = ROOT / "bench/apps", ROOT / "bench/peers"
 TOOLPANE = [sys.executable, "-m", "toolpane"]
+PYTHON_SDK = [sys.executable, "-m", "bench.peers.python_sdk"]
+SITE, EMAIL = "bench", "load@example.com"
 
 
-@dataclass
+@dataclass(eq=False)
 class Target:
-    process: psutil.Process
-    url: str
-    headers: dict = field(default_factory=dict)
+    # The server, and a database server if it has one.
+    processes: list
+    port: int
+    path: str = "/mcp"
+    headers: str = ""
+    warm_up_seconds: float = 0.3
+    # Only Toolpane has these: its data, and the header of a browser that is signed in.
+    setup: Setup | None = None
+    cookie: str = ""
 
     def cpu_seconds(self):
-        """Of the server and all of its children."""
-        return sum(sum(each.cpu_times()[:2]) for each in [self.process, *self.process.children(recursive=True)])
+        return cpu_seconds(*self.processes)
+
+
+def family(*processes):
+    return [each for process in processes for each in [process, *process.children(recursive=True)]]
+
+
+def cpu_seconds(*processes):
+    """User and system time of the processes and their descendants, living or not."""
+    return sum(sum(each.cpu_times()[:4]) for each in family(*processes))
 
 
 @contextmanager
-def started(*command, env=None):
+def started(*command, **variables):
     """Runs the command with a free port as its last argument."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    process = psutil.Popen([*command, str(port)], env=env, stdout=subprocess.DEVNULL, cwd=APPS.parent.parent)
+    log = tempfile.TemporaryFile("w+")  # noqa: SIM115
+    process = psutil.Popen([*command, str(port)], env=environment(**variables), stdout=log, stderr=log, cwd=ROOT)
     try:
-        while process.poll() is None:
-            with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", port)) == 0:
-                    break
+        while not _listens(port):
+            if process.poll() is not None:
+                raise SystemExit(f"This did not start: {' '.join(map(str, command))}")
             time.sleep(0.05)
-        yield process, f"http://127.0.0.1:{port}"
+        yield Target([process], port)
+    except BaseException:
+        log.seek(0)
+        print(log.read()[-2000:], file=sys.stderr)
+        raise
     finally:
         process.terminate()
         process.wait()
+        log.close()
+
+
+def environment(**variables):
+    """Without the caller's database, or settings that would have Python compile every module at every start."""
+    return {
+        name: value for name, value in os.environ.items() if not name.startswith(("TOOLPANE_", "PYTHON"))
+    } | variables
+
+
+def _listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @contextmanager
-def toolpane(*apps):
-    """`toolpane serve` as it runs by default, with only the rate limit raised. Yields a target for each app."""
+def toolpane(app, database_url=None, prepare=None, **variables):
+    """`toolpane serve` as it runs by default, with only the rate limit raised."""
     with tempfile.TemporaryDirectory() as data:
-        env = os.environ | {"TOOLPANE_DATA": data, "TOOLPANE_CALLS_PER_MINUTE": "100000000"}
-
-        def command(*arguments):
-            return subprocess.check_output([*TOOLPANE, *arguments], env=env, text=True).strip()
-
-        command("site", "add", "bench")
-        command("user", "add", "load@example.com", "--site", "bench", "--role", "member")
-        tokens = {}
-        for app in apps:
-            command("app", "install", str(APPS / app), "--site", "bench")
-            command("app", "expose", app, "--site", "bench", "--all")
-            tokens[app] = command("token", "create", "load@example.com", "--site", "bench", "--app", app)
-        with started(*TOOLPANE, "serve", "--port", env=env) as (process, url):
-            yield {app: Target(process, f"{url}/mcp/{app}", {"Authorization": f"Bearer {tokens[app]}"}) for app in apps}
+        setup = Setup(use(Path(data), database_url) if database_url else data)
+        setup.site(SITE)
+        user_id = setup.user(EMAIL, SITE, "admin", org_admin=True)
+        token = setup.token(EMAIL, SITE, setup.install(APPS / app, SITE, expose=True))
+        cookie = setup.write(sessions.start, user_id, "password")
+        if prepare:
+            setup.write(prepare)
+        settings = settings_of(data) | {"data": data, "calls_per_minute": "100000000"}
+        variables |= {f"TOOLPANE_{name.upper()}": value for name, value in settings.items()}
+        with started(*TOOLPANE, "serve", "--port", **variables) as target:
+            target.path, target.headers = f"/mcp/{app}", f"Authorization: Bearer {token}\r\n"
+            target.setup, target.cookie = setup, f"Cookie: toolpane-session={cookie}\r\n"
+            yield target
 
 
 @contextmanager
-def python_sdk():
-    with started(sys.executable, "-m", "bench.peers.python_sdk") as (process, url):
-        yield Target(process, f"{url}/mcp")
+def python_sdk(mode="json"):
+    with tempfile.TemporaryDirectory() as data, started(*PYTHON_SDK, mode, NOTES=f"{data}/notes.db") as target:
+        yield target
+
+
+@contextmanager
+def typescript_sdk(mode):
+    if not (PEERS / "node_modules").exists():
+        subprocess.check_call(["npm", "install", "--no-package-lock", "--silent"], cwd=PEERS)
+    with started("node", "--no-warnings", PEERS / "typescript_sdk.js", mode) as target:
+        target.warm_up_seconds = 3  # for its compiler
+        yield target

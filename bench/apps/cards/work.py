@@ -15,3 +15,21 @@ def card(title, status, progress):
         "data_model": {"release": {"title": title, "status": status, "progress": progress}},
     }
     return f"{title} is {status}, at {progress:g}%.", surface
+
+
+ORDERS = [
+    {
+        "order": n,
+        "customer": f"Customer {n * 7919 % 10_007}",
+        "city": "Lyon",
+        "total": n * 37 % 1000 + 0.5,
+        "paid": n % 3 > 0,
+    }
+    for n in range(1, 10_001)
+]
+
+
+def table(count):
+    columns = [{"key": key, "header": key.title()} for key in ORDERS[0]]
+    shown = {"id": "orders", "component": "DataTable", "columns": columns, "data": ORDERS[:count]}
+    return f"{count} orders.", {"surface_id": "orders", "catalog_id": "prisme://blocks/v1", "components": [shown]}
