@@ -1,6 +1,7 @@
-"""The agents that nobody saved."""
+"""The agents that nobody saved: those that apps declare, and the default one of `dev`."""
 
 from toolpane.agents.definitions import Agent, Capability, Definition
+from toolpane.apps.model import AppAgent, AppModel, Tool
 from toolpane.calls.core import Core
 from toolpane.sites.installations import list_installed
 from toolpane.sites.local import LocalAccess
@@ -21,11 +22,43 @@ async def app_names(core: Core, site_id: str) -> list[str]:
 
 
 async def list_built_in(core: Core, site_id: str) -> list[Agent]:
-    return [await _default(core, site_id)] if core.local else []
+    found = [await _default(core, site_id)] if core.local else []
+    for name in await app_names(core, site_id):
+        found += await _declared(core, site_id, name)
+    return found
 
 
 async def find_built_in(core: Core, site_id: str, agent_id: str) -> Agent | None:
-    return await _default(core, site_id) if core.local and agent_id == DEFAULT_ID else None
+    if core.local and agent_id == DEFAULT_ID:
+        return await _default(core, site_id)
+    declared = await _declared(core, site_id, agent_id.split(".", 2)[-1]) if "." in agent_id else []
+    return next((each for each in declared if each.id == agent_id), None)
+
+
+def tools_for(agent_id: str, app: AppModel) -> dict[str, Tool]:
+    """An action that only an app's agent lists is for that agent alone."""
+    _, _, rest = agent_id.partition(".")
+    key, _, name = rest.partition(".")
+    return app.agents[key].tools if name == app.name and key in app.agents else app.tools
+
+
+async def _declared(core: Core, site_id: str, app: str) -> list[Agent]:
+    """They are read from the version that serves the site, so they come, change and go with it."""
+    installation = await core.access.installation(site_id, app)
+    return [
+        Agent(id=f"{site_id}.{each.key}.{app}", site_id=site_id, definition=_of(each, app), built_in=True, app=app)
+        for each in (installation.app.agents.values() if installation else ())
+    ]
+
+
+def _of(agent: AppAgent, app: str) -> Definition:
+    return Definition(
+        name=agent.name,
+        description=agent.description,
+        instructions=agent.instructions,
+        starters=agent.starters,
+        capabilities=(Capability(app=app, tools=tuple(agent.tools)),),
+    )
 
 
 async def _default(core: Core, site_id: str) -> Agent:

@@ -10,6 +10,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from toolpane.agents.built_in import tools_for
 from toolpane.agents.definitions import Agent, Capability, Definition, checked
 from toolpane.agents.directory import find_agent, get_agent, require_author, require_installed
 from toolpane.agents.remotes import CONNECT, NeedsConnection, Remote, installation_of
@@ -77,7 +78,7 @@ async def probe(core: Core, caller: Caller, capability: Capability, agent_id: st
         return Toolbox(to_connect=[app])
     except Refused as error:
         return Toolbox(problems=[str(error)])
-    return Toolbox(list(_offered(caller, capability, installation)))
+    return Toolbox(list(_offered(caller, "", capability, installation)))
 
 
 async def open_toolbox(core: Core, caller: Caller, agent: Agent) -> Toolbox:
@@ -91,7 +92,7 @@ async def open_toolbox(core: Core, caller: Caller, agent: Agent) -> Toolbox:
 
     async def tools(app: str) -> Iterable[AgentTool]:
         try:
-            return _offered(caller, capabilities[app], await _installation(core, caller, app))
+            return _offered(caller, agent.id, capabilities[app], await _installation(core, caller, app))
         except NeedsConnection:
             box.to_connect.append(app)
             return [_stand_in(app, capabilities[app])]
@@ -100,7 +101,11 @@ async def open_toolbox(core: Core, caller: Caller, agent: Agent) -> Toolbox:
             box.missing.append(capabilities[app].label)
             return []
 
-    found = [tool for each in await asyncio.gather(*map(tools, capabilities)) for tool in each]
+    # Servers are asked together. Apps load one by one, since two threads that import at once can upset each other.
+    by_app = {app: await tools(app) for app in capabilities if ":" not in app}
+    remote = [app for app in capabilities if ":" in app]
+    by_app.update(zip(remote, await asyncio.gather(*map(tools, remote)), strict=True))
+    found = [tool for app in capabilities for tool in by_app[app]]
     box.tools = _named([tool for tool in found if listed is None or tool.id in listed])
     return box
 
@@ -113,7 +118,7 @@ async def _installation(core: Core, caller: Caller, app: str) -> Installation:
     raise NotFound(f"The app `{app}` is not installed.")
 
 
-def _offered(caller: Caller, capability: Capability, installation: Installation) -> Iterable[AgentTool]:
+def _offered(caller: Caller, agent_id: str, capability: Capability, installation: Installation) -> Iterable[AgentTool]:
     app = installation.app
     return (
         AgentTool(
@@ -129,7 +134,7 @@ def _offered(caller: Caller, capability: Capability, installation: Installation)
             confirm=capability.confirm,
             user_first=tool.name in capability.user_first,
         )
-        for tool in app.tools.values()
+        for tool in tools_for(agent_id, app).values()
         if (capability.tools is None or tool.name in capability.tools) and not refusal(caller, installation, tool, "")
     )
 

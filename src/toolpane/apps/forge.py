@@ -1,4 +1,4 @@
-"""Loads a Forge manifest: its `rovo:mcp` module, actions and functions."""
+"""Loads a Forge manifest: its `rovo:mcp` module, agents, actions and functions."""
 
 import os
 import re
@@ -9,6 +9,7 @@ from typing import Any
 
 from toolpane.apps.fields import Fields
 from toolpane.apps.forge_actions import read_action
+from toolpane.apps.forge_agents import read_agent
 from toolpane.apps.forge_egress import read_egress
 from toolpane.apps.forge_functions import Functions
 from toolpane.apps.forge_remotes import read_remotes
@@ -18,7 +19,7 @@ from toolpane.problems import Place, Report, did_you_mean
 
 _KEY = re.compile(r"[a-zA-Z0-9_-]+")
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
-_SERVED = ("rovo:mcp", "action", "function", "endpoint")
+_SERVED = ("rovo:mcp", "rovo:agent", "action", "function", "endpoint")
 
 
 def load_forge(folder: Path, file: str, report: Report, *, default_name: str) -> AppModel | None:
@@ -57,6 +58,7 @@ def load_forge(folder: Path, file: str, report: Report, *, default_name: str) ->
         remotes=remotes,
         bundle=functions.bundle,
         variables=variables,
+        agents={key: read_agent(key, each, actions, manifest, folder) for key, each in modules["rovo:agent"].items()},
         egress=read_egress(permissions.section("external"), remotes),
     )
 
@@ -102,7 +104,7 @@ def _modules(modules: Fields) -> dict[str, dict[str, Fields]]:
         for kind in skipped:
             _warn_of_taken_keys(modules.source[kind], taken, report)
         missing = [kind for kind in _SERVED if kind not in modules.source]
-        hint = "".join(did_you_mean(kind, missing) for kind in skipped if kind != "rovo:agent")
+        hint = "".join(did_you_mean(kind, missing) for kind in skipped)
         names = ", ".join(f"`{kind}`" for kind in skipped)
         report.notice(modules.at(skipped[0]), f"skipped modules that Toolpane does not serve: {names}{hint}")
     return found

@@ -90,6 +90,18 @@ class Endpoint(Struct, frozen=True, kw_only=True):
         return "/" + self.path
 
 
+class AppAgent(Struct, frozen=True, kw_only=True):
+    """An agent that an app declares."""
+
+    key: str
+    name: str
+    description: str
+    instructions: str
+    starters: tuple[str, ...]
+    # Some may not be among the app's own, which are all that MCP clients and other agents reach.
+    tools: dict[str, Tool]
+
+
 class AppModel(Struct, frozen=True, kw_only=True, dict=True):
     name: str
     id: str
@@ -114,6 +126,11 @@ class AppModel(Struct, frozen=True, kw_only=True, dict=True):
     bundle: Bundle | None = None
     variables: dict[str, str] = field(default_factory=dict)
     egress: EgressList | None = None
+    agents: dict[str, AppAgent] = field(default_factory=dict)
+
+    @cached_property
+    def agent_tools(self) -> dict[str, Tool]:
+        return {name: tool for agent in self.agents.values() for name, tool in agent.tools.items()}
 
     @cached_property
     def targets(self) -> dict[str, Tool]:
