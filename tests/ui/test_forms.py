@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, HttpUrl, SecretStr
 
 from toolpane import ui
 from toolpane.errors import Refused
-from toolpane.surfaces import answer_from_form, check_answer, flaws, title
+from toolpane.surfaces import answer_from_form, as_text, check_answer, elicitation_form, flaws, title
 
 
 class Kind(Enum):
@@ -124,3 +124,49 @@ def test_a_json_schema():
     assert fields(surface)["size"]["options"] == [{"value": "s", "label": "Small"}]
     assert submit(surface, {"a/b": 2, "list": "[1]", "anything": ""}) == {"a/b": 2, "list": [1]}
     assert submit(surface_of({"type": "object"}), None) == {}
+
+
+class Order(BaseModel):
+    item: str = Field(min_length=3, max_length=5)
+    centre: str = Field(pattern=r"^CC-\d{3}$", description="Like CC-123")
+    buyer: str | None = Field(None, pattern=r"^\w{1,40}$")
+    share: float = Field(0.5, gt=0, lt=1)
+
+
+ORDER = {"item": "pen", "centre": "CC-123", "buyer": "Zoë"}
+
+
+@pytest.mark.parametrize(
+    ("typed", "fault"),
+    [
+        ({"item": "ab"}, "at least 3 characters"),
+        ({"item": "pencil"}, "at most 5 characters"),
+        ({"centre": "CC-12"}, "must match the pattern"),
+        ({"buyer": "a b"}, "must match the pattern"),
+        ({"share": 0}, "more than 0"),
+        ({"share": 1}, "less than 1"),
+    ],
+)
+def test_what_the_model_would_refuse_is_refused_as_an_answer(typed, fault):
+    assert Order(**submit(surface_of(Order), ORDER)).buyer == "Zoë"
+    for initial, changes in [(None, ORDER | typed), (ORDER | typed, None)]:
+        surface = surface_of(Order, initial, cancel="Cancel")
+        with pytest.raises(Refused, match=fault):
+            submit(surface, changes)
+        assert check_answer(surface, "cancel", changes).name == "cancel"
+
+
+def test_a_form_is_shown_again_with_its_values_and_an_error():
+    answered = submit(surface_of(FULL), None)
+    again = surface_of(ExpenseClaim, answered, error="Over budget.")
+    assert submit(again, None) == answered and "Over budget." in as_text(again)
+
+
+def test_a_prompt_has_each_description_and_required_mark_on_its_field():
+    form = elicitation_form(surface_of(Order, cancel="Cancel"))
+    fields = form.schema["properties"]
+    assert "Like CC-123" not in form.message
+    assert fields["centre"] == {"title": "Centre (required)", "type": "string", "description": "Like CC-123"}
+    assert fields["buyer"]["title"] == "Buyer"
+    strict = elicitation_form(surface_of(Order)).schema["properties"]["item"]
+    assert strict == {"title": "Item", "type": "string", "minLength": 3, "maxLength": 5}

@@ -92,3 +92,8 @@ def test_feedback_needs_a_rating():
     assert check_answer(surface, "submit", {"rating": 5}).data_model == {"rating": 5, "comment": ""}
     with pytest.raises(Refused, match="Rating"):
         check_answer(surface, "submit", None)
+
+
+def test_a_fact_that_is_true_or_false_reads_yes_or_no():
+    parts = ui.card("Order", facts={"Urgent": False, "Paid": True, "Count": 0})["__surface"]["components"]
+    assert parts[-1]["items"] == ["Urgent: No", "Paid: Yes", "Count: 0"]

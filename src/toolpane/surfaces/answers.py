@@ -42,7 +42,10 @@ def check_answer(surface: Any, component_id: str, data_model: Any) -> Answer:
                     raise
                 draft.write(path, field.value(tree.model))  # a half-typed field must not block Cancel
         elif (value := field.value(draft.model)) is not None:
-            # The author's own value is not judged, but it too answers in its input's type.
+            # A starting value answers in its input's type too. It is judged only where the renderer could not.
+            is_judged = validates and not field.node.is_disabled(draft.model)
+            if fault := is_judged and field.unseen_fault(value, draft.model):
+                raise field.refusal(fault, draft.model)
             draft.write(path, field.settle(value, draft.model))
     _check_button(button, fields, draft.model)
     return Answer(button.action, component_id, draft.model)

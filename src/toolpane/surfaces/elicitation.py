@@ -9,7 +9,7 @@ from toolpane.errors import Refused
 from toolpane.surfaces.bindings import Draft, bound_to
 from toolpane.surfaces.inputs import Input
 from toolpane.surfaces.text import Writer
-from toolpane.surfaces.tree import Tree
+from toolpane.surfaces.tree import Node, Tree
 from toolpane.surfaces.values import flag, line, number, words
 from toolpane.surfaces.waits import loader_spec
 
@@ -17,7 +17,7 @@ MAX_FIELDS = 50
 MAX_CHOICES = 500
 
 _FORMATS = {"email": "email", "url": "uri", "date": "date"}
-_RULES = ("disabled", "options", "min", "max", "step", "required", "type")
+_RULES = ("disabled", "options", "min", "max", "step", "required", "type", "minLength", "maxLength")
 _HINTS = {"time": "As HH:MM.", "datetime-local": "As YYYY-MM-DDTHH:MM.", "json": "As JSON."}
 
 
@@ -62,7 +62,7 @@ class _Layout:
             and all(0 < len(f.choices(model)) <= MAX_CHOICES for f in fields if f.node.kind == "Select")
             and not any(loader_spec(node, model) for node in tree.nodes)
             # A form cannot change as it is filled in.
-            and not any(bound_to(node.json.get(key)) in by_path for node in tree.nodes for key in _RULES)
+            and not any(bound_to(node.json[key]) in by_path for node in tree.nodes for key in node.json.keys() & _RULES)
         )
         if self.fits:
             *keys, self._choice = _distinct([*(".".join(field.path) for field in fields), "action"])
@@ -70,12 +70,15 @@ class _Layout:
             self._buttons = dict(zip(_distinct(node.action or "" for node in buttons), buttons, strict=True))
 
     def form(self) -> Form:
-        properties = {key: self._property(field) for key, field in self._fields.items()}
         # A Cancel button must work on an empty form, and then `check_answer` alone enforces `required`.
         strict = all(flag(node.get("validate", self._model)) for node in self._buttons.values())
+        captions = self._captions()
+        properties = {
+            key: self._property(field, captions.get(field.node), strict) for key, field in self._fields.items()
+        }
         required = [key for key, field in self._fields.items() if strict and self._is_missing(field)]
         labels = [line(node.get("label", self._model), 200) or key for key, node in self._buttons.items()]
-        drawn = {*self._buttons.values(), *(field.node for field in self._fields.values())}
+        drawn = {*self._buttons.values(), *(field.node for field in self._fields.values()), *captions.values()}
         message = self._writer.write(without=drawn) or line(self._writer.tree.surface.get("text"), 1_000)
         if len(self._buttons) > 1:
             properties[self._choice] = {"title": "Action", **_enum(list(self._buttons), labels)}
@@ -96,6 +99,16 @@ class _Layout:
                 draft.write(field.path, options[value][0] if options and value in options else value)
         return self._buttons[chosen].id or "", draft.model
 
+    def _captions(self) -> dict[Node, Node]:
+        """A caption that is alone in a Column with an input, and below it, describes that input."""
+        shown = {field.node for field in self._fields.values()}
+        pairs = (node.children for node in self._writer.tree.nodes if node.kind == "Column" and len(node.children) == 2)
+        return {
+            above: below
+            for above, below in pairs
+            if above in shown and below.kind == "Text" and below.get("variant", self._model) == "caption"
+        }
+
     def _is_missing(self, field: Input) -> bool:
         return field.is_required(self._model) and not field.is_filled(self._model)
 
@@ -103,7 +116,7 @@ class _Layout:
         options = field.choices(self._model).values()
         return dict(zip(_distinct(words(value) for value, _ in options), options, strict=True))
 
-    def _property(self, field: Input) -> dict[str, Any]:
+    def _property(self, field: Input, caption: Node | None, strict: bool) -> dict[str, Any]:
         model, kind, value = self._model, field.type(self._model), field.value(self._model)
         schema: dict[str, Any]
         hint = _HINTS.get(kind)
@@ -121,8 +134,15 @@ class _Layout:
             schema["default"] = next((key for key, option in options.items() if option is current), None)
         else:
             schema = {"type": "string", "format": _FORMATS.get(kind), "default": words(value) or None}
-        schema["description"] = hint or line(field.node.get("placeholder", model), 200) or None
-        return {"title": field.label(model)} | {key: item for key, item in schema.items() if item is not None}
+            for key, length in zip(("minLength", "maxLength"), field.lengths(model), strict=True):
+                schema[key] = int(length) if strict and length and length > 0 and field.is_required(model) else None
+        notes = (
+            caption and line(caption.get("content", model), 1_000),
+            hint or line(field.node.get("placeholder", model), 200),
+        )
+        schema["description"] = " ".join(filter(None, notes)) or None
+        mark = " (required)" if not strict and field.is_required(model) else ""
+        return {"title": field.label(model) + mark} | {key: item for key, item in schema.items() if item is not None}
 
 
 def _enum(values: list[str], labels: list[str]) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import msgspec
 
 from toolpane.errors import Refused
 from toolpane.surfaces.bindings import Steps, bound_to, pointer, read
+from toolpane.surfaces.patterns import Patterns
 from toolpane.surfaces.props import CATALOG
 from toolpane.surfaces.tree import Node, Tree
 from toolpane.surfaces.values import flag, identity, items, line, number, words
@@ -31,11 +32,12 @@ Choices = dict[Any, tuple[Any, str]]
 
 
 class Input:
-    def __init__(self, node: Node, choices: dict[int, Choices]) -> None:
+    def __init__(self, node: Node, choices: dict[int, Choices], patterns: Patterns) -> None:
         self.node = node
         # Empty where the value goes nowhere.
         self.path: Steps = bound_to(node.written(node.value_prop)) or ()
         self._choices = choices
+        self._patterns = patterns
 
     def value(self, model: Any) -> Any:
         # A binding's default is in the model already, and must not refill an input that was emptied.
@@ -72,6 +74,9 @@ class Input:
         """The minimum, maximum and step of a number."""
         low, high, step = (self.node.number(prop, model) for prop in ("min", "max", "step"))
         return low, high, step if step and step > 0 else None
+
+    def lengths(self, model: Any) -> tuple[float | None, float | None]:
+        return self.node.number("minLength", model), self.node.number("maxLength", model)
 
     def is_required(self, model: Any) -> bool:
         return flag(self.node.get("required", model))
@@ -121,14 +126,32 @@ class Input:
         if value is None or value == "":
             return "must be a number" if self.node.kind == "Slider" else None
         if kind == "number":
-            return _number_fault(number(value), *self.limits(model))
+            return _number_fault(number(value), *self.limits(model)) or self.unseen_fault(value, model)
         if kind == "choice":
             return None if self.chosen(value, model) else "must be one of its options"
         if not isinstance(value, str):
             return "must be text"
         if len(value) > MAX_TEXT:
             return f"must be at most {MAX_TEXT:,} characters"
-        return _json_fault(value) if kind == "json" else format_fault(value, kind)
+        return _json_fault(value) if kind == "json" else format_fault(value, kind) or self.unseen_fault(value, model)
+
+    def unseen_fault(self, value: Any, model: Any) -> str | None:
+        """Which of the rules that the renderer does not check is broken. An empty input breaks none."""
+        kind = self.type(model)
+        if kind == "number" and (amount := number(value)) is not None:
+            above, below = (self.node.number(prop, model) for prop in ("exclusiveMin", "exclusiveMax"))
+            if above is not None and amount <= above:
+                return f"must be more than {words(above)}"
+            return f"must be less than {words(below)}" if below is not None and amount >= below else None
+        if kind in ("number", "json") or not (value and isinstance(value, str)):
+            return None
+        shortest, longest = self.lengths(model)
+        if shortest is not None and len(value) < shortest:
+            return f"must be at least {words(shortest)} characters"
+        if longest is not None and len(value) > longest:
+            return f"must be at most {words(longest)} characters"
+        pattern = words(self.node.get("pattern", model))
+        return self._patterns.fault(pattern, value) if pattern else None
 
     def refusal(self, fault: str, model: Any) -> Refused:
         return Refused(f"“{self.label(model)}” ({line(pointer(self.path))}) {fault}.")
@@ -136,7 +159,8 @@ class Input:
 
 def inputs(tree: Tree) -> dict[Node, Input]:
     choices: dict[int, Choices] = {}
-    return {node: Input(node, choices) for node in tree.input_nodes}
+    patterns = Patterns()
+    return {node: Input(node, choices, patterns) for node in tree.input_nodes}
 
 
 def format_fault(text: str, field_type: str) -> str | None:

@@ -11,6 +11,7 @@ from toolpane.problems import did_you_mean
 from toolpane.surfaces.bindings import is_binding, member, pointer, resolve, steps
 from toolpane.surfaces.catalog import CATALOG_ID
 from toolpane.surfaces.inputs import Input, inputs
+from toolpane.surfaces.patterns import is_usable
 from toolpane.surfaces.props import CATALOG, FLAG, IDS, TEXT, Kind
 from toolpane.surfaces.schema import ANSWERED_BY, KEYS
 from toolpane.surfaces.tree import MAX_COMPONENTS, Node, Tree
@@ -200,6 +201,9 @@ class _Review:
                 yield Flaw(at, f"`{node.kind}` needs `{prop.name}`")
         if field and (fault := self._unbound(field)):
             yield Flaw(at, fault)
+        if field and self._text(json.get("pattern"), model) and not is_usable(str(resolve(json["pattern"], model))):
+            why = "it must be a short, valid regular expression with no lookaround or backreference"
+            yield Flaw((*at, "pattern"), f"this `pattern` is not checked; {why}")
         if node.kind in ("Image", "Avatar") and _UNSAFE_SOURCE.match(self._text(json.get("src"), model)):
             yield Flaw((*at, "src"), "this `src` is blocked; use an http(s) URL or a relative one")
         if node.kind == "Loader":

@@ -8,6 +8,7 @@ from typing import Any, Unpack
 
 from toolpane.surfaces.bindings import pointer, read, steps
 from toolpane.surfaces.catalog import (
+    Alert,
     Button,
     Card,
     CheckBox,
@@ -43,6 +44,7 @@ def form(
     *,
     title: str | None = None,
     description: str | None = None,
+    error: str | None = None,
     submit: str = "Submit",
     cancel: str | None = None,
     **options: Unpack[Asked],
@@ -50,6 +52,7 @@ def form(
     """A form for a model, a dataclass, an instance of either, or a JSON Schema.
 
     The answer's `dataModel` has the fields at its top level. Its action is `submit` or `cancel`.
+    To ask again, pass that `dataModel` as `initial`, and what was wrong with it as `error`.
     """
     if not isinstance(source, Mapping | type):
         source, initial = type(source), record(source) | record(initial or {})
@@ -66,6 +69,7 @@ def form(
     )
     card = Card(
         Text(description) if description else None,
+        Alert(error, variant="error") if error else None,
         *(field.component() for field in fields),
         buttons,
         title=title or label(shape.get("title", "")) or None,
@@ -154,6 +158,7 @@ class _Field:
                 return TextField(name, type="number", **_limits(schema), **rules)
             case "array" | "object":
                 return TextArea(name, format="json", placeholder=f"A JSON {self.type}", **rules)
+        rules |= {key: schema.get(key) for key in ("pattern", "minLength", "maxLength")}
         text = self.value if isinstance(self.value, str) else ""
         kind = _TYPES.get(schema.get("format", ""), "text")
         if kind == "text" and ("\n" in text or schema.get("maxLength", 0) > 255 or schema.get("format") == "textarea"):
@@ -189,4 +194,5 @@ def _limits(schema: dict[str, Any]) -> dict[str, Any]:
         low = round(step * (math.floor(count) + 1 if low == above else math.ceil(count)), 9)
     if step and below is not None and high == below:
         high = round(step * (math.ceil(round(below / step, 9)) - 1), 9)
-    return {"min": low, "max": high, "step": step}
+    limits = {"min": low, "max": high, "step": step}
+    return limits if step else limits | {"exclusiveMin": above, "exclusiveMax": below}
