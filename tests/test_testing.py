@@ -4,6 +4,7 @@ from datetime import date
 import pytest
 
 from tests.servers import write_files
+from toolpane.store.audit_search import Filter, search
 from toolpane.testing import Client, Refused, person
 
 APP = """
@@ -165,3 +166,57 @@ def test_a_sync_handler_cannot_lose_a_write_in_silence(tmp_path, part):
     with Client(write_files(tmp_path, {"app.py": CONTEXT_APP})) as client:
         reply = client.call("forget", part=part)
     assert reply.is_error and "Write `async def`, and `await`" in reply.text
+
+
+CHAIN_APP = """
+    from toolpane import App, ui
+
+    app = App("chain")
+
+    @app.tool
+    def start():
+        return ui.confirmation("First?", on_action=second)
+
+    def second():
+        return ui.confirmation("Second?", on_action=last, answered_by="admin")
+
+    def last():
+        return "Done."
+
+    @app.tool
+    def misnamed():
+        return ui.confirmation("First?", on_action="secnd")
+"""
+
+
+def test_a_hint_ends_its_sentence_once(tmp_path):
+    with Client(write_files(tmp_path, {"app.py": CHAIN_APP})) as client:
+        client._core.local = True
+        assert "did you mean `second`? The server's log" in client.call("misnamed").text
+
+
+def test_any_ask_of_a_chain_finds_all_of_it_in_the_audit(tmp_path):
+    with Client(write_files(tmp_path, {"app.py": CHAIN_APP})) as client:
+        client.call("start").press("No")
+        first = client.call("start")
+        (second := first.press("Yes")).press("Yes")
+        for reply in (first, second):
+            found = client._portal.call(client._core.database.scan, search, Filter(ask_id=reply._ask().id), 50)
+            steps = [(each.event, each.actor.partition("@")[0]) for each in found.entries[::-1]]
+            assert steps == [
+                ("call", "member"),
+                ("answer", "member"),
+                ("on_action", "member"),
+                ("answer", "approver"),
+                ("on_action", "member"),
+            ]
+
+
+def test_a_workspaces_failure_is_one_line_in_the_log(tmp_path, caplog):
+    files = {
+        "index.yml": "config: {value: {mcpTools: [{name: go}]}}",
+        "automations/go.yml": "do: [fetch: {url: '{{none}}'}]",
+    }
+    with Client(write_files(tmp_path, files)) as client:
+        assert client.call("go").is_error
+    assert "automations/go.yml:1: `fetch`" in caplog.text and "Traceback" not in caplog.text

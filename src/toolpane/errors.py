@@ -5,6 +5,10 @@ class ToolError(Exception):
     """Raise this in a handler to fail the call with a message that the caller may read."""
 
 
+class PlacedError(Exception):
+    """An app failed, and the message names its file and line. A Python traceback would add nothing."""
+
+
 class Refused(Exception):
     """Toolpane will not do what was asked. The message names the cause, and the fix if there is one."""
 

@@ -66,3 +66,8 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     by_lowercase = {each.lower(): each for each in known}
     close = get_close_matches(name[:200].lower(), by_lowercase, n=1)
     return f"; did you mean `{by_lowercase[close[0]]}`?" if close else ""
+
+
+def sentence(text: str) -> str:
+    """With a full stop, unless it has its own ending, as one from `did_you_mean` does."""
+    return text if text.endswith((".", "?", "!")) else f"{text}."

@@ -34,9 +34,18 @@ def test_a_form_is_answered_in_the_browser_across_restarts(tmp_path, page, axe):
         page.get_by_label("Guest").fill("<b>Zoë</b>")
         assert axe(page) == []
         server.kill()
+        # The page's own retries write to the same alert, so each text is noted as it comes.
+        page.locator("toolpane-ask > .alert").evaluate(
+            "node => new MutationObserver(() => (window.said += node.textContent)).observe(node, {childList: true})"
+        )
+        page.get_by_role("button", name="Book").press("Enter")
+        eventually(lambda: "Try again in a moment." in str(page.evaluate("window.said")))
+        expect(page.get_by_role("button", name="Book")).to_be_focused()
         server.start()
-        page.get_by_role("button", name="Book").click()
-        expect(page.get_by_text("Answered by you@localhost")).to_be_visible()
+        page.keyboard.press("Enter")
+        expect(page.get_by_text("Answered by you@localhost with “Book”.")).to_be_visible()
+        expect(page.locator(".ask-status")).to_be_focused()
+        expect(page.locator(".ask-status .badge")).to_have_attribute("data-variant", "secondary")
         server.restart()
         state = client.wait(ask)
         page.reload()

@@ -21,6 +21,7 @@ def test_an_approver_finds_it_in_a_live_inbox_and_the_frozen_call_runs(office, l
     ask = pay(office, ledger, memo="<i>rent</i>\u202e")
     expect(waiting.locator(f"[href$='{ask['id']}']")).to_be_visible()
     assert axe(page) == [] and ledger.read_text() == ""
+    expect(waiting.locator(f"[href$='{ask['id']}']")).to_contain_text("amount: 12.5, memo: <i>rent</i><U+202E>")
     waiting.locator(f"[href$='{ask['id']}']").click()
     expect(page.get_by_text("<i>rent</i><U+202E>")).to_be_visible()
     assert axe(page) == []

@@ -2,17 +2,24 @@ import io
 import json
 import re
 import shlex
+from functools import partial
 
 import pytest
 
 from tests.conftest import ROOT
-from tests.servers import toolpane, write_files
+from tests.servers import text_of, toolpane, write_files
 from tests.sites.ledger import beacon, ledger, source, zipped
 from tests.sites.setup import PASSWORD, Setup
+from toolpane.calls.call import Call
+from toolpane.calls.path import perform
 from toolpane.cli import app
 from toolpane.errors import Refused
+from toolpane.mcp.messages import MODERN
+from toolpane.mcp.peers import Client
+from toolpane.mcp.results import wire_result
 from toolpane.sites import passwords
-from toolpane.store import audit
+from toolpane.sites.access import Caller
+from toolpane.store import asks, audit
 
 
 @pytest.fixture
@@ -55,6 +62,8 @@ def test_people(run, setup):
     run("user add a@example.com --site other --role viewer")
     assert passwords.matches(setup.write(passwords.password_of, "a@example.com")[1], PASSWORD)
     assert run("user list --site acme") == "EMAIL          ROLE   GROUPS\na@example.com  admin  a, b\n"
+    run("user change a@example.com --site acme --group b c")
+    assert "Groups: b, c." in run.said and run.said.endswith("they have left: a\n")
     run("user change a@example.com --site acme --no-groups")
     assert [(each["role"], each["groups"]) for each in run("user list --site acme --json")] == [("admin", [])]
     run("user org-admin a@example.com")
@@ -88,7 +97,8 @@ def test_an_app_installs_from_a_zip_and_the_stock_tools_by_name(run, tmp_path):
     run("app install ledger.zip --site acme --product jira")
     run("app install surfaces --site acme")
     assert "toolpane app expose surfaces --site acme --all" in run.said
-    assert run("product list --site acme") == "NAME     APPS\ndefault  surfaces\njira     ledger\n"
+    listed = run("product list --site acme --json")
+    assert [(each["name"], each["apps"]) for each in listed] == [("default", ["surfaces"]), ("jira", ["ledger"])]
 
 
 def test_all_exposes_tools_only_and_hides_everything(run, tmp_path):
@@ -107,6 +117,9 @@ def test_tools_tokens_secrets_and_the_end_of_an_app(run, setup, tmp_path):
     run(f"app install {ledger(tmp_path)} --site acme")
     run("app expose ledger --site acme --tool read write")
     run("app hide ledger --site acme --tool read")
+    run("user add b@example.com --site acme --group finance")
+    with pytest.raises(Refused, match=r"no member in the group `finanse`; did you mean `finance`\?$"):
+        run("app approval ledger --site acme --tool write --by group:finanse")
     run("app approval ledger --site acme --tool write --by group:finance")
     assert re.search(r"read +GET +hidden.*\nwrite +UPDATE +exposed +group:finance", run("app show ledger --site acme"))
     run("app approval ledger --site acme --tool write --by none")
@@ -147,7 +160,7 @@ def test_image_hosts_and_products(run):
     assert run("site image-hosts acme --clear --json") == []
     run("product add jira --site acme")
     run("product remove jira --site acme")
-    assert run("product list --site acme --json") == [{"name": "default", "apps": []}]
+    assert [(each["name"], each["apps"]) for each in run("product list --site acme --json")] == [("default", [])]
 
 
 def test_a_callers_text_cannot_steer_the_terminal(run, setup):
@@ -190,3 +203,70 @@ def test_the_manuals_commands_run(run, tmp_path):
     assert len(commands) > 10
     for command in commands:
         run(command, PASSWORD.encode())
+
+
+def test_an_upgrade_names_the_new_tools_and_an_approval_whose_tool_has_gone(run, tmp_path):
+    run(f"app install {ledger(tmp_path)} --site acme")
+    run("app approval ledger --site acme --tool write --by admin")
+    run(f"app install {ledger(tmp_path, 2, ['amend'])} --site acme")
+    assert "toolpane app expose ledger --site acme --tool amend\n" in run.said
+    assert "approval by admin for `write`, which this version lacks" in run.said
+    run("app approval ledger --site acme --tool write --by none")
+    run("app show ledger --site acme")
+    assert run.said == ""
+
+
+def call(setup, site, name, tool, **arguments):
+    """As an admin of the site, on the call path."""
+    site_id, user_id = setup.site_id(site), setup.user("admin@example.com", site, "admin")
+
+    async def work(core):
+        caller = Caller(*await core.access.member(site_id, user_id), "test", external=False)
+        return wire_result(core, await perform(core, Call(caller, name, tool, arguments)), Client(MODERN))
+
+    return setup.run(work)
+
+
+ASKING = """
+from toolpane import ui
+
+@app.tool
+def ask(act: bool):
+    return ui.confirmation("Sure?", on_action=after if act else None)
+
+def after():
+    return "ran"
+"""
+
+
+def test_a_roll_back_cancels_the_asks_that_would_run_the_later_code(run, setup, tmp_path):
+    def ask(site, tool, **arguments):
+        return call(setup, site, "ledger", tool, **arguments)["_meta"]["toolpane/ask"]["id"]
+
+    first, second = (write_files(tmp_path / f"v{n}", {"app.py": source(n) + ASKING}) for n in (1, 2))
+    run(f"app install {first} --site acme")
+    run("app approval ledger --site acme --tool write --by caller")
+    kept = [ask("acme", "write", entry="old")]
+    run("site add other")
+    for site in ("acme", "other"):
+        run(f"app install {second} --site {site}")
+    kept += [ask("acme", "ask", act=False), ask("other", "ask", act=True)]
+    cancelled = [ask("acme", "write", entry="new"), ask("acme", "ask", act=True)]
+    run("app rollback ledger --site acme")
+    assert run.said.startswith("Rolled back ledger to ") and "Cancelled 2 pending asks" in run.said
+    assert [setup.write(asks.get, each).status for each in kept + cancelled] == ["pending"] * 3 + ["cancelled"] * 2
+    back, *cancels = setup.audit(actor="operator", app="ledger")[-3:]
+    assert back.event == "roll back" and back.detail.endswith(f" to {back.version}")
+    assert sorted((each.event, each.ask_id) for each in cancels) == [("cancel", each) for each in sorted(cancelled)]
+    assert "was rolled back" in text_of(call(setup, "acme", "ledger", "wait_for_answer", id=cancelled[0]))
+
+
+def test_a_caller_is_told_when_nobody_can_approve(run, setup, tmp_path):
+    run(f"app install {ledger(tmp_path)} --site acme")
+    run("app approval ledger --site acme --tool write --by admin")
+    held = call(setup, "acme", "ledger", "write", entry="x")
+    wait = partial(call, setup, "acme", "ledger", "wait_for_answer", id=held["_meta"]["toolpane/ask"]["id"], seconds=0)
+    for told in (text_of(held), text_of(wait())):
+        assert "Nobody can answer this yet: it needs a site admin other" in told and "inbox" not in told
+    run("user add second@example.com --site acme --role admin")
+    assert "It is in their inbox" in text_of(wait())

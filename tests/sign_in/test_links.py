@@ -5,7 +5,7 @@ import pytest
 from tests.people import ADMIN, MEMBER, OUTSIDER, ROOT, new_address, sign_in, signed_in_as
 from tests.servers import eventually
 from tests.sites.setup import PASSWORD
-from toolpane.errors import Forbidden
+from toolpane.errors import Forbidden, Refused
 from toolpane.sites import links, members, sessions
 from toolpane.sites.actors import OPERATOR
 
@@ -65,6 +65,12 @@ def test_invitations_carry_one_person_into_several_sites(org):
     assert (signed_in_as(browser), standing(org, email, "other")) == (email, ("member", ()))
 
 
+def test_joining_is_audited_as_the_act_of_the_one_who_joins(org):
+    org.browser().post(invite(org, ADMIN, email := new_address()), data=NEW)
+    [joined] = [each for each in org.setup.audit(target=email) if each.event == "add member"]
+    assert (joined.actor, joined.door) == (email, "page")
+
+
 def test_an_org_admins_invitation_confirms_the_address(org):
     email, browser = new_address(), org.browser()
     browser.post(invite(org, ROOT, email), data=NEW)
@@ -89,8 +95,8 @@ def test_a_link_dies_with_time_a_newer_link_or_its_issuers_rights(org):
 def test_who_may_issue_links(org):
     with pytest.raises(Forbidden, match="only an org admin"):
         org.setup.write(links.reset, actor(org, ADMIN), MEMBER)
-    for issuer in (MEMBER, OUTSIDER):
-        with pytest.raises(Forbidden, match="admin of the site"):
+    for issuer, refusal in [(MEMBER, "admin of the site"), (OUTSIDER, "You have no site")]:
+        with pytest.raises(Refused, match=refusal):
             invite(org, issuer, new_address())
 
 

@@ -3,7 +3,7 @@ from sqlalchemy import update
 
 from tests.sites.setup import PASSWORD, Setup
 from toolpane.errors import Forbidden, NotFound, Refused
-from toolpane.sites import directory, members, people
+from toolpane.sites import directory, links, members, people
 from toolpane.sites.actors import OPERATOR, Actor
 from toolpane.store.tables import users
 
@@ -56,14 +56,14 @@ def test_a_site_admin_adds_people_by_invitation_only(setup, site, admin):
         setup.write(people.add_person, admin, site, MEMBER, "member")
     with pytest.raises(NotFound, match="not a member"):
         setup.write(members.change_member, admin, site, MEMBER, "member", [])
-    setup.write(members.invite, admin, site, MEMBER, "viewer", ["b", " a ", ""])
+    setup.write(links.invitation, admin, MEMBER, site, "viewer", ["b", " a ", ""])
     [invitation] = setup.write(members.list_invitations, site)
     assert (invitation.email, invitation.role, invitation.groups) == (MEMBER, "viewer", ["a", "b"])
     assert MEMBER not in standing(setup, site)
 
 
 def test_a_removed_member_cannot_come_back_by_an_old_invitation(setup, site, admin):
-    setup.write(members.invite, admin, site, MEMBER, "admin", [])
+    setup.write(links.invitation, admin, MEMBER, site, "admin", [])
     setup.user(MEMBER, "acme")
     setup.remove(MEMBER, "acme")
     assert setup.write(members.list_invitations, site) == []

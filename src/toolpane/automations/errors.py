@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from toolpane.errors import Refused, ToolError
+from toolpane.errors import PlacedError, Refused, ToolError
 from toolpane.problems import Place
 
 
@@ -22,7 +22,7 @@ class Fatal(Fault):
         super().__init__(message, "Fatal")
 
 
-class AutomationError(Exception):
+class AutomationError(PlacedError):
     def __init__(self, place: Place, instruction: str, cause: Exception) -> None:
         self.fault = as_fault(cause)
         self.place = place

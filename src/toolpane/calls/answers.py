@@ -14,7 +14,7 @@ from toolpane.calls.core import Core
 from toolpane.errors import Forbidden, Refused
 from toolpane.store import asks as stored
 from toolpane.store import audit
-from toolpane.store.asks import Answer, Ask, Status
+from toolpane.store.asks import Answer, Ask
 
 
 async def answer(core: Core, ask: Ask, user: User, component_id: str, data_model: Any, *, verified: bool) -> Ask:
@@ -61,7 +61,7 @@ def _record(connection: Connection, ask_id: str, given: Answer, door: str, lease
     trust = "verified" if given.verified else "relayed" if given.email else "automatic"
     detail = f"{given.name[:200]} (asked by {ask.caller_email})"
     audit.append(connection, follow_ups.record_of(ask, given.email or "Loader", door, "answer", trust, detail))
-    changes = _closing("running" if lease else "answered") | lease | {"closed_at": given.at}
+    changes = stored.closing("running" if lease else "answered") | lease | {"closed_at": given.at}
     return stored.change(connection, ask, answer=given, answerer_id=given.user_id, **changes), True
 
 
@@ -74,7 +74,7 @@ async def cancel(core: Core, ask: Ask, user: User, door: str) -> Ask:
         if current.status != "pending":
             return current
         audit.append(connection, follow_ups.record_of(ask, user.email, door, "cancel"))
-        return stored.change(connection, current, **_closing("cancelled"))
+        return stored.change(connection, current, **stored.closing("cancelled"))
 
     return await core.database.write(close)
 
@@ -89,8 +89,4 @@ def _expired_if_due(connection: Connection, ask: Ask, now: float) -> Ask:
     if ask.status != "pending" or ask.expires_at > now:
         return ask
     audit.append(connection, follow_ups.record_of(ask, "Toolpane", "clock", "expire"))
-    return stored.change(connection, ask, **_closing("expired"))
-
-
-def _closing(status: Status) -> dict[str, Any]:
-    return {"status": status, "closed_at": time.time(), "due_at": None, "fingerprint": None}
+    return stored.change(connection, ask, **stored.closing("expired"))

@@ -2,6 +2,7 @@
 
 import hashlib
 import unicodedata
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -13,6 +14,7 @@ from toolpane.calls.call import Call
 from toolpane.calls.core import Core
 from toolpane.calls.results import Result, Terms, text_block
 from toolpane.sites.access import Installation
+from toolpane.surfaces.values import clip, line
 
 APPROVE = "approve"
 
@@ -38,6 +40,12 @@ async def hold(
     held = Result([text_block(f"`{tool.name}` has not run: it needs approval.")], surface=_surface(tool, arguments))
     held.ask = await open_ask(core, call, installation, held, terms, arguments=arguments, fingerprint=fingerprint)
     return held
+
+
+def preview(arguments: dict[str, Any]) -> str:
+    """Enough to tell one call of a tool from another. The ask's page shows the whole."""
+    text = ", ".join(f"{line(name, 30)}: {line(value, 40)}" for name, value in islice(arguments.items(), 10))
+    return text and clip(_visible(text.strip()), 120)
 
 
 def _approved_by(call: Call) -> list[str]:

@@ -5,6 +5,7 @@ import secrets
 import time
 from typing import Any
 
+from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from toolpane import surfaces
@@ -14,7 +15,7 @@ from toolpane.calls.core import Core
 from toolpane.calls.limits import TooMany
 from toolpane.calls.results import Result, Terms
 from toolpane.errors import NotFound, Refused
-from toolpane.sites import webhooks
+from toolpane.sites import members, webhooks
 from toolpane.sites.access import Installation
 from toolpane.store import asks as stored
 from toolpane.store.asks import Ask
@@ -54,7 +55,23 @@ async def open_ask(
     )
     if ask.needs_server:
         await core.versions.keep(ask.version)
-    return await core.database.write(_add, ask, _notice(core, call, ask) if installation.has_webhook else None)
+    notice = _notice(core, call, ask) if installation.has_webhook else None
+    return await mark_if_stranded(core, await core.database.write(_add, ask, notice))
+
+
+async def mark_if_stranded(core: Core, ask: Ask) -> Ask:
+    """Only an ask that waits for a second person costs a look at the members."""
+    if ask.status != "pending" or core.local or ask.answered_by is None or ask.answered_by == "caller":
+        return ask
+    has_answerer = await core.database.scan(members.has_answerer, ask.site_id, ask.answered_by, ask.caller_id)
+    return replace(ask, is_stranded=not has_answerer)
+
+
+def why_stranded(ask: Ask) -> str:
+    return (
+        f"Nobody can answer this yet: it needs {answerer_in_words(ask)} other than its caller, and the site has none. "
+        "An admin must add one."
+    )
 
 
 def _add(connection: Connection, ask: Ask, notice: dict[str, Any] | None) -> Ask:

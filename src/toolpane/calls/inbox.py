@@ -7,6 +7,7 @@ from msgspec import Struct
 from sqlalchemy import ColumnElement, Connection, select
 
 from toolpane.apps.context import User
+from toolpane.calls.approvals import preview
 from toolpane.calls.asks import duties, may_answer
 from toolpane.calls.core import Core
 from toolpane.calls.views import comment_of, label_of, note_on, variant_of
@@ -21,6 +22,8 @@ _SMALL = [column for column in asks.columns if column.name not in _LARGE]
 class Entry(Struct, frozen=True):
     id: str
     title: str
+    # Of an approval's arguments.
+    preview: str
     app: str
     caller_email: str
     at: float
@@ -85,4 +88,5 @@ def _read(connection: Connection, user_id: str, standings: dict[str, User], limi
 
 def _entry(ask: Ask, can_answer: bool) -> Entry:
     shown = label_of(ask), variant_of(ask), note_on(ask, can_answer), comment_of(ask)
-    return Entry(ask.id, ask.title, ask.app, ask.caller_email, ask.closed_at or ask.created_at, *shown)
+    at = ask.closed_at or ask.created_at
+    return Entry(ask.id, ask.title, preview(ask.arguments or {}), ask.app, ask.caller_email, at, *shown)

@@ -7,7 +7,7 @@ import msgspec
 
 from toolpane import jsontext
 from toolpane.calls.approvals import APPROVE
-from toolpane.calls.asks import answerer_in_words, ask_url
+from toolpane.calls.asks import answerer_in_words, ask_url, mark_if_stranded, why_stranded
 from toolpane.calls.core import Core
 from toolpane.calls.results import Result, text_block
 from toolpane.store import asks as stored
@@ -44,6 +44,10 @@ def next_step(core: Core, ask: Ask) -> str:
     wait = f'call `wait_for_answer` with {{"id": "{ask.id}"}}'
     if not ask.answered_by or ask.answered_by == "caller":
         return f"Waiting for the user at {ask_url(core, ask.id)}\nGive them that link, then {wait}."
+    if ask.is_stranded:
+        return (
+            f"{why_stranded(ask)} Tell the user. It stays open at {ask_url(core, ask.id)}\nOnce that is done, {wait}."
+        )
     return (
         f"Waiting for {answerer_in_words(ask)} at {ask_url(core, ask.id)}\n"
         f"It is in their inbox. Tell the user, then {wait}. This may take a while."
@@ -67,14 +71,14 @@ async def outcome(core: Core, ask: Ask, user_id: str) -> Result:
     result = result_of(ask, user_id)
     if result and (result.content or result.structured is not None):
         state["result"] = result.value
-    if meaning := _meaning(core, ask):
+    if meaning := _meaning(core, await mark_if_stranded(core, ask)):
         state["message"] = meaning
     told = Result([text_block(jsontext.dumps(state))], state, is_error=ask.status == "failed")
     if result:
         told.content += [block for block in result.content if block["type"] != "text"]
         told.surface, told.image_hosts = result.surface, result.image_hosts
     if ask.next_id and user_id == ask.caller_id and (following := await core.database.read(stored.get, ask.next_id)):
-        told.ask, told.surface = following, following.surface
+        told.ask, told.surface = await mark_if_stranded(core, following), following.surface
     return told
 
 

@@ -9,27 +9,37 @@ from msgspec import Struct
 from toolpane import jsontext
 from toolpane.apps.context import User
 from toolpane.calls.approvals import APPROVE
-from toolpane.calls.asks import answerer_in_words, ask_url, find_ask, loaders_of, may_answer
+from toolpane.calls.asks import (
+    answerer_in_words,
+    ask_url,
+    find_ask,
+    loaders_of,
+    mark_if_stranded,
+    may_answer,
+    why_stranded,
+)
 from toolpane.calls.core import Core
 from toolpane.calls.follow_ups import may_run_again
 from toolpane.calls.outcomes import result_of
 from toolpane.calls.results import Result
 from toolpane.calls.waiting import MAX_SECONDS, watch
 from toolpane.errors import NotFound
-from toolpane.store.asks import Ask
+from toolpane.store.asks import Answer, Ask
 from toolpane.surfaces.passwords import without_passwords
+from toolpane.surfaces.tree import Tree
+from toolpane.surfaces.values import line
 
 _VARIANTS = {
     "Pending": "warning",
     "Running": "info",
-    "Answered": "success",
+    "Answered": "secondary",
     "Approved": "success",
     "Expired": "secondary",
     "Cancelled": "secondary",
 }
 _NOTES = {
     "expired": "Nobody answered in time, and nothing ran.",
-    "cancelled": "Its caller cancelled it, and nothing ran.",
+    "cancelled": "It was cancelled, and nothing ran.",
     "interrupted": "The server stopped while this ran. Check whether it took effect before running it again.",
 }
 
@@ -93,7 +103,7 @@ async def view_of(core: Core, ask: Ask, user: User, *, with_surface: bool = True
         revision=_revision(ask),
         label=label_of(ask),
         variant=variant_of(ask),
-        note=note_on(ask, can_answer),
+        note=note_on(ask if can_answer else await mark_if_stranded(core, ask), can_answer),
         surface=ask.surface if with_surface else None,
         image_hosts=installation.image_hosts if installation else (),
         data_model=without_passwords(ask.surface, answer.data_model) if answer else None,
@@ -118,6 +128,8 @@ def _revision(ask: Ask) -> str:
 
 
 def note_on(ask: Ask, can_answer: bool) -> str:
+    if ask.is_stranded:
+        return why_stranded(ask)
     if ask.status == "pending":
         failed = next((state.error for state in (ask.loaders or {}).values() if state.error), None)
         return (
@@ -132,7 +144,14 @@ def note_on(ask: Ask, can_answer: bool) -> str:
     if not ask.answer.email:
         return "Its loader gave up." if ask.answer.name.endswith("_error") else "Its loader finished."
     did = "Answered" if not ask.is_approval else "Approved" if ask.answer.name == APPROVE else "Rejected"
-    return f"{did} by {ask.answer.email}" + ("." if ask.answer.verified else ", through their MCP client.")
+    choice = "" if ask.is_approval else f" with “{_pressed(ask, ask.answer)}”"
+    return f"{did} by {ask.answer.email}{choice}" + ("." if ask.answer.verified else ", through their MCP client.")
+
+
+def _pressed(ask: Ask, answer: Answer) -> str:
+    button = Tree(ask.surface).by_id.get(answer.component_id)
+    label = button and button.get("label", without_passwords(ask.surface, answer.data_model))
+    return line(label) or line(answer.name)
 
 
 def _loaders(ask: Ask) -> dict[str, dict[str, Any]]:

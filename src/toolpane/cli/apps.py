@@ -1,5 +1,6 @@
 """`toolpane app`."""
 
+import shlex
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -12,7 +13,7 @@ from toolpane.apps.model import APP_NAME
 from toolpane.calls.core import Core
 from toolpane.cli.operator import AppName, Several, SiteName, Yes, confirm, on_server, on_site
 from toolpane.cli.output import AsJson, print_json, print_rows, say
-from toolpane.errors import Refused
+from toolpane.errors import NotFound, Refused
 from toolpane.sites import installations, library, switches
 from toolpane.sites.actors import OPERATOR
 from toolpane.sites.directory import DEFAULT_PRODUCT
@@ -56,6 +57,8 @@ async def add(source: str, /, *, as_json: AsJson = False) -> None:
 @commands.command
 async def rollback(app: AppName, /, *, site: SiteName, product: str | None = None) -> None:
     """Go back to the version that the site had before.
+
+    Pending asks that would run the later version's code are cancelled.
 
     Args:
         product: By default, the product that serves the site's calls.
@@ -120,6 +123,7 @@ async def show(app: AppName, /, *, site: SiteName, as_json: AsJson = False) -> N
     """Print an app's URL, and the switches of its tools and endpoints."""
     async with _on_app(site, app) as (core, served):
         found = await core.database.read(switches.list_switches, served)
+        await _warn_of_gone(core, served)
     url, scopes = f"{core.public_url}/mcp/{app}", served.app.scopes
     details = {"app": app, "id": served.app.id, "version": served.version, "url": url, "scopes": scopes}
     if as_json:
@@ -219,11 +223,34 @@ async def _add(core: Core, path: Path) -> library.Added:
 
 
 async def _install(core: Core, site: Site, app: str, product: str, version: str | None) -> None:
-    version = await installations.install(core.database, core.versions, OPERATOR, site.id, app, product, version)
-    say(f"Installed {app} {version} on {site.slug} ({product}).")
+    known = await _tools_so_far(core, site, app)
+    change = await installations.install(core.database, core.versions, OPERATOR, site.id, app, product, version)
+    did = f"Rolled back {app} to" if change.event == "roll back" else f"Installed {app}"
+    say(f"{did} {change.version} on {site.slug} ({product}).")
+    if change.cancelled:
+        say(f"Cancelled {change.cancelled} pending ask{'s' * (change.cancelled > 1)} that would run the later code.")
     served = await switches.find_served(core.database, core.versions, site, app)
-    if served.version != version:
+    if served.version != change.version:
         say(f"Another product has the later version {served.version}, which serves the site's calls.")
-    listed = await core.database.read(switches.list_switches, served)
-    if hidden := [each.name for each in listed if each.exposure == "hidden" and each.name in served.app.tools]:
-        say(f"Hidden: {', '.join(hidden)}\nTo expose them: toolpane app expose {app} --site {site.slug} --all")
+    if known is not None and (new := [name for name in served.app.tools if name not in known]):
+        # `--all` would also expose what an admin has hidden on purpose.
+        which = f"--tool {shlex.join(new)}" if known else "--all"
+        say(f"New, and hidden: {', '.join(new)}\nTo expose them: toolpane app expose {app} --site {site.slug} {which}")
+    await _warn_of_gone(core, served)
+
+
+async def _tools_so_far(core: Core, site: Site, app: str) -> set[str] | None:
+    """None where the installed version no longer loads."""
+    try:
+        return set((await switches.find_served(core.database, core.versions, site, app)).app.tools)
+    except Refused as error:
+        return set() if isinstance(error, NotFound) else None
+
+
+async def _warn_of_gone(core: Core, served: switches.Served) -> None:
+    for each in await core.database.read(switches.list_gone, served):
+        say(
+            f"The site requires approval by {each.approval} for `{each.name}`, which this version lacks. "
+            f"If it was renamed, require it again: toolpane app approval {served.app.name} "
+            f"--site {served.site.slug} --tool NAME --by {shlex.quote(str(each.approval))}"
+        )

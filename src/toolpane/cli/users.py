@@ -36,17 +36,22 @@ async def add(
 
 @commands.command
 async def change(
-    email: Email, /, *, site: SiteName, role: RoleName | None = None, group: Groups = (), no_groups: bool = False
+    email: Email, /, *, site: SiteName, role: RoleName | None = None, group: Several = (), no_groups: bool = False
 ) -> None:
     """Change a member's role, or replace their groups.
 
     Args:
+        group: All their groups in the site. They leave any that you do not name.
         no_groups: Take them out of every group.
     """
     async with on_site(site) as (core, found):
         groups = group if group or no_groups else None
+        before = await core.database.read(members.member_named, found, email)
         await core.database.write(members.change_member, OPERATOR, found.id, email, role, groups)
-    say(f"Changed {email} in {site}.")
+        now = await core.database.read(members.member_named, found, email)
+    say(f"Changed {email} in {site}. Role: {now.role}. Groups: {', '.join(now.groups) or 'none'}.")
+    if left := [name for name in before.groups if name not in now.groups]:
+        say(f"That replaced all their groups, so they have left: {', '.join(left)}")
 
 
 @commands.command
@@ -85,7 +90,7 @@ async def invite(
 ) -> None:
     """Print a one-time link by which someone joins a site."""
     async with on_site(site) as (core, found):
-        path = await core.database.write(members.invite, OPERATOR, found.id, email, role, group)
+        path = await core.database.write(links.invitation, OPERATOR, email, found.id, role, group)
     _print_link(core.public_url + path, as_json)
 
 

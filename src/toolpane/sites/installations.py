@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal, TypeVar
 
 from msgspec import Struct
 from sqlalchemy import Connection, bindparam, delete, select, union, update
@@ -19,8 +19,13 @@ from toolpane.sites.directory import add_product, list_products
 from toolpane.sites.library import list_versions, load_version, version_named
 from toolpane.sites.stored import serving
 from toolpane.sites.versions import Versions
+from toolpane.store import asks as stored_asks
+from toolpane.store.audit import Record, append
 from toolpane.store.database import Database, upsert
 from toolpane.store.tables import asks, audit, connections, installations, secrets, storage, switches, versions
+
+T = TypeVar("T")
+Event = Literal["install", "upgrade", "roll back"]
 
 _HOLDER_COLUMNS = (storage.c.app, secrets.c.holder, switches.c.app, asks.c.app)
 # An app's name, alone or with a workspace's scope: `orders`, `orders:global` or `orders:user:ID`.
@@ -36,18 +41,25 @@ class Installed(Struct, frozen=True):
     installed_at: float
 
 
+class Change(Struct, frozen=True):
+    version: str
+    # None where the product had this version already.
+    event: Event | None = None
+    # How many pending asks a roll back has cancelled.
+    cancelled: int = 0
+
+
 class _NotLoaded(Exception):
     """Names the version whose tools a change needs to know."""
 
 
 async def install(
     database: Database, stored: Versions, actor: Actor, site_id: str, app: str, product: str, version: str | None = None
-) -> str:
-    """Put a version of the app, by default its latest, in a product, which is added if new. Returns the version."""
+) -> Change:
+    """Put a version of the app, by default its latest, in a product, which is added if new."""
     digest = await database.read(version_named, app, version)
     loaded = {digest: await load_version(stored, digest)}
-    await _change(database, stored, loaded, _install, actor, site_id, app, product, digest)
-    return digest
+    return await _change(database, stored, loaded, _install, actor, site_id, app, product, digest)
 
 
 async def uninstall(
@@ -120,8 +132,8 @@ def _holders(connection: Connection, site_id: str) -> dict[str, str]:
 
 
 async def _change(
-    database: Database, stored: Versions, loaded: dict[str, AppModel], change: Callable[..., None], *arguments: Any
-) -> None:
+    database: Database, stored: Versions, loaded: dict[str, AppModel], change: Callable[..., T], *arguments: Any
+) -> T:
     """Only the transaction can tell which version will serve, and it cannot wait for one to load."""
     while True:
         try:
@@ -132,20 +144,41 @@ async def _change(
 
 def _install(
     connection: Connection, loaded: dict[str, AppModel], actor: Actor, site_id: str, app: str, product: str, digest: str
-) -> None:
+) -> Change:
     administer(connection, actor, site_id)
     if product not in [each.name for each in list_products(connection, site_id)]:
         add_product(connection, actor, site_id, product)
     key = {"site_id": site_id, "app": app, "product": product}
     old = connection.execute(select(installations).filter_by(**key)).first()
     if old and old.version == digest:
-        return
+        return Change(digest)
     upsert(connection, installations, **key, version=digest, installed_at=old.installed_at if old else time.time())
     _hide_what_is_gone(connection, loaded, site_id, app)
     order = [each.version for each in list_versions(connection, app)]
-    event = "install" if not old else "upgrade" if order.index(digest) < order.index(old.version) else "roll back"
-    detail = f"from {old.version}" if old else None
+    event: Event = (
+        "install" if not old else "upgrade" if order.index(digest) < order.index(old.version) else "roll back"
+    )
+    detail = f"from {old.version} to {digest}" if old else None
     record_change(connection, actor, event, site_id, app=app, version=digest, target=product, detail=detail)
+    # Another product may still hold a later version, which then goes on serving.
+    served = serving(connection, site_id, app) if event == "roll back" else None
+    withdrawn = order[: order.index(served.version)] if served else []
+    return Change(digest, event, _cancel_asks(connection, actor, site_id, withdrawn))
+
+
+def _cancel_asks(connection: Connection, actor: Actor, site_id: str, withdrawn: list[str]) -> int:
+    """An answer runs code of the version that asked, and these versions must run no more."""
+    query = select(asks.c.id).filter_by(site_id=site_id, status="pending").where(asks.c.version.in_(withdrawn))
+    reason = "The app was rolled back from the version that asked. Call the tool again."
+    result, count = {"content": [{"type": "text", "text": reason}], "is_error": True}, 0
+    for ask_id in connection.scalars(query.order_by(asks.c.id)).all() if withdrawn else ():
+        ask = stored_asks.lock(connection, ask_id)
+        if ask.status == "pending" and (ask.is_approval or ask.on_action):
+            stored_asks.change(connection, ask, result=result, **stored_asks.closing("cancelled"))
+            who, where = (site_id, actor.email, actor.door), (ask.app, ask.version, ask.tool)
+            append(connection, Record(time.time(), *who, "cancel", *where, ask_id=ask.id, detail="rolled back"))
+            count += 1
+    return count
 
 
 def _uninstall(

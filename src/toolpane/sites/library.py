@@ -12,7 +12,7 @@ from toolpane.apps.model import AppModel, derived_id
 from toolpane.apps.snapshots import Snapshot, take_snapshot, unpack
 from toolpane.bundled import SURFACES
 from toolpane.errors import NotFound, Refused
-from toolpane.problems import Problem, Report, did_you_mean
+from toolpane.problems import Problem, Report, did_you_mean, sentence
 from toolpane.sites.actors import Actor, record_change
 from toolpane.sites.authority import require_org_admin
 from toolpane.sites.uploads import extract
@@ -106,7 +106,7 @@ async def load_version(stored: Versions, version: str) -> AppModel:
     try:
         return await stored.load(version)
     except RuntimeError as error:
-        raise Refused(f"The {error}. Put that right, or install another version.") from None
+        raise Refused(f"The {sentence(str(error))} Put that right, or install another version.") from None
 
 
 def _package(folder: Path, shown_as: Path) -> tuple[AppModel, Snapshot, list[Problem]]:

@@ -3,14 +3,16 @@
 import secrets
 import time
 from collections.abc import Iterable
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from msgspec import Struct
 from sqlalchemy import Connection, delete, insert, select
 
 from toolpane.apps.context import Role
-from toolpane.errors import Forbidden, NotFound, Refused
+from toolpane.errors import Forbidden, NotFound
 from toolpane.sites.actors import OPERATOR, Actor
+from toolpane.sites.authority import administer
+from toolpane.sites.members import check_role, checked_email, checked_groups, require_newcomer
 from toolpane.sites.tokens import hashed
 from toolpane.store import audit
 from toolpane.store.tables import links, members, sites, users
@@ -44,12 +46,10 @@ def setup(connection: Connection) -> str | None:
 
 
 def invitation(connection: Connection, actor: Actor, email: str, site_id: str, role: str, groups: Iterable[str]) -> str:
-    """Adds nobody until it is accepted. `members.invite` checks the address and the groups first."""
-    if not _may_issue(connection, actor, site_id):
-        raise Forbidden("Only an admin of the site can invite people to it.")
-    if role not in get_args(Role):
-        raise Refused("A role is `viewer`, `member` or `admin`.")
-    email, groups = email.strip().lower(), list(groups)
+    """Adds nobody until it is accepted. Returns the path of the link."""
+    site, email, groups = administer(connection, actor, site_id), checked_email(email), checked_groups(groups)
+    check_role(role)
+    require_newcomer(connection, site, email)
     _replace_earlier(connection, actor, "invitation", email, site_id, role)
     return _add(connection, actor, "invitation", email=email, site_id=site_id, role=role, groups=groups)
 
@@ -58,7 +58,7 @@ def reset(connection: Connection, actor: Actor, email: str) -> str:
     """Also gives a first password to someone who has none."""
     if not _may_issue(connection, actor, None):
         raise Forbidden("People span sites, so only an org admin can reset a password.")
-    if not connection.scalar(select(users.c.id).where(users.c.email == (email := email.strip().lower()))):
+    if not connection.scalar(select(users.c.id).where(users.c.email == (email := checked_email(email)))):
         raise NotFound(f"Nobody has the address {email}.")
     _replace_earlier(connection, actor, "reset", email)
     return _add(connection, actor, "reset", email=email)

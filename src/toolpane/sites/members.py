@@ -14,7 +14,6 @@ from toolpane.apps.model import GROUP_NAME
 from toolpane.errors import NotFound, Refused
 from toolpane.sites.actors import Actor, record_change
 from toolpane.sites.authority import administer, lock_site
-from toolpane.sites.links import invitation
 from toolpane.sites.products import forget_person
 from toolpane.store.database import insert_new, upsert
 from toolpane.store.tables import links, members, users
@@ -41,6 +40,11 @@ def checked_email(email: str) -> str:
     return address
 
 
+def check_role(role: str) -> None:
+    if role not in ROLES:
+        raise Refused(f"`{role[:100]}` is not a role. Choose viewer, member or admin.")
+
+
 def checked_groups(groups: Iterable[str]) -> list[str]:
     names = sorted({name.strip() for name in groups} - {""})
     if bad := next((name for name in names if not GROUP_NAME.fullmatch(name)), None):
@@ -63,8 +67,7 @@ def set_member(
 ) -> None:
     """Add a member or change one. The caller vouches for the right to: an invitation, or an admin's."""
     site, names = lock_site(connection, site_id), checked_groups(groups)
-    if role not in ROLES:
-        raise Refused(f"`{role[:100]}` is not a role. Choose viewer, member or admin.")
+    check_role(role)
     if role != "admin":
         _keep_an_admin(connection, actor, site, user_id)
     before = connection.execute(select(members.c.role, members.c.groups).filter_by(site_id=site_id, user_id=user_id))
@@ -96,12 +99,9 @@ def remove_member(connection: Connection, actor: Actor, site_id: str, email: str
     record_change(connection, actor, "remove member", site_id, target=member.email)
 
 
-def invite(connection: Connection, actor: Actor, site_id: str, email: str, role: str, groups: Iterable[str]) -> str:
-    """Returns the path of the link."""
-    site, address = administer(connection, actor, site_id), checked_email(email)
-    if connection.execute(_MEMBERS.where(members.c.site_id == site_id, users.c.email == address)).first():
+def require_newcomer(connection: Connection, site: Site, address: str) -> None:
+    if connection.execute(_MEMBERS.where(members.c.site_id == site.id, users.c.email == address)).first():
         raise Refused(f"{address} is already a member of the site `{site.slug}`. Change their role or groups instead.")
-    return invitation(connection, actor, address, site_id, role, checked_groups(groups))
 
 
 def withdraw_invitation(connection: Connection, actor: Actor, site_id: str, email: str) -> None:
@@ -127,6 +127,21 @@ def member_named(connection: Connection, site: Site, email: str) -> User:
 def list_members(connection: Connection, site_id: str) -> list[User]:
     rows = connection.execute(_MEMBERS.where(members.c.site_id == site_id).order_by(users.c.email))
     return [User(row.id, row.email, row.role, tuple(row.groups)) for row in rows]
+
+
+def list_groups(connection: Connection, site_id: str) -> list[str]:
+    return sorted(
+        {name for names in connection.scalars(select(members.c.groups).filter_by(site_id=site_id)) for name in names}
+    )
+
+
+def has_answerer(connection: Connection, site_id: str, answered_by: str, caller_id: str) -> bool:
+    """Whether anyone but the caller is an `admin`, or in a `group:NAME`."""
+    others = select(members.c.groups).filter_by(site_id=site_id).where(members.c.user_id != caller_id)
+    if answered_by == "admin":
+        return connection.execute(others.filter_by(role="admin").limit(1)).first() is not None
+    with connection.execute(others) as rows:
+        return any(answered_by.removeprefix("group:") in row.groups for row in rows)
 
 
 def _keep_an_admin(connection: Connection, actor: Actor, site: Site, leaving_id: str) -> None:

@@ -62,4 +62,4 @@ def _join(connection: Connection, link: links.Link, user_id: str) -> None:
         connection.execute(update(users).where(this).values(vouched_by=vouched_by))
     # An old invitation must not undo what admins have decided since.
     if not standing(connection, link.site_id, user_id):
-        set_member(connection, link.issuer, link.site_id, user_id, link.role, link.groups)
+        set_member(connection, Actor(user_id, link.email, "page"), link.site_id, user_id, link.role, link.groups)

@@ -9,11 +9,12 @@ from sqlalchemy import Connection, func, select
 from toolpane.apps.context import Site
 from toolpane.apps.model import AppModel, answerer_fault
 from toolpane.errors import NotFound, Refused
-from toolpane.problems import did_you_mean
+from toolpane.problems import did_you_mean, sentence
 from toolpane.sites.actors import Actor, record_change
 from toolpane.sites.authority import administer
 from toolpane.sites.installations import installations_of
 from toolpane.sites.library import load_version
+from toolpane.sites.members import list_groups
 from toolpane.sites.versions import Versions
 from toolpane.store.database import Database, upsert
 from toolpane.store.tables import switches
@@ -56,6 +57,13 @@ def list_switches(connection: Connection, served: Served) -> list[Switch]:
     ]
 
 
+def list_gone(connection: Connection, served: Served) -> list[Switch]:
+    """The tools for which the site requires an approval, and which this version lacks. One may have been renamed."""
+    query = select(switches).filter_by(site_id=served.site.id, app=served.app.name).order_by(switches.c.name)
+    rows = connection.execute(query.where(switches.c.approval.is_not(None)))
+    return [Switch(row.name, "", "hidden", row.approval, None) for row in rows if row.name not in served.app.targets]
+
+
 def count_exposed(connection: Connection, site_id: str) -> dict[str, int]:
     """By app, for those that expose anything."""
     query = select(switches.c.app, func.count()).filter_by(site_id=site_id, exposed=True).group_by(switches.c.app)
@@ -78,20 +86,31 @@ def set_approval(
 ) -> None:
     """With None, the site requires no approval beyond any that the app itself does."""
     if fault := approver is not None and answerer_fault(approver):
-        raise Refused(f"The approver {fault}" + "." * (fault[-1] != "?"))
-    for switch in _begin(connection, actor, served, names):
-        if switch.name not in served.app.tools:
+        raise Refused(sentence(f"The approver {fault}"))
+    chosen = _begin(connection, actor, served, names, () if approver else list_gone(connection, served))
+    if approver and approver.startswith("group:"):
+        _require_members(connection, served.site, approver.removeprefix("group:"))
+    for switch in chosen:
+        if switch.name in served.app.targets and switch.name not in served.app.tools:
             raise Refused(f"`{switch.name}` is an endpoint, whose caller cannot wait. Only a tool can need approval.")
         if switch.approval != approver:
             _write(connection, served, switch, approval=approver)
             _record(connection, actor, served, switch, "set approval", approver or "none")
 
 
-def _begin(connection: Connection, actor: Actor, served: Served, names: Iterable[str]) -> list[Switch]:
+def _require_members(connection: Connection, site: Site, group: str) -> None:
+    if group not in (groups := list_groups(connection, site.id)):
+        hint = did_you_mean(group, groups) or ". Put a member in it first."
+        raise Refused(f"Nobody could approve, since the site `{site.slug}` has no member in the group `{group}`{hint}")
+
+
+def _begin(
+    connection: Connection, actor: Actor, served: Served, names: Iterable[str], gone: Iterable[Switch] = ()
+) -> list[Switch]:
     site, app = administer(connection, actor, served.site.id), served.app.name
     if installations_of(connection, site, app)[0].version != served.version:
         raise Refused(f"Another version of `{app}` has just been installed. Look at its tools, and try again.")
-    known, wanted = {each.name: each for each in list_switches(connection, served)}, dict.fromkeys(names)
+    known, wanted = {each.name: each for each in (*list_switches(connection, served), *gone)}, dict.fromkeys(names)
     for name in wanted.keys() - known.keys():
         hint = did_you_mean(name, known) or f". See `toolpane app show {app} --site {site.slug}`."
         raise NotFound(f"The app `{app}` has no {'endpoint' if name[:1] == '/' else 'tool'} `{name[:128]}`{hint}")

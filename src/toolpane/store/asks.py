@@ -82,6 +82,7 @@ class Ask(Struct, frozen=True, kw_only=True):
         return bool(self.on_action or self.answered_by)
 
 
+_COLUMNS = [str(column.name) for column in asks.columns]
 _GET = select(asks).where(asks.c.id == bindparam("ask"))
 _LOCK = _GET.with_for_update()
 _INSERT = insert(asks)
@@ -99,18 +100,18 @@ def inbox_topic(site_id: str) -> str:
 
 
 def get(connection: Connection, ask_id: str) -> Ask | None:
-    return _ask(connection.execute(_GET, {"ask": ask_id}).mappings().first())
+    return _ask(connection.execute(_GET, {"ask": ask_id}).first())
 
 
 def lock(connection: Connection, ask_id: str) -> Ask:
     """The ask as it is now. No other worker can change it until this transaction ends."""
-    if ask := _ask(connection.execute(_LOCK, {"ask": ask_id}).mappings().first()):
+    if ask := _ask(connection.execute(_LOCK, {"ask": ask_id}).first()):
         return ask
     raise NotFound("This ask has been deleted.")
 
 
 def with_fingerprint(connection: Connection, fingerprint: str) -> Ask | None:
-    return _ask(connection.execute(select(asks).where(asks.c.fingerprint == fingerprint)).mappings().first())
+    return _ask(connection.execute(select(asks).where(asks.c.fingerprint == fingerprint)).first())
 
 
 def count_pending(connection: Connection, user_id: str) -> int:
@@ -144,4 +145,4 @@ def closing(status: Status) -> dict[str, Any]:
 
 
 def _ask(row: Any) -> Ask | None:
-    return None if row is None else msgspec.convert(row, Ask)
+    return None if row is None else msgspec.convert(dict(zip(_COLUMNS, row, strict=True)), Ask)

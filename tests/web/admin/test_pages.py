@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from tests.people import ROOT
 from tests.servers import eventually
-from tests.sites.ledger import beacon, source, zipped
+from tests.sites.ledger import beacon, ledger, source, zipped
 from toolpane.sites import members
 from toolpane.sites.actors import OPERATOR
 from toolpane.store import audit
@@ -81,6 +81,7 @@ def test_an_org_admin_goes_from_a_zip_to_an_exposed_tool(org, page, visit):
 def test_members(org, site, page, visit):
     visit(site.admin, f"{site.base}/members")
     page.get_by_label(f"Role: {site.admin}").select_option("viewer")
+    press(page, f"Save: role of {site.admin}")
     expect(page.get_by_role("alert")).to_contain_text("no admin left")
     expect(page.get_by_label(f"Role: {site.admin}")).to_have_value("admin")
 
@@ -129,6 +130,7 @@ def test_the_audit_shows_who_asked_who_answered_and_what_ran(org, site, page, vi
     press(page, "Expose all")
     expect(page.get_by_role("switch", name="Exposed: write")).to_be_checked()
     page.get_by_label("Approval by: write").select_option("admin")
+    press(page, "Save: approval of write")
     eventually(lambda: org.setup.audit(app=site.app)[-1].event == "set approval")
     approve_a_call(org, site)
     calls = [audit.Record(0, org.setup.site_id(site.slug), site.member, "mcp", "call", site.app, target="write")] * 50
@@ -178,3 +180,31 @@ def test_every_page_passes_axe_and_fits_a_phone(org, site, page, visit, axe, tmp
             assert axe(page) == [], (path, scheme)
             too_wide = "[...document.querySelectorAll('html, .panel')].some(e => e.scrollWidth > e.clientWidth)"
             assert not page.evaluate(too_wide), (path, width)
+
+
+def test_browsing_the_approvers_by_keyboard_saves_nothing(org, site, page, visit):
+    org.setup.approval(site.app, site.slug, "write", "admin")
+    visit(site.admin, site.page)
+    for _ in range(2):
+        page.get_by_label("Approval by: write").press("ArrowUp")
+    expect(page.get_by_label("Approval by: write")).to_have_value("")
+    # Changes are sent in order, so any earlier one has arrived once this is saved.
+    page.get_by_role("switch", name="Exposed: read").press("Space")
+    eventually(lambda: org.setup.audit(app=site.app)[-1].event == "expose")
+    assert [each.detail for each in org.setup.audit(app=site.app, target="write")] == ["admin"]
+
+
+def test_the_page_tells_of_a_gone_tool_and_of_what_a_roll_back_cancelled(org, site, page, visit, axe, tmp_path):
+    org.setup.approval(site.app, site.slug, "write", "admin")
+    org.setup.install(ledger(tmp_path, 2, ["amend"], site.app), site.slug, expose=True)
+    org.setup.approval(site.app, site.slug, "amend", "caller")
+    org.server.client(site.app, org.setup.token(site.member, site.slug, site.app)).ask("amend", entry="x")
+    visit(site.admin, site.page)
+    expect(page.get_by_text("This version has no tool write")).to_be_visible()
+    page.get_by_role("combobox", name="Version: default").select_option(index=1)
+    press(page, "Use version")
+    expect(page.locator("#news")).to_contain_text("cancelled 1 pending ask")
+    assert axe(page) == []
+    press(page, "Drop: approval of amend")
+    confirm(page, "Drop")
+    expect(page.get_by_text("This version has no tool")).to_have_count(0)

@@ -46,7 +46,7 @@ export function resultNode(result, imageHosts) {
 export class AskElement extends HTMLElement {
   #surface = new SurfaceElement();
   #problem = htmlNode("div", { class: "alert", "data-variant": "error", role: "alert", hidden: "" });
-  #status = htmlNode("div", { class: "ask-status", role: "status" });
+  #status = htmlNode("div", { class: "ask-status", role: "status", tabindex: "-1" });
   #sequel = box("ask-sequel");
   /** @type {AskChannel} */
   #channel;
@@ -90,6 +90,8 @@ export class AskElement extends HTMLElement {
   /** @param {() => Promise<AskView>} request */
   async #send(request) {
     const wasInterrupted = this.#view?.status === "interrupted";
+    const hadFocus = this.matches(":focus-within");
+    const pressed = /** @type {HTMLElement | null | undefined} */ (this.#surface.shadowRoot?.activeElement);
     this.#surface.interactive = false;
     textOrHide(this.#problem, "");
     try {
@@ -100,6 +102,9 @@ export class AskElement extends HTMLElement {
       textOrHide(this.#problem, error.message);
     }
     this.#surface.interactive = this.#takesInput();
+    // A control that is disabled or drawn again loses the focus, which would send a keyboard back to the page's top.
+    if (hadFocus && (this.matches(":focus-within") || document.activeElement === document.body))
+      ((this.#takesInput() && pressed) || this.#status).focus({ preventScroll: true });
   }
 
   #takesInput() {

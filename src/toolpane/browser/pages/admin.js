@@ -100,8 +100,9 @@ document.addEventListener("submit", async (event) => {
 });
 
 document.addEventListener("change", (event) => {
-  const { form } = /** @type {HTMLInputElement} */ (event.target);
-  if (form && "instant" in form.dataset) form.requestSubmit();
+  const { form, localName } = /** @type {HTMLInputElement} */ (event.target);
+  // A list changes with each arrow key, so it has a button.
+  if (form && "instant" in form.dataset && localName !== "select") form.requestSubmit();
 });
 
 document.addEventListener("click", async (event) => {

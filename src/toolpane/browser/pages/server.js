@@ -1,11 +1,16 @@
 // How Toolpane's own pages talk to it.
 
+const UNREACHABLE = "Cannot reach the server. Try again in a moment.";
+
 /** The JSON that the server put into the page. @returns {any} */
 export const pageData = () => JSON.parse(document.getElementById("data")?.textContent ?? "null");
 
 /** @param {string} path @param {RequestInit} [init] @returns {Promise<any>} */
 export async function request(path, init) {
-  const response = await fetch(path, { ...init, headers: { accept: "application/json", ...init?.headers } });
+  const response = await fetch(path, { ...init, headers: { accept: "application/json", ...init?.headers } }).catch(
+    // A network failure is a TypeError, in words that each browser chooses.
+    (error) => Promise.reject(error instanceof TypeError ? new TypeError(UNREACHABLE) : error),
+  );
   if (response.ok) return response.json();
   const { error } = await response.json().catch(() => ({ error: `The server answered ${response.status}.` }));
   throw Object.assign(new Error(error), { status: response.status, final: response.status < 500 });

@@ -33,10 +33,10 @@ async def show_apps(visit: Visit) -> Response:
 async def install(visit: Visit) -> Response:
     core, fields = visit.core, await visit.fields()
     app, product = fields["app"], fields["product"] or directory.DEFAULT_PRODUCT
-    await installations.install(
+    change = await installations.install(
         core.database, core.versions, visit.actor, visit.site.id, app, product, fields["version"]
     )
-    return visit.go(f"/apps/{app}")
+    return visit.go(f"/apps/{app}" + (f"?cancelled={change.cancelled}" if change.cancelled else ""))
 
 
 async def purge(visit: Visit) -> Response:
@@ -53,6 +53,7 @@ async def show_app(visit: Visit) -> Response:
     return visit.show(
         "app",
         name=app,
+        cancelled=visit.request.query_params.get("cancelled", "")[:9],
         installed=installed,
         versions=await core.database.scan(library.list_versions, app),
         secrets=await core.database.scan(configuration.list_secrets, core.vault, site.id, app),
@@ -111,12 +112,13 @@ async def _tools(visit: Visit) -> dict[str, Any]:
     except Refused as error:
         return {"app": None, "fault": str(error)}
     listed = await visit.core.database.read(switches.list_switches, served)
-    people = await visit.core.database.scan(members.list_members, visit.site.id)
+    groups = await visit.core.database.scan(members.list_groups, visit.site.id)
     return {
         "app": served.app,
         "tools": [each for each in listed if each.name in served.app.tools],
         "endpoints": [each for each in listed if each.name not in served.app.tools],
-        "groups": sorted({f"group:{group}" for each in people for group in each.groups}),
+        "gone": await visit.core.database.read(switches.list_gone, served),
+        "groups": [f"group:{group}" for group in groups],
     }
 
 

@@ -17,12 +17,12 @@ _OUTCOMES = ("ok", "held", "refused", "invalid", "error", "cancelled", "verified
 
 
 class Trail(Struct, frozen=True):
-    """One ask, from the call that opened it to what its answer set off."""
+    """One ask or chain of asks, from the call that opened it to what its answer set off."""
 
     caller: str | None
     app: str | None
     tool: str | None
-    answer: Entry | None
+    answers: list[Entry]
     runs: list[Entry]
 
 
@@ -57,11 +57,11 @@ async def _trail(visit: Visit, wanted: Filter) -> Trail:
     database = visit.core.database
     steps = (await database.scan(search, Filter(site_id=wanted.site_id, ask_id=wanted.ask_id), 1000)).entries[::-1]
     calls = [each for each in steps if each.event in ("call", "on_action")]
-    answer = next((each for each in steps if each.event == "answer" and each.outcome != "refused"), None)
+    answers = [each for each in steps if each.event == "answer" and each.outcome != "refused"]
     # A later step of a form has no call of its own, so the ask itself says whose it is, while it is kept.
     ask = await database.read(asks.get, wanted.ask_id or "")
     caller = ask.caller_email if ask else next((each.actor for each in calls), None)
-    return Trail(caller, steps[0].app, steps[0].target, answer, [each for each in calls if each.door == "follow-up"])
+    return Trail(caller, steps[0].app, steps[0].target, answers, [each for each in calls if each.door == "follow-up"])
 
 
 routes = [route("GET", "/audit", show_audit), route("GET", "/sites/{site}/audit", show_audit)]

@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from toolpane.sites import members, people
+from toolpane.sites import links, members, people
 from toolpane.web.admin.organization import reset_link
 from toolpane.web.admin.visit import ShownOnce, Visit, route
 from toolpane.web.pages import redirect
@@ -24,7 +24,7 @@ async def show_members(visit: Visit, once: ShownOnce | None = None) -> Response:
 async def invite(visit: Visit) -> Response:
     fields = await visit.fields()
     path = await visit.change(
-        members.invite, visit.site.id, fields["email"], fields["role"], fields["groups"].split(",")
+        links.invitation, fields["email"], visit.site.id, fields["role"], fields["groups"].split(",")
     )
     advice = "Send it to them yourself. It works once, within seven days."
     return await show_members(
