@@ -137,7 +137,7 @@ class _Layout:
             for key, length in zip(("minLength", "maxLength"), field.lengths(model), strict=True):
                 schema[key] = int(length) if strict and length and length > 0 and field.is_required(model) else None
         notes = (
-            caption and line(caption.get("content", model), 1_000),
+            line(caption.get("content", model), 1_000) if caption else "",
             hint or line(field.node.get("placeholder", model), 200),
         )
         schema["description"] = " ".join(filter(None, notes)) or None
