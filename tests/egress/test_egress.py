@@ -4,8 +4,10 @@ from contextlib import asynccontextmanager
 import pytest
 
 from tests.loopback import service
+from toolpane.automations.world import Request
 from toolpane.egress import Egress, FetchFailed
 from toolpane.egress.addresses import Policy
+from toolpane.runners.fetch import send
 
 pytestmark = pytest.mark.anyio
 
@@ -53,7 +55,7 @@ async def test_a_redirect_is_checked_like_the_first_request():
     with service(redirect) as server:
         async with egress("front.test") as client:
             with pytest.raises(FetchFailed, match="private or link-local"):
-                await client.fetch("GET", f"http://front.test:{server.server_port}/", follow_redirects=True)
+                await send(client, Request("GET", f"http://front.test:{server.server_port}/", {}, None, None, 10))
     assert [request.headers["host"].partition(":")[0] for request in server.requests] == ["front.test"]
 
 

@@ -40,10 +40,9 @@ class Egress:
         *,
         seconds: float = 30,
         max_bytes: int = MAX_BYTES,
-        follow_redirects: bool = False,
         **request: Any,
     ) -> httpx2.Response:
-        """The whole response, whatever its status. `request` takes httpx2's `headers`, `json` and so on."""
+        """The whole response, even a redirect. `request` takes httpx2's `headers`, `json` and so on."""
         import httpx2
 
         host = "That URL"
@@ -51,7 +50,7 @@ class Egress:
             host = httpx2.URL(url).host or host
             async with (
                 asyncio.timeout(seconds),
-                self._client.stream(method, url, follow_redirects=follow_redirects, **request) as response,
+                self._client.stream(method, url, **request) as response,
             ):
                 body = await _read(response, max_bytes)
         except TimeoutError:
