@@ -21,10 +21,10 @@ def is_binding(value: Any) -> bool:
 
 def steps(path: str) -> Steps | None:
     """None for what is not a pointer."""
-    first, *rest = path.split("/")
-    if first or len(rest) > MAX_STEPS:
+    found = path.split("/")
+    if found.pop(0) or len(found) > MAX_STEPS:
         return None
-    return tuple([step.replace("~1", "/").replace("~0", "~") for step in rest] if "~" in path else rest)
+    return tuple([step.replace("~1", "/").replace("~0", "~") for step in found] if "~" in path else found)
 
 
 def pointer(path: Iterable[str]) -> str:

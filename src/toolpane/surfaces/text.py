@@ -1,7 +1,7 @@
 """A surface as Markdown, for clients that cannot draw it."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from typing import Any
 
 from toolpane.surfaces.bindings import resolve
@@ -13,6 +13,7 @@ from toolpane.surfaces.values import clip, flag, items, line, words
 # Content and controls each get this many characters, so a long table never crowds out a button.
 BUDGET = 8_000
 MAX_PARAGRAPH = 4_000
+MAX_LINE = 200
 MAX_ROWS = 20
 MAX_COLUMNS = 12
 MAX_ITEMS = 50
@@ -20,7 +21,8 @@ MAX_ITEMS = 50
 _INLINE = re.compile(r"[\\`*\[\]|~]|<(?=\S)|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])")
 _LINE_START = re.compile(r"^(?:(?=[#>=]|[-+](?![0-9]))|[0-9]{1,9}(?=[.)](?:\s|$)))", re.MULTILINE)
 # Most text is a few plain words, which need neither trimming nor escaping.
-_is_plain = re.compile(r"[A-Za-z][A-Za-z0-9,.:'?!-]*+(?: [A-Za-z0-9,.:'?!-]++)*+").fullmatch
+_WORD = r"[^\s\\`*\[\]|~<&_]++"
+_is_plain = re.compile(rf"{_WORD}(?: {_WORD})*+").fullmatch
 _TITLED = {"Card", "Modal", "DataTable", "Chart", "Alert"}
 _CAPTIONS = {"Text": "content", "Alert": "message", "Loader": "message"}
 
@@ -125,12 +127,11 @@ class Writer:
         match node.kind:
             case "Card" | "Modal":
                 return self._heading(get("title", model))
-            case "Text" if get("variant", model) == "heading":
-                return self._heading(get("content", model))
-            case "Text" if get("variant", model) == "code":
-                return self._code(get("content", model))
             case "Text":
-                return self._paragraph(get("content", model))
+                variant, content = get("variant", model), get("content", model)
+                if variant == "heading":
+                    return self._heading(content)
+                return self._code(content) if variant == "code" else self._paragraph(content)
             case "Badge":
                 return self._paragraph(get("label", model))
             case "Alert":
@@ -174,7 +175,7 @@ class Writer:
         ]
         size = 0
         for row in rows[:MAX_ROWS]:
-            lines.append(self._row([row.get(key) if isinstance(row, dict) else None for key in keys]))
+            lines.append(self._row(map(row.get, keys) if isinstance(row, dict) else [None] * len(keys)))
             if (size := size + len(lines[-1])) > BUDGET:
                 break
         parts = (
@@ -185,8 +186,10 @@ class Writer:
         )
         return "\n\n".join(filter(None, parts))
 
-    def _row(self, cells: list[Any]) -> str:
-        return "| " + " | ".join(map(self._line, cells)) + " |"
+    def _row(self, cells: Iterable[Any]) -> str:
+        texts = list(map(words, cells))
+        is_plain = sum(map(len, texts)) <= MAX_LINE and _is_plain(" ".join(texts))
+        return f"| {' | '.join(texts if is_plain else map(self._line, texts))} |"
 
     def _heading(self, value: Any) -> str:
         text = "" if value is None else self._line(value, MAX_PARAGRAPH)
@@ -197,13 +200,12 @@ class Writer:
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
         return f"{fence}\n{text}\n{fence}" if text and self._markdown else text
 
-    def _line(self, value: Any, limit: int = 200) -> str:
-        if type(value) is str and len(value) <= limit and _is_plain(value):
-            return value
-        return self._escape(line(value, limit))
+    def _line(self, value: Any, limit: int = MAX_LINE) -> str:
+        text = value if type(value) is str else words(value)
+        return text if len(text) <= limit and _is_plain(text) else self._escape(line(text, limit))
 
     def _paragraph(self, value: Any) -> str:
-        if type(value) is str and len(value) <= MAX_PARAGRAPH and _is_plain(value):
+        if type(value) is str and len(value) <= MAX_PARAGRAPH and _is_plain(value) and value[0].isalpha():
             return value
         lines = clip(words(value), MAX_PARAGRAPH).strip().splitlines()
         text = self._escape("\n".join(map(str.strip, lines)))

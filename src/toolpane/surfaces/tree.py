@@ -91,9 +91,11 @@ class Tree:
         found = self._read()
         listed = {child for node in found if node.lists_others for child, _ in self._listed(node)}
         self._unread.clear()
-        # What the true roots leave undrawn is in a cycle.
-        for node in [node for node in found if node.id is None or node.id not in listed] + found:
-            if node.start < 0:
+        for node in found:
+            if node.id is None or node.id not in listed:
+                self._draw(node)
+        for node in found:
+            if node.start < 0:  # what the true roots leave undrawn is in a cycle
                 self._draw(node)
         if self.input_nodes:
             self._write_defaults()
@@ -113,23 +115,23 @@ class Tree:
             if isinstance(json, dict) and (id := name(json.get("id"))) not in by_id:
                 kind = json.get("component")
                 kind = kind if type(kind) is str and kind in CATALOG else ""
-                found.append(Node(index, id, kind, json, kind == "Tabs" or "children" in json))
+                found.append(node := Node(index, id, kind, json, kind == "Tabs" or "children" in json))
                 if id is not None:
-                    by_id[id] = found[-1]
+                    by_id[id] = node
         return found
 
     def _listed(self, node: Node) -> Iterator[tuple[str | None, dict[str, Any] | None]]:
         """The ids that a node names as children, each with its entry of `tabs`."""
         for tab in self._once(node.json.get("tabs")) if node.kind == "Tabs" else ():
             if isinstance(tab, dict):
-                yield from ((name(child), tab) for child in self._once(tab.get("children")))
-        if "children" in node.json:
-            for child in self._once(node.json["children"]):
-                yield name(child), None
+                for child in self._once(tab.get("children")):
+                    yield name(child), tab
+        for child in self._once(node.json.get("children")):
+            yield name(child), None
 
     def _once(self, written: Any) -> Iterator[Any]:
         """Many components may be bound to one long list. Each item counts once, so it is read once."""
-        value = resolve(written, self.model)
+        value = written if type(written) is list else resolve(written, self.model)
         return self._unread.setdefault(id(value), iter(value)) if isinstance(value, list) else iter(())
 
     def _draw(self, root: Node) -> None:

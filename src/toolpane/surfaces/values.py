@@ -9,6 +9,7 @@ import msgspec
 NUMERAL = r"^\s*[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?\s*$"
 
 _numeral = re.compile(NUMERAL).match
+_encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
 def words(value: Any) -> str:
@@ -19,7 +20,7 @@ def words(value: Any) -> str:
     if isinstance(value, float):
         return repr(value).removesuffix(".0")
     try:
-        return msgspec.json.encode(value, enc_hook=str).decode()
+        return _encode(value).decode()
     except (RecursionError, ValueError, TypeError):
         return "…"
 

@@ -4,8 +4,9 @@ from typing import Any
 
 from msgspec import Struct
 
+from toolpane.surfaces.bindings import member
 from toolpane.surfaces.tree import Node, Tree
-from toolpane.surfaces.values import words
+from toolpane.surfaces.values import items, words
 
 
 class LoaderSpec(Struct, frozen=True):
@@ -19,6 +20,10 @@ class LoaderSpec(Struct, frozen=True):
 
 
 def loaders(surface: Any) -> list[LoaderSpec]:
+    # Most surfaces have none, and that shows without a tree.
+    components = items(member(surface, "components"))
+    if not any(member(each, "component") == "Loader" for each in components):
+        return []
     tree = Tree(surface)
     return [spec for node in tree.nodes if (spec := loader_spec(node, tree.model))]
 
