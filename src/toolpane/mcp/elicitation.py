@@ -50,9 +50,9 @@ async def resume(peer: Peer, params: Params) -> tuple[Result, bool]:
     response = (params.input_responses or {}).get(_key(ask))
     if response is None and ask.status == "pending":
         return _still_pending(ask, None), True
-    if obstacle := await _take(peer, ask, mode, response):
-        return _still_pending(ask, obstacle), False
-    return await wait_for_outcome(peer.core, ask, peer.caller.user.id), True
+    if isinstance(taken := await _take(peer, ask, mode, response), str):
+        return _still_pending(ask, taken), False
+    return await wait_for_outcome(peer.core, taken, peer.caller.user.id), True
 
 
 async def hold(peer: Peer, tool: str | None, result: Result, started: float) -> Result:
@@ -71,7 +71,7 @@ async def hold(peer: Peer, tool: str | None, result: Result, started: float) -> 
 async def take_response(peer: Peer, sealed: object, response: Any) -> None:
     """Take a 2025 client's response to `hold`'s prompt, which another worker may have sent."""
     ask, mode = await _asked(peer, "response", sealed)
-    if await _take(peer, ask, mode, response):
+    if isinstance(await _take(peer, ask, mode, response), str):
         await peer.core.database.write(announce, _dropped(ask))
 
 
@@ -116,10 +116,10 @@ async def _asked(peer: Peer, purpose: str, sealed: object) -> tuple[Ask, str]:
     raise RpcError(INVALID_PARAMS, "This answers a question that this server did not ask you. Nothing ran.")
 
 
-async def _take(peer: Peer, ask: Ask, mode: str, response: Any) -> str | None:
-    """Record the answer in a response, or say why the ask is still pending."""
+async def _take(peer: Peer, ask: Ask, mode: str, response: Any) -> Ask | str:
+    """Record the answer in a response. Returns the ask as it now stands, or why it is still pending."""
     if ask.status != "pending":
-        return None
+        return ask
     # Some clients decline without showing anything, so a decline is no rejection.
     if not isinstance(response, dict) or response.get("action") != "accept":
         return "The prompt in the client was closed without an answer."
@@ -127,10 +127,10 @@ async def _take(peer: Peer, ask: Ask, mode: str, response: Any) -> str | None:
         content = response.get("content")
         try:
             given = surfaces.answer_from_form(ask.surface, content if isinstance(content, dict) else {})
-            await answers.answer(peer.core, ask, peer.caller.user, *given, verified=False)
+            return await answers.answer(peer.core, ask, peer.caller.user, *given, verified=False)
         except Refused as error:
             return f"The answer was not accepted. {error}"
-    return None
+    return ask
 
 
 def _still_pending(ask: Ask, reason: str | None) -> Result:

@@ -4,7 +4,6 @@ import asyncio
 import re
 import secrets
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
 from urllib.parse import quote
 
 from msgspec import UNSET
@@ -15,6 +14,7 @@ from toolpane.bodies import read_body
 from toolpane.calls.core import Core
 from toolpane.errors import NotFound, Refused, Unauthorized
 from toolpane.mcp.elicitation import take_response
+from toolpane.mcp.hang_ups import HangUp, Watchman
 from toolpane.mcp.headers import Headers, check_mirrors
 from toolpane.mcp.messages import (
     HEADER_MISMATCH,
@@ -32,16 +32,11 @@ from toolpane.mcp.replies import Reply
 from toolpane.sites.access import Caller, Installation
 from toolpane.store.signals import ORDER, announce
 
-T = TypeVar("T")
-
 # An app's name, or its id, or a workspace's name and the path of its MCP entry.
 ENDPOINT = re.compile(r"/(?:mcp/([^/]+)|forge/([^/]+)|v2/workspaces/slug:([^/]+)/webhooks/((?:.+/)?mcp))/?")
 
 # Finds the caller from the `Authorization` header and the app's name, or raises `Unauthorized`.
 Authenticate = Callable[[bytes | None, str], Awaitable[Caller]]
-
-# Most calls end sooner than this, and never pay for a task that listens for a hang-up.
-_WATCH_AFTER_SECONDS = 0.05
 
 _CORS = [
     (b"access-control-allow-origin", b"*"),
@@ -54,6 +49,7 @@ class Endpoint:
     def __init__(self, core: Core, authenticate: Authenticate) -> None:
         self._core = core
         self._authenticate = authenticate
+        self._watchman = Watchman()
 
     async def serve(self, scope: Scope, receive: Receive, send: Send, headers: Headers, url: re.Match[str]) -> None:
         reply = Reply(send, headers.get(b"accept", b"").lower())
@@ -70,7 +66,7 @@ class Endpoint:
             if installation is None or url[4] not in (None, installation.app.mcp_path):
                 raise NotFound(f"No app answers at {url[0][:200]} on the site `{caller.site.slug}`.")
             peer = Peer(self._core, caller, app, _UNKNOWN_CLIENT, reply.push if reply.takes_stream else None)
-            exchange = _Exchange(peer, installation, headers, receive, reply)
+            exchange = _Exchange(peer, installation, headers, HangUp(self._watchman, receive), reply)
             if scope["method"] == "POST":
                 status, body = await exchange.post(parse(await read_body(receive)))
             else:
@@ -101,18 +97,15 @@ def _preflight(headers: Headers) -> list[tuple[bytes, bytes]]:
 class _Exchange:
     """One authenticated HTTP request."""
 
-    __slots__ = ("_headers", "_installation", "_peer", "_receive", "_reply", "_session", "_watcher")
+    __slots__ = ("_hang_up", "_headers", "_installation", "_peer", "_reply", "_session")
 
-    def __init__(
-        self, peer: Peer, installation: Installation, headers: Headers, receive: Receive, reply: Reply
-    ) -> None:
+    def __init__(self, peer: Peer, installation: Installation, headers: Headers, hang_up: HangUp, reply: Reply) -> None:
         self._peer = peer
         self._installation = installation
         self._headers = headers
-        self._receive = receive
+        self._hang_up = hang_up
         self._reply = reply
         self._session: str | None = None
-        self._watcher: asyncio.Task[None] | None = None
 
     async def post(self, message: Message | list[Message | RpcError]) -> tuple[int, bytes]:
         if isinstance(message, list):
@@ -124,9 +117,11 @@ class _Exchange:
                 return 202, b""
         except RpcError as error:
             return error.status, error.reply(message.id)
-        if self._peer.client.version == MODERN:
-            return await self._until_hang_up(respond(self._peer, message))
-        return await self._until_cancelled(message)
+        if self._peer.client.version != MODERN:
+            return await self._until_cancelled(message)
+        with self._hang_up:  # in 2026, a client cancels by closing the connection
+            return await respond(self._peer, message)
+        return 202, b""
 
     async def other(self, method: str) -> tuple[int, bytes]:
         if method != "GET" or b"mcp-session-id" not in self._headers or not self._reply.takes_stream:
@@ -134,7 +129,8 @@ class _Exchange:
             raise RpcError(INVALID_REQUEST, "This is an MCP endpoint. Add its URL to an MCP client.", status=405)
         self._resume_session()
         self._reply.open_stream()
-        await self._until_hang_up(tell_of_changes(self._peer, {}))
+        with self._hang_up:
+            await tell_of_changes(self._peer, {})
         return 200, b""
 
     def _identify(self, message: Message) -> None:
@@ -177,30 +173,6 @@ class _Exchange:
         self._resume_session()
         replies = [each.owed() if isinstance(each, RpcError) else (await self.post(each))[1] for each in messages]
         return (200, b"[%b]" % b",".join(filter(None, replies))) if any(replies) else (202, b"")
-
-    async def _until_hang_up(self, work: Awaitable[T]) -> T | tuple[int, bytes]:
-        """In 2026, a client cancels by closing the connection."""
-        task = asyncio.current_task()
-        assert task
-        timer = task.get_loop().call_later(_WATCH_AFTER_SECONDS, self._watch, task)
-        try:
-            return await work
-        except asyncio.CancelledError:
-            if not (self._watcher and self._watcher.done()) or task.uncancel():
-                raise
-            return 202, b""
-        finally:
-            timer.cancel()
-            if self._watcher:
-                self._watcher.cancel()
-
-    def _watch(self, task: asyncio.Task[Any]) -> None:
-        async def cancel_on_hang_up() -> None:
-            while (await self._receive())["type"] != "http.disconnect":
-                pass
-            task.cancel()
-
-        self._watcher = asyncio.create_task(cancel_on_hang_up())
 
     async def _until_cancelled(self, message: Message) -> tuple[int, bytes]:
         """In 2025, a lost connection cancels nothing. A notification does, and it may reach another worker."""

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from itsdangerous import BadData, URLSafeSerializer
+from itsdangerous import BadData, Signer, base64_decode, base64_encode
 from msgspec import Struct
 
+from toolpane import jsontext
 from toolpane.calls.core import Core
 from toolpane.mcp.messages import INVALID_PARAMS, LEGACY, MODERN, Message, RpcError, unsupported_version
 from toolpane.sites.access import Caller
@@ -40,7 +41,7 @@ class Peer(Struct, gc=False):
 
     def seal(self, purpose: str, value: Any) -> str:
         """Sign a value for the client to hand back. It opens only for this user, site and app."""
-        return _signer(self.core.key, self._salt(purpose)).dumps(value)
+        return _signer(self.core.key, self._salt(purpose)).sign(base64_encode(jsontext.encode(value))).decode()
 
     def unseal(self, purpose: str, sealed: str) -> Any:
         return _unsealed(self.core.key, self._salt(purpose), sealed) if len(sealed) < 1000 else None
@@ -49,14 +50,15 @@ class Peer(Struct, gc=False):
         return f"{purpose} {self.caller.user.id} {self.caller.site.id} {self.app}"
 
 
-def _signer(key: str, salt: str) -> URLSafeSerializer:
-    return URLSafeSerializer(key, salt, signer_kwargs={"digest_method": "sha256", "key_derivation": "hmac"})
+def _signer(key: str, salt: str) -> Signer:
+    # The library's serializer would try to compress each value, which costs more than signing it.
+    return Signer(key, salt, digest_method="sha256", key_derivation="hmac")
 
 
 @lru_cache(maxsize=10_000)
 def _unsealed(key: str, salt: str, sealed: str) -> Any:
     try:
-        return _signer(key, salt).loads(sealed)
+        return jsontext.decode(base64_decode(_signer(key, salt).unsign(sealed)))
     except BadData:
         return None
 
