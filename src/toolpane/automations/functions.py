@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
-from urllib.parse import parse_qsl, quote_plus
+from urllib.parse import parse_qsl, quote_plus, urlsplit
 
 from toolpane.automations.dates import date
 from toolpane.automations.errors import Fault
@@ -175,14 +175,28 @@ def _search_params(value: Any) -> dict[str, Any]:
 
 
 def _url(value: Any) -> dict[str, Any]:
-    from ada_url import URL  # Node's own parser. Few workspaces need it.
+    from pydantic_core import Url  # it follows the same standard as JavaScript's
 
     try:
-        url = URL(to_text(value))
+        url = Url(to_text(value))
     except ValueError:
         raise Fault("`URL` takes a whole address, like `https://example.com/path`") from None
-    query = {"search": url.search, "searchParams": _search_params(url.search)["asJSON"], "hash": url.hash}
-    return {part: getattr(url, part) for part in _URL_PARTS} | query
+    # `url.port` fills in a scheme's default, which JavaScript leaves out.
+    host = urlsplit(str(url)).netloc.rpartition("@")[2]
+    return {
+        "href": str(url),
+        "origin": f"{url.scheme}://{host}" if url.scheme in ("http", "https", "ws", "wss", "ftp") else "null",
+        "protocol": f"{url.scheme}:",
+        "username": url.username or "",
+        "password": url.password or "",
+        "host": host,
+        "hostname": url.host or "",
+        "port": host.removeprefix(url.host or "").lstrip(":"),
+        "pathname": url.path or "",
+        "search": f"?{url.query}" if url.query else "",
+        "searchParams": _search_params(f"?{url.query or ''}")["asJSON"],
+        "hash": f"#{url.fragment}" if url.fragment else "",
+    }
 
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {

@@ -13,15 +13,21 @@ _STEP_UP = re.compile(r"(^|[/\\])\.\.\s*($|[/\\;?#])|[\0-\x1f]")
 _DECODINGS = 3
 
 
+def web_url(text: str) -> str | None:
+    """The URL as a browser would write it, if it is one of the web's."""
+    from pydantic_core import Url
+
+    try:
+        url = Url(text)
+    except ValueError:
+        return None
+    return str(url) if url.scheme in ("http", "https") else None
+
+
 def base_url(text: str) -> str | None:
     """The URL in its usual form, with no final slash, if it is fit to put paths under."""
-    import ada_url
-
-    if not ada_url.check_url(text):
-        return None
-    url = ada_url.URL(text)
-    is_plain = url.protocol in ("http:", "https:") and url.href == url.origin + url.pathname
-    return url.href.rstrip("/") if is_plain else None
+    url = web_url(text)
+    return url.rstrip("/") if url and not re.search("[?#]|^[^/]*//[^/]*@", url) else None
 
 
 def under(base: str, path: str) -> str:

@@ -1,13 +1,14 @@
 """What an admin gives a site: its apps' secrets, its image hosts and its webhook."""
 
 from collections.abc import Iterable
+from urllib.parse import urlsplit
 
-import ada_url
 import msgspec
 from sqlalchemy import Connection, delete, select, update
 
 from toolpane import jsontext
 from toolpane.apps.model import HOST
+from toolpane.egress.paths import web_url
 from toolpane.errors import NotFound, Refused
 from toolpane.sites import webhooks
 from toolpane.sites.actors import Actor, record_change
@@ -64,17 +65,17 @@ def set_image_hosts(connection: Connection, actor: Actor, site_id: str, hosts: I
 def webhook_host(connection: Connection, vault: Vault, site_id: str) -> str | None:
     """All that is ever shown of the URL, since the rest may be a credential."""
     stored = vault.of(site_id, webhooks.HOLDER).read(connection, webhooks.NAME)
-    return stored and ada_url.URL(msgspec.json.decode(stored, type=webhooks.Webhook).url).host
+    return stored and _host(msgspec.json.decode(stored, type=webhooks.Webhook).url)
 
 
 def set_webhook(connection: Connection, actor: Actor, vault: Vault, site_id: str, url: str) -> str:
     """Returns the new signing secret."""
     administer(connection, actor, site_id)
-    if not ada_url.check_url(url) or (parsed := ada_url.URL(url)).protocol not in ("http:", "https:"):
+    if not (usual := web_url(url)):
         raise Refused("A webhook needs a whole URL, starting with https:// or http://.")
-    webhook = webhooks.Webhook(parsed.href, webhooks.new_signing_secret())
+    webhook = webhooks.Webhook(usual, webhooks.new_signing_secret())
     vault.of(site_id, webhooks.HOLDER).write(connection, webhooks.NAME, jsontext.dumps(webhook))
-    record_change(connection, actor, "set webhook", site_id, target=parsed.host)
+    record_change(connection, actor, "set webhook", site_id, target=_host(usual))
     return webhook.signing_secret
 
 
@@ -84,3 +85,7 @@ def remove_webhook(connection: Connection, actor: Actor, vault: Vault, site_id: 
         raise NotFound(f"The site `{site.slug}` has no webhook.")
     connection.execute(delete(deliveries).filter_by(site_id=site_id))
     record_change(connection, actor, "remove webhook", site_id)
+
+
+def _host(url: str) -> str:
+    return urlsplit(url).netloc.rpartition("@")[2]
