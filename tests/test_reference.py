@@ -18,6 +18,7 @@ INTRO = """\
 `UPDATE_DOCS=1 uv run pytest tests/test_reference.py`.
 """
 OTHER_VARIABLES = """\
+`TOOLPANE_MODEL`, `TOOLPANE_MODEL_CONTEXT` and each provider's own variables are under [Models](agents.md#models).
 The local commands also read an app's [secrets](python-apps.md) and [products](products.md) from the environment.
 """
 

@@ -9,6 +9,7 @@ from toolpane.agents import Widget, widgets
 from toolpane.calls.asks import find_ask
 from toolpane.calls.call import Call
 from toolpane.calls.path import perform
+from toolpane.calls.views import view_of
 from toolpane.errors import Forbidden, NotFound, Refused, Unauthorized
 
 pytestmark = pytest.mark.anyio
@@ -62,8 +63,11 @@ async def test_a_visitor_confirms_their_own_calls_and_nobody_elses(core, model, 
     assert json.loads((await chat.answer("approve")).calls[0].text)["result"] == 1
     with pytest.raises(Forbidden):
         await chat.answer("approve")
+    ask_id = chat.last.ask_id
     await chat.answer("approve", by=await person(core, "manager"))
     assert ledger.read_text() == "paid 1.0 as visitor u:1\n"
+    view = await view_of(core, *await find_ask(core, ask_id, (await visitor(core, key)).user.id))
+    assert view.note.startswith("Approved by a ") and "@" not in view.note
 
 
 async def test_follow_ups_run_as_the_visitor(core, agent, key, ledger):

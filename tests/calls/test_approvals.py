@@ -95,7 +95,7 @@ def test_an_answer_on_one_worker_wakes_a_waiter_on_another(office, ledger):
         waiting = pool.submit(office.client().wait, ask)
         office.press("finance", ask, "reject", office.servers[1])
         state = waiting.result(10)
-    assert "finance@example.com rejected" in state["message"] and ledger.read_text() == ""
+    assert "rejected by finance@example.com" in state["message"] and ledger.read_text() == ""
 
 
 def test_the_same_call_gets_the_same_ask_only_while_it_is_pending(office, ledger):

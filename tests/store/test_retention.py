@@ -11,7 +11,9 @@ from toolpane.calls.path import perform
 from toolpane.sites import retention
 from toolpane.sites.access import Caller
 from toolpane.store import tables
+from toolpane.store.agent_tables import conversations
 from toolpane.store.audit import Record, append
+from toolpane.store.database import insert_new
 from toolpane.store.storage import Storage
 
 DAY = 86_400
@@ -71,3 +73,14 @@ async def test_one_worker_cleans_each_hour(database, connect, monkeypatch):
     monkeypatch.setattr(retention, "EVERY_SECONDS", 0)
     await retention.clean_if_due(database, 10)
     assert len(cleaned) == 2
+
+
+async def test_only_conversations_that_no_member_can_open_go(database):
+    fixed = {"site_id": "local", "agent_id": "a", "title": "", "status": "idle", "revision": 0, "length": 0}
+    rows = [("member's", "local", 1), ("old", "visitor:a:1", 1), ("recent", "visitor:a:2", time.time())]
+    for name, user_id, at in rows:
+        await database.write(
+            insert_new, conversations, id=name, user_id=user_id, updated_at=at, stopped=False, turn={}, **fixed
+        )
+    await retention.clean(database, 10)
+    assert await database.read(column, conversations.c.id) == ["member's", "recent"]

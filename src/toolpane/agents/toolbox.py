@@ -97,7 +97,8 @@ async def open_toolbox(core: Core, caller: Caller, agent: Agent) -> Toolbox:
             box.to_connect.append(app)
             return [_stand_in(app, capabilities[app])]
         except Refused as error:
-            box.problems.append(str(error))
+            # Why a server failed is the site's business, and not a visitor's.
+            box.problems.append(str(error) if listed is None else f"{capabilities[app].label} is unavailable.")
             box.missing.append(capabilities[app].label)
             return []
 

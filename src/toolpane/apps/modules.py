@@ -37,7 +37,10 @@ class Modules:
         package.__dict__["__builtins__"] = {**vars(builtins), "__import__": self._import}
         if _FINDER not in sys.meta_path:
             sys.meta_path.insert(0, _FINDER)
-        importlib.invalidate_caches()
+        # Finders remember a folder's files. `importlib.invalidate_caches` fails if another thread is importing.
+        for path in list(sys.path_importer_cache):
+            if Path(path).is_relative_to(source):
+                sys.path_importer_cache.pop(path, None)
 
     def load(self, name: str, file: str) -> ModuleType | None:
         """Import a module by its dotted name, or report why it cannot be imported."""

@@ -17,8 +17,9 @@ from toolpane.calls.results import Result, Terms
 from toolpane.errors import NotFound, Refused
 from toolpane.sites import members, webhooks
 from toolpane.sites.access import Installation
+from toolpane.sites.stored import VISITOR
 from toolpane.store import asks as stored
-from toolpane.store.asks import Ask
+from toolpane.store.asks import Answer, Ask
 
 MAX_PENDING = 10_000
 
@@ -125,6 +126,12 @@ def answerer_in_words(ask: Ask) -> str:
     if ask.answered_by in (None, "caller"):
         return ask.caller_email
     return "a site admin" if ask.answered_by == "admin" else f"a member of {str(ask.answered_by)[6:]}"
+
+
+def who_answered(ask: Ask, answer: Answer) -> str:
+    """A widget's visitor is not told a member's address."""
+    is_private = ask.caller_id.startswith(VISITOR) and answer.user_id != ask.caller_id
+    return answerer_in_words(ask) if is_private else answer.email or "its Loader"
 
 
 async def find_ask(core: Core, ask_id: str, user_id: str, *, within: tuple[str, str] | None = None) -> tuple[Ask, User]:

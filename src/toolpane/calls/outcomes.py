@@ -7,7 +7,7 @@ import msgspec
 
 from toolpane import jsontext
 from toolpane.calls.approvals import APPROVE
-from toolpane.calls.asks import answerer_in_words, ask_url, mark_if_stranded, why_stranded
+from toolpane.calls.asks import answerer_in_words, ask_url, mark_if_stranded, who_answered, why_stranded
 from toolpane.calls.core import Core
 from toolpane.calls.results import Result, text_block
 from toolpane.store import asks as stored
@@ -86,7 +86,7 @@ def _meaning(core: Core, ask: Ask) -> str | None:
     if ask.status == "pending":
         return "No answer yet. " + next_step(core, ask)
     if ask.is_approval and ask.answer and ask.answer.name != APPROVE:
-        return f"{ask.answer.email} rejected the call, so it did not run."
+        return f"The call was rejected by {who_answered(ask, ask.answer)}, so it did not run."
     return _MEANINGS.get(ask.status, "").format(url=ask_url(core, ask.id))
 
 

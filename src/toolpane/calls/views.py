@@ -16,6 +16,7 @@ from toolpane.calls.asks import (
     loaders_of,
     mark_if_stranded,
     may_answer,
+    who_answered,
     why_stranded,
 )
 from toolpane.calls.core import Core
@@ -145,7 +146,9 @@ def note_on(ask: Ask, can_answer: bool) -> str:
         return "Its loader gave up." if ask.answer.name.endswith("_error") else "Its loader finished."
     did = "Answered" if not ask.is_approval else "Approved" if ask.answer.name == APPROVE else "Rejected"
     choice = "" if ask.is_approval else f" with “{_pressed(ask, ask.answer)}”"
-    return f"{did} by {ask.answer.email}{choice}" + ("." if ask.answer.verified else ", through their MCP client.")
+    return f"{did} by {who_answered(ask, ask.answer)}{choice}" + (
+        "." if ask.answer.verified else ", through their MCP client."
+    )
 
 
 def _pressed(ask: Ask, answer: Answer) -> str:

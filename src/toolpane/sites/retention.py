@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, Connection, Table, delete, func, select, t
 
 from toolpane.sites import attempts
 from toolpane.store import tables
+from toolpane.store.agent_tables import conversations
 from toolpane.store.database import Database, insert_new
 from toolpane.store.facts import get_fact
 from toolpane.store.tables import asks, audit, clients, connections, facts, sign_in_attempts, tokens
@@ -30,11 +31,13 @@ def rules(now: float, keep_days: float) -> dict[Table, ColumnElement[bool]]:
     # Ids rise with time, so the search can end at the first record that is kept.
     first_kept = select(audit.c.id).where(audit.c.at.between(old, now)).order_by(audit.c.id).limit(1).correlate(None)
     before_kept = audit.c.id < func.coalesce(first_kept.scalar_subquery(), 2**62)
+    is_members = select(tables.members).filter_by(site_id=conversations.c.site_id, user_id=conversations.c.user_id)
     return {table: table.c.expires_at < now for table in expiring} | {
         sign_in_attempts: sign_in_attempts.c.at < now - attempts.SECONDS,
         connections: ~select(tokens).where(tokens.c.connection_id == connections.c.id).exists(),
         clients: ~clients.c.was_allowed & (clients.c.created_at < now - UNUSED_CLIENT_DAYS * _DAY),
         asks: (asks.c.closed_at < old) & (asks.c.status != "running"),
+        conversations: (conversations.c.updated_at < old) & ~is_members.exists(),
         audit: before_kept & (audit.c.at < old) & audit.c.event.not_in(_KEPT_EVENTS),
     }
 
