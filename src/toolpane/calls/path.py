@@ -20,13 +20,13 @@ from toolpane.calls.core import Core
 from toolpane.calls.deadlines import TimedOut
 from toolpane.calls.limits import MAX_ERRAND_DEPTH, MAX_ERRANDS, Flooding
 from toolpane.calls.results import BadResult, Result, Terms, check_result, failure
-from toolpane.errors import Forbidden, NotFound, Refused, ToolError
-from toolpane.problems import did_you_mean
+from toolpane.errors import Forbidden, NotFound, PlacedError, Refused, ToolError
+from toolpane.problems import did_you_mean, sentence
 from toolpane.runners.automation import HttpReply
 from toolpane.sites.access import Installation, refusal
 from toolpane.sites.local import all_exposed
 from toolpane.sites.stored import VISITOR, check_visitor
-from toolpane.store.audit import Record
+from toolpane.store.audit import OPENED, Record
 
 log = logging.getLogger("toolpane")
 
@@ -86,6 +86,8 @@ async def perform(core: Core, call: Call) -> Result:
     finally:
         record.milliseconds = (time.time() - started) * 1000
         if call.follows:
+            if record.ask_id:
+                record.detail = OPENED + record.ask_id
             record.ask_id = call.follows.id
         core.finished.append(record)
         if may_have_written:
@@ -111,7 +113,8 @@ def _authorize(core: Core, call: Call, installation: Installation, app: AppModel
     caller = call.caller
     if not (core.local or call.follows or call.errand):
         core.rate.spend(caller.user.id, now)
-    if (tool := app.targets.get(call.name)) is None:
+    tool = app.targets.get(call.name) or (None if caller.external else app.agent_tools.get(call.name))
+    if tool is None:
         if not call.is_poll and (own := core.own_tools.get(call.name)):
             return own
         known = [name for name, each in app.tools.items() if not refusal(caller, installation, each, "")]
@@ -119,7 +122,7 @@ def _authorize(core: Core, call: Call, installation: Installation, app: AppModel
         raise UnknownTool(f"The app `{app.name}` has no tool `{call.name[:128]}`{hint}")
     if refused := refusal(caller, installation, tool, core.public_url):
         raise refused
-    if call.is_poll and tool.verb != "GET" and call.name in app.tools:
+    if call.is_poll and tool.verb != "GET" and not call.name.startswith("/"):
         raise Forbidden(f"A Loader may poll only a tool that reads, and `{tool.name}` may change data.")
     return tool
 
@@ -169,8 +172,8 @@ def _start_errand(core: Core, call: Call, version: str, name: str, handler: Hand
 def _crashed(core: Core, call: Call, record: Record, error: BaseException) -> Result:
     reference = secrets.token_hex(6)
     record.outcome, record.detail = "error", f"log reference {reference}"
-    ours = isinstance(error, BadResult | TimedOut)
+    ours = isinstance(error, BadResult | TimedOut | PlacedError)
     cause = str(error) if ours else f"{type(error).__name__}: {error}"
     log.error("[%s] %s/%s: %s", reference, call.app, record.target, cause, exc_info=None if ours else error)
     what = cause if isinstance(error, TimedOut) else f"failed: {cause}" if core.local else "failed"
-    return failure(f"`{record.target}` {what}. The server's log has more under {reference}.", 500)
+    return failure(f"`{record.target}` {sentence(what)} The server's log has more under {reference}.", 500)
