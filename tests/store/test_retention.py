@@ -75,6 +75,7 @@ async def test_one_worker_cleans_each_hour(database, connect, monkeypatch):
     assert len(cleaned) == 2
 
 
+@pytest.mark.anyio
 async def test_only_conversations_that_no_member_can_open_go(database):
     fixed = {"site_id": "local", "agent_id": "a", "title": "", "status": "idle", "revision": 0, "length": 0}
     rows = [("member's", "local", 1), ("old", "visitor:a:1", 1), ("recent", "visitor:a:2", time.time())]
