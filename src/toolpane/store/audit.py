@@ -5,6 +5,7 @@ import contextlib
 import logging
 import re
 from functools import cache
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -20,6 +21,8 @@ from toolpane.store.tables import audit
 FLUSH_SECONDS = 0.25
 MAX_BATCH = 5000
 MAX_WAITING = 200_000
+# In one statement. After each, the writer must win the interpreter back from the event loop.
+ROWS_AT_ONCE = 50
 # With an id, the detail of a follow-up that opened the next ask of a chain.
 OPENED = "opened ask "
 
@@ -47,7 +50,12 @@ class Record(Struct, gc=False):
 
 def append(connection: Connection, *records: Record) -> None:
     """Write records in the transaction of the change that they describe."""
-    connection.exec_driver_sql(_statement(connection.dialect), _storable(list(map(astuple, records))))
+    rows = _storable(list(map(astuple, records)))
+    whole = len(rows) - len(rows) % ROWS_AT_ONCE
+    if joined := [tuple(chain.from_iterable(rows[at : at + ROWS_AT_ONCE])) for at in range(0, whole, ROWS_AT_ONCE)]:
+        connection.exec_driver_sql(_statement(connection.dialect, ROWS_AT_ONCE), joined)
+    if rest := rows[whole:]:
+        connection.exec_driver_sql(_statement(connection.dialect, 1), rest)
 
 
 def _storable(rows: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
@@ -59,10 +67,12 @@ def _storable(rows: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
 
 
 @cache
-def _statement(dialect: Dialect) -> str:
+def _statement(dialect: Dialect, rows: int) -> str:
     # Rows go to the driver as tuples: binding them by name would cost more than inserting them.
     positional = type(dialect)(paramstyle="qmark" if dialect.positional else "format")  # type: ignore[call-arg]
-    return str(insert(audit).inline().compile(dialect=positional, column_keys=list(Record.__struct_fields__)))
+    return str(
+        insert(audit).values([dict.fromkeys(Record.__struct_fields__, "")] * rows).inline().compile(dialect=positional)
+    )
 
 
 class Audit:

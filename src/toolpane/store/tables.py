@@ -20,6 +20,7 @@ from sqlalchemy import (
     Table,
     Text,
     TypeDecorator,
+    text,
 )
 from sqlalchemy.engine import Dialect
 
@@ -291,13 +292,15 @@ asks = Table(
     Index(None, "answerer_id", "closed_at"),
 )
 
+_HAS_ASK = text("ask_id IS NOT NULL")
+
 audit = Table(
     "audit",
     metadata,
     required("id", Serial, primary_key=True),
     required("at", Double),
     # No foreign keys: a record outlives what it speaks of.
-    Column("site_id", Text, index=True),
+    Column("site_id", Text),
     required("actor"),
     required("door"),
     required("event"),
@@ -308,6 +311,9 @@ audit = Table(
     Column("milliseconds", Double),
     Column("ask_id", Text),
     Column("detail", Text),
+    Index(None, "site_id", "id"),
+    # Most records have no ask, and cost this index nothing.
+    Index(None, "ask_id", "site_id", sqlite_where=_HAS_ASK, postgresql_where=_HAS_ASK),
 )
 
 signals = Table(

@@ -28,7 +28,11 @@ def upgrade() -> None:
         sa.Column("detail", sa.Text),
         sa.PrimaryKeyConstraint("id", name="audit_pk"),
     )
-    op.create_index("audit_site_id_ix", "audit", ["site_id"])
+    op.create_index("audit_site_id_id_ix", "audit", ["site_id", "id"])
+    has_ask = sa.text("ask_id IS NOT NULL")
+    op.create_index(
+        "audit_ask_id_site_id_ix", "audit", ["ask_id", "site_id"], sqlite_where=has_ask, postgresql_where=has_ask
+    )
     op.create_table(
         "clients",
         sa.Column("id", sa.Text, nullable=False),
