@@ -28,3 +28,8 @@ def test_the_text_and_the_time_of_one_answer_are_limited(monkeypatch):
     monkeypatch.setattr(patterns, "MAX_SECONDS", 0)
     with pytest.raises(Refused, match="take too long"):
         check_answer(surface, "go", {"a": "x", "b": "x"})
+
+
+def test_counted_classes_of_an_ordinary_size_are_checked():
+    with pytest.raises(Refused, match="must match"):
+        check_answer(waiting(field("^[^@]{1,64}@.{1,64}$")), "go", {"a": "nobody"})

@@ -5,7 +5,7 @@ import time
 from toolpane.surfaces.values import line
 
 MAX_LENGTH = 1_000
-MAX_COMPILED_BYTES = 100_000
+MAX_COMPILED_BYTES = 300_000
 MAX_TEXT = 5_000
 MAX_SECONDS = 0.25
 
