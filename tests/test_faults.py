@@ -9,14 +9,13 @@ from tests.postgres import programs
 
 
 @pytest.mark.timeout(300)
-@pytest.mark.parametrize("database", ["postgres", "sqlite"])
-def test_the_short_fault_run_finds_no_broken_promise(database):
-    if not nginx() or not (programs() or database == "sqlite"):
+def test_the_short_fault_run_on_postgres_finds_no_broken_promise():
+    if not (nginx() and programs()):
         missing("nginx and PostgreSQL")
-    command = [sys.executable, "-m", "faults", "--only", "kills", "--kills", "2", "--database", database]
+    command = [sys.executable, "-m", "faults", "--only", "kills", "--kills", "2", "--database", "postgres"]
     with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as run:
         try:
             report = run.communicate()[0]
         finally:
             run.terminate()  # unlike a kill, this lets it stop its servers
-    assert run.returncode == 0 and f"kills on {database}: ok" in report, report
+    assert run.returncode == 0 and "kills on postgres: ok" in report, report

@@ -1,5 +1,6 @@
 """`toolpane backup`, `restore` and `key rotate`."""
 
+import asyncio
 import shutil
 import sqlite3
 import threading
@@ -16,6 +17,7 @@ from tests.sites.setup import PASSWORD, Setup
 from toolpane.calls.call import Call
 from toolpane.calls.path import perform
 from toolpane.calls.waiting import catch_up
+from toolpane.cli import data as commands
 from toolpane.errors import Refused
 from toolpane.sites.access import Caller
 from toolpane.store import asks, backups, migrations, tables
@@ -164,14 +166,18 @@ def test_a_backup_is_of_one_moment(data, tmp_path):
         assert float(get_fact(backup, "number")) == backup.scalar(select(tables.sites.c.created_at))
 
 
-def test_what_is_not_a_usable_backup_is_refused(saved, tmp_path):
+def test_what_is_not_a_usable_backup_is_refused(saved, tmp_path, monkeypatch):
+    monkeypatch.setenv("TOOLPANE_DATA", str(tmp_path / "data"))
+    monkeypatch.delenv("TOOLPANE_DATABASE_URL", raising=False)
     with closing(sqlite3.connect(newer := shutil.copy(saved[1], tmp_path / "newer"))) as file, file:
         file.execute("UPDATE alembic_version SET version_num = '9999'")
     (tmp_path / "cut").write_bytes(saved[1].read_bytes()[:-8192])
     (tmp_path / "empty").touch()
     for name, cause in {newer: "newer Toolpane", "cut": "malformed", "empty": "not a backup"}.items():
-        assert cause in toolpane(tmp_path / "data", "restore", tmp_path / name).stderr
-    assert "There is no data" in toolpane(tmp_path / "data", "backup", tmp_path / "nothing").stderr
+        with pytest.raises(Refused, match=cause):
+            asyncio.run(commands.restore(tmp_path / name))
+    with pytest.raises(Refused, match="There is no data"):
+        commands.backup(tmp_path / "nothing")
     assert not (tmp_path / "data").exists()
 
 
