@@ -8,6 +8,7 @@ import tempfile
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -108,10 +109,16 @@ def python_sdk(mode="json"):
         yield target
 
 
+@cache
+def install_node_packages():
+    """The TypeScript SDK, and esbuild for Toolpane to bundle a handler with."""
+    subprocess.check_call(["npm", "install", "--no-package-lock", "--silent"], cwd=PEERS)
+    os.environ["PATH"] += f"{os.pathsep}{PEERS / 'node_modules/.bin'}"
+
+
 @contextmanager
 def typescript_sdk(mode):
-    if not (PEERS / "node_modules").exists():
-        subprocess.check_call(["npm", "install", "--no-package-lock", "--silent"], cwd=PEERS)
+    install_node_packages()
     with started("node", "--no-warnings", PEERS / "typescript_sdk.js", mode) as target:
         target.warm_up_seconds = 3  # for its compiler
         yield target

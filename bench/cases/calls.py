@@ -6,7 +6,7 @@ import psutil
 
 from bench.client import LEGACY, MODERN, Session, check
 from bench.load import compare, drive
-from bench.servers import python_sdk, toolpane, typescript_sdk
+from bench.servers import install_node_packages, python_sdk, toolpane, typescript_sdk
 from bench.table import row
 from tests.postgres import Cluster
 
@@ -96,6 +96,7 @@ async def ask():
 
 
 async def javascript():
+    install_node_packages()
     with toolpane("script") as ours, typescript_sdk("stateless") as sdk:
         ours.warm_up_seconds = sdk.warm_up_seconds
         yield await against("card from a JavaScript handler", show_card, ours, "TypeScript SDK, stateless", sdk, 2)

@@ -65,11 +65,9 @@ async def _page_milliseconds(target, connection, path):
 
 async def growth():
     with toolpane("cards") as full, toolpane("cards") as empty:
-        visits = []
-        for target in (full, empty):
-            connection = await connect(target.port)
-            visits.append((target, connection, await _open_ask(Session(target, MODERN, {}), connection)))
+        asks = {each: await _open_ask(Session(each, MODERN, {}), await connect(each.port)) for each in (full, empty)}
         full.setup.write(_fill)
+        visits = [(target, await connect(target.port), ask) for target, ask in asks.items()]
         pages = {}
         for path in PAGES:
             loads = [[await _page_milliseconds(*at, path.format(ask=ask)) for *at, ask in visits] for _ in range(15)]
