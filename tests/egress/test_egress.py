@@ -80,3 +80,13 @@ async def test_an_error_does_not_quote_a_header():
             with pytest.raises(FetchFailed, match="a header is not valid") as raised:
                 await client.fetch("GET", server.url, headers={"authorization": "hunter2\r\nx: y"})
     assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
+async def test_a_reply_may_have_a_header_that_is_not_ascii(encoding):
+    named = 'attachment; filename="résumé.pdf"'
+    headers = {"Content-Disposition": named.encode(encoding).decode("latin-1"), "Content-Encoding": "gzip"}
+    with service(lambda request: (200, headers, gzip.compress(b"ok"))) as server:
+        async with egress(server.host) as client:
+            response = await client.fetch("GET", server.url)
+    assert (response.headers["content-disposition"], response.text) == (named, "ok")

@@ -60,7 +60,7 @@ class Egress:
             raise FetchFailed(f"{host} was not fetched: the URL or a header is not valid.") from None
         except httpx2.HTTPError as error:
             raise FetchFailed(f"{host} could not be fetched: {str(error) or type(error).__name__}") from None
-        headers = [pair for pair in response.headers.multi_items() if pair[0] not in _TRANSFER_HEADERS]
+        headers = [pair for pair in response.headers.raw if pair[0].lower() not in _TRANSFER_HEADERS]
         return httpx2.Response(response.status_code, headers=headers, content=body, request=response.request)
 
     async def close(self) -> None:
@@ -72,7 +72,7 @@ class Egress:
         return self.new_client(timeout=None)
 
 
-_TRANSFER_HEADERS = ("content-encoding", "content-length", "transfer-encoding")
+_TRANSFER_HEADERS = (b"content-encoding", b"content-length", b"transfer-encoding")
 
 
 async def _read(response: httpx2.Response, max_bytes: int) -> bytes:
