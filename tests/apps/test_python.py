@@ -1,4 +1,5 @@
 import json
+import sys
 import textwrap
 
 import pytest
@@ -230,3 +231,21 @@ def test_on_action_never_finds_a_tool_or_the_wrong_namesake(python):
     """
     app, _ = python(code, **{"orders.py": "def save(payload): ...\ndef ship(payload, context): ..."})
     assert app.functions.keys() == {"app.save", "orders.save", "orders.ship", "ship"}
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="older versions evaluate a hint where it is written")
+def test_an_unquoted_hint_may_be_imported_for_type_checkers_alone(python):
+    code = """
+        from typing import TYPE_CHECKING
+        if TYPE_CHECKING:
+            from decimal import Decimal
+
+        @app.tool(description="Price it.")
+        def price(count: %s) -> Decimal: ...
+
+        def save(payload: dict[str, Decimal]): ...
+    """
+    app, problems = python(code % "int")
+    assert (problems, app.tools["price"].input.listed["properties"]) == ([], {"count": {"type": "integer"}})
+    assert "save" in app.functions
+    assert "outside `if TYPE_CHECKING`" in python(code % "list[Decimal]", "other")[1][0]

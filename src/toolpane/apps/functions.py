@@ -1,6 +1,7 @@
 """What can be learned about a Python handler without calling it."""
 
 import inspect
+import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
@@ -18,10 +19,19 @@ def is_async(function: Callable[..., Any]) -> bool:
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
 
 
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """From Python 3.14 on, reading a signature evaluates its hints, and some are imported for type checkers alone."""
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        return inspect.signature(function, annotation_format=Format.FORWARDREF)
+    return inspect.signature(function)
+
+
 def plain_handler(function: Callable[..., Any]) -> PythonHandler | None:
     """The handler for a function of `(payload, context)`. As in JavaScript, it may take fewer."""
     try:
-        signature = inspect.signature(function)
+        signature = signature_of(function)
     except ValueError:  # a builtin
         return None
     for count in (2, 1, 0):

@@ -15,7 +15,7 @@ from pydantic_core import SchemaError
 from typing_extensions import TypedDict
 
 from toolpane.apps.context import Context
-from toolpane.apps.functions import is_async
+from toolpane.apps.functions import is_async, signature_of
 from toolpane.apps.model import PythonHandler
 from toolpane.apps.modules import PREFIX
 from toolpane.apps.schemas import InputSchema, compile_schema
@@ -83,7 +83,7 @@ def _explain(error: Exception) -> str:
 
 def _parameters(function: Callable[..., Any], described: dict[str, str | None]) -> tuple[dict[str, Any], list[str]]:
     """The annotated type of each argument, and the names of the parameters that take the context."""
-    parameters = inspect.signature(function).parameters
+    parameters = signature_of(function).parameters
     # Only the parameters' hints are resolved: the return type may be imported for type checkers alone.
     written = {name: each.annotation for name, each in parameters.items() if each.annotation is not each.empty}
     names = getattr(inspect.unwrap(function), "__globals__", {})
