@@ -45,6 +45,13 @@ def test_the_content_type_decides_how_a_body_is_written(fetch, outside):
     assert [each.body for each in outside.requests] == [b"a=b+c&d=true", b"<a/>"]
 
 
+@pytest.mark.parametrize("step", ["..", "%2e%2E"])
+def test_a_value_in_a_url_cannot_leave_its_path(fetch, outside, step):
+    assert "cannot hold `..`" in fetch(f"/orders/{step}/users")["message"]
+    assert fetch("/compare/v1..v2?from=../x") == {"ok": True}
+    assert [each.path for each in outside.requests] == ["/compare/v1..v2?from=../x"]
+
+
 def test_multipart(fetch, outside):
     file = {"fieldname": "file", "value": "AP8=", "filename": "a.bin", "contentType": "image/png"}
     fetch(

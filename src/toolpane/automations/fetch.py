@@ -14,6 +14,7 @@ from toolpane.automations.events import emit
 from toolpane.automations.frames import Frame
 from toolpane.automations.values import absent, kind, member, to_json, to_seconds, to_text, truthy
 from toolpane.automations.world import Part, Request, Response
+from toolpane.egress.paths import steps_up
 
 SECONDS = 30
 MODES = ("body", "detailed_response", "base64", "data_url")
@@ -58,6 +59,9 @@ def _request(settings: dict[str, Any]) -> Request:
 def _url(settings: dict[str, Any]) -> str:
     url = to_text(settings.get("url")).strip().partition("#")[0]
     _host(url)
+    # In `…/orders/{{id}}`, a caller's `../users` would take the workspace's credentials to another resource.
+    if steps_up(url):
+        raise Fault("the path of `url` cannot hold `..`")
     query = _encoded(_mapping(settings, "query"))
     return f"{url}{'&' if '?' in url else '?'}{query}" if query else url
 

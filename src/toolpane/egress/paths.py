@@ -9,7 +9,8 @@ MAX_CHARACTERS = 16_000
 
 _ELSEWHERE = re.compile(r"//|[a-z][a-z0-9+.-]*:/", re.IGNORECASE)
 # Servers differ in what they take for a step up: some read `\` as `/`, and some drop what follows `;`.
-_STEP_UP = re.compile(r"(^|[/\\])\.\.\s*($|[/\\;?#])|[\0-\x1f]")
+_STEP_UP = re.compile(r"(^|[/\\])\.\.\s*($|[/\\;?#])")
+_CONTROL = re.compile(r"[\0-\x1f]")
 _DECODINGS = 3
 
 
@@ -34,9 +35,18 @@ def under(base: str, path: str) -> str:
     """The URL of a path, which may have a query."""
     if len(path) > MAX_CHARACTERS:
         raise Refused(f"A request's path is over the limit of {MAX_CHARACTERS:,} characters.")
-    decoded = path.partition("?")[0]
-    for _ in range(_DECODINGS):
-        decoded = unquote(decoded)
-    if _ELSEWHERE.match(path) or _STEP_UP.search(decoded):
+    if _ELSEWHERE.match(path) or steps_up(path) or _CONTROL.search(_decoded(path)):
         raise Refused("A request's path must stay under the base URL, so it can hold no host, `..` or line break.")
     return f"{base}/{path.removeprefix('/')}"
+
+
+def steps_up(url: str) -> bool:
+    """Whether a URL, or a path, has a `..` before its query."""
+    return bool(_STEP_UP.search(_decoded(url)))
+
+
+def _decoded(url: str) -> str:
+    path = url.partition("?")[0]
+    for _ in range(_DECODINGS):
+        path = unquote(path)
+    return path
