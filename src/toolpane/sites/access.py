@@ -4,7 +4,6 @@ from typing import Protocol
 
 from msgspec import Struct, field
 
-from toolpane.apps.context import ANONYMOUS as ANONYMOUS
 from toolpane.apps.context import Site, User
 from toolpane.apps.model import AppModel, Tool
 from toolpane.errors import Forbidden

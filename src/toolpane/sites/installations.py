@@ -8,11 +8,10 @@ from typing import Any, Literal, TypeVar
 from msgspec import Struct
 from sqlalchemy import Connection, bindparam, delete, select, union, update
 
-from toolpane.apps.context import Site
+from toolpane.apps.context import ANONYMOUS, Site
 from toolpane.apps.model import AppModel
 from toolpane.errors import NotFound, Refused
 from toolpane.problems import did_you_mean
-from toolpane.sites.access import ANONYMOUS
 from toolpane.sites.actors import Actor, record_change
 from toolpane.sites.authority import administer
 from toolpane.sites.directory import add_product, list_products
