@@ -100,6 +100,7 @@ def test_a_bad_switch_changes_nothing(setup, site, tmp_path):
 
 def test_a_purge_takes_a_workspaces_scopes_too_and_nothing_of_anyone_elses(setup, site):
     ours = ["site", "site:global", "site:events", "site:user:1", f"site:session:anonymous:{site.id}"]
+    ours.append("site:user:visitor:AGENT:shop:1042")
     others = ["site-2", "site-2:global", webhooks.HOLDER, "remote:example.com:1:2"]
 
     async def purge(core):

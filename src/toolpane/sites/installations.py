@@ -16,7 +16,7 @@ from toolpane.sites.actors import Actor, record_change
 from toolpane.sites.authority import administer
 from toolpane.sites.directory import add_product, list_products
 from toolpane.sites.library import list_versions, load_version, version_named
-from toolpane.sites.stored import serving
+from toolpane.sites.stored import VISITOR, serving
 from toolpane.sites.versions import Versions
 from toolpane.store import asks as stored_asks
 from toolpane.store.audit import Record, append
@@ -28,7 +28,7 @@ Event = Literal["install", "upgrade", "roll back"]
 
 _HOLDER_COLUMNS = (storage.c.app, secrets.c.holder, switches.c.app, asks.c.app)
 # An app's name, alone or with a workspace's scope: `orders`, `orders:global` or `orders:user:ID`.
-_APP_HOLDER = re.compile(rf"([^:]+)(?::[a-z]+|:(?:user|session):(?:{ANONYMOUS})?[^:]+)?")
+_APP_HOLDER = re.compile(rf"([^:]+)(?::[a-z]+|:(?:user|session):(?:(?:{ANONYMOUS})?[^:]+|{VISITOR}.+))?")
 
 
 class Installed(Struct, frozen=True):
