@@ -261,6 +261,18 @@ def test_a_roll_back_cancels_the_asks_that_would_run_the_later_code(run, setup, 
     assert "was rolled back" in text_of(call(setup, "acme", "ledger", "wait_for_answer", id=cancelled[0]))
 
 
+@pytest.mark.parametrize("product", ["default", "jira"])
+def test_going_back_by_an_uninstall_cancels_them_too(run, setup, tmp_path, product):
+    first, second = (write_files(tmp_path / f"v{n}", {"app.py": source(n) + ASKING}) for n in (1, 2))
+    setup.install(first, "acme")
+    setup.install(second, "acme", product)
+    ask_id = call(setup, "acme", "ledger", "ask", act=True)["_meta"]["toolpane/ask"]["id"]
+    setup.uninstall("ledger", "acme", product)
+    if product == "default":
+        setup.install(first, "acme")
+    assert setup.write(asks.get, ask_id).status == "cancelled"
+
+
 def test_a_caller_is_told_when_nobody_can_approve(run, setup, tmp_path):
     run(f"app install {ledger(tmp_path)} --site acme")
     run("app approval ledger --site acme --tool write --by admin")

@@ -44,7 +44,7 @@ class Change(Struct, frozen=True):
     version: str
     # None where the product had this version already.
     event: Event | None = None
-    # How many pending asks a roll back has cancelled.
+    # How many pending asks of later versions it has cancelled.
     cancelled: int = 0
 
 
@@ -159,14 +159,13 @@ def _install(
     )
     detail = f"from {old.version} to {digest}" if old else None
     record_change(connection, actor, event, site_id, app=app, version=digest, target=product, detail=detail)
-    # Another product may still hold a later version, which then goes on serving.
-    served = serving(connection, site_id, app) if event == "roll back" else None
+    return Change(digest, event, _cancel_later_asks(connection, actor, site_id, app))
+
+
+def _cancel_later_asks(connection: Connection, actor: Actor, site_id: str, app: str) -> int:
+    """An answer runs code of the version that asked, and none later than the one that serves may run."""
+    order, served = [each.version for each in list_versions(connection, app)], serving(connection, site_id, app)
     withdrawn = order[: order.index(served.version)] if served else []
-    return Change(digest, event, _cancel_asks(connection, actor, site_id, withdrawn))
-
-
-def _cancel_asks(connection: Connection, actor: Actor, site_id: str, withdrawn: list[str]) -> int:
-    """An answer runs code of the version that asked, and these versions must run no more."""
     query = select(asks.c.id).filter_by(site_id=site_id, status="pending").where(asks.c.version.in_(withdrawn))
     reason = "The app was rolled back from the version that asked. Call the tool again."
     result, count = {"content": [{"type": "text", "text": reason}], "is_error": True}, 0
@@ -187,6 +186,7 @@ def _uninstall(
         connection.execute(delete(installations).filter_by(site_id=site_id, app=app, product=each.product))
         record_change(connection, actor, "uninstall", site_id, app=app, version=each.version, target=each.product)
     _hide_what_is_gone(connection, loaded, site_id, app)
+    _cancel_later_asks(connection, actor, site_id, app)
     if not serving(connection, site_id, app):
         connection.execute(delete(connections).filter_by(site_id=site_id, app=app))
 
