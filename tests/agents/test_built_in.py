@@ -10,7 +10,7 @@ from toolpane import agents
 from toolpane.apps.load import load_app
 from toolpane.calls.call import Call
 from toolpane.calls.path import UnknownTool, perform
-from toolpane.errors import NotFound
+from toolpane.errors import NotFound, Unauthorized
 from toolpane.problems import Report
 from toolpane.sites.access import Caller
 
@@ -60,6 +60,19 @@ async def test_it_comes_with_its_app_and_alone_reaches_its_own_actions(core, dat
 
     Setup(data).uninstall("library", "acme")
     assert [each.id for each in await agents.list_agents(core, member)] == [other.id]
+
+
+async def test_its_widget_outlasts_an_upgrade_but_not_an_uninstall(core, data, tmp_path):
+    setup, admin = Setup(data), await person(core, "admin")
+    setup.install(folder := library(tmp_path / "library"), "acme")
+    [clerk] = await agents.list_agents(core, admin)
+    key = await agents.set_widget(core, admin, clerk.id, agents.Widget(("https://example.com",), ("library/find",)))
+    setup.install(write_files(folder, {"prompts/clerk.md": "Be brief."}), "acme")
+    assert await agents.visitor_token(core, key, "1")
+    setup.uninstall("library", "acme")
+    setup.install(folder, "acme")
+    with pytest.raises(Unauthorized):
+        await agents.visitor_token(core, key, "1")
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any, Literal, TypeVar
 
 from msgspec import Struct
@@ -19,6 +19,7 @@ from toolpane.sites.library import list_versions, load_version, version_named
 from toolpane.sites.stored import VISITOR, serving
 from toolpane.sites.versions import Versions
 from toolpane.store import asks as stored_asks
+from toolpane.store.agent_tables import widgets
 from toolpane.store.audit import Record, append
 from toolpane.store.database import Database, upsert
 from toolpane.store.tables import asks, audit, connections, installations, secrets, storage, switches, versions
@@ -152,7 +153,7 @@ def _install(
     if old and old.version == digest:
         return Change(digest)
     upsert(connection, installations, **key, version=digest, installed_at=old.installed_at if old else time.time())
-    _hide_what_is_gone(connection, loaded, site_id, app)
+    _hide_what_is_gone(connection, loaded, actor, site_id, app)
     order = [each.version for each in list_versions(connection, app)]
     event: Event = (
         "install" if not old else "upgrade" if order.index(digest) < order.index(old.version) else "roll back"
@@ -185,13 +186,15 @@ def _uninstall(
     for each in installations_of(connection, administer(connection, actor, site_id), app, product):
         connection.execute(delete(installations).filter_by(site_id=site_id, app=app, product=each.product))
         record_change(connection, actor, "uninstall", site_id, app=app, version=each.version, target=each.product)
-    _hide_what_is_gone(connection, loaded, site_id, app)
+    _hide_what_is_gone(connection, loaded, actor, site_id, app)
     _cancel_later_asks(connection, actor, site_id, app)
     if not serving(connection, site_id, app):
         connection.execute(delete(connections).filter_by(site_id=site_id, app=app))
 
 
-def _hide_what_is_gone(connection: Connection, loaded: dict[str, AppModel], site_id: str, app: str) -> None:
+def _hide_what_is_gone(
+    connection: Connection, loaded: dict[str, AppModel], actor: Actor, site_id: str, app: str
+) -> None:
     """So a tool that comes back starts hidden, as a new one does. An approval stays: dropping it would widen access."""
     served = serving(connection, site_id, app)
     if served and served.version not in loaded:
@@ -200,3 +203,13 @@ def _hide_what_is_gone(connection: Connection, loaded: dict[str, AppModel], site
     connection.execute(
         update(switches).filter_by(site_id=site_id, app=app).where(gone), {"exposed": False, "public": False}
     )
+    _remove_widgets(connection, actor, site_id, app, but=loaded[served.version].agents if served else ())
+
+
+def _remove_widgets(connection: Connection, actor: Actor, site_id: str, app: str, but: Container[str]) -> None:
+    """Those of the agents that the app declares, whose ids are `SITE.KEY.APP`."""
+    for agent_id in connection.scalars(select(widgets.c.agent_id).filter_by(site_id=site_id)).all():
+        key, _, declared_by = agent_id.partition(".")[2].partition(".")
+        if declared_by == app and key not in but:
+            connection.execute(delete(widgets).filter_by(agent_id=agent_id))
+            record_change(connection, actor, "remove widget", site_id, app=app, target=key, detail=agent_id)
