@@ -88,6 +88,20 @@ def test_what_is_printed_goes_to_standard_error(folder, tmp_path):
     assert run.stderr.endswith("v1\nv2\n")
 
 
+def test_what_is_printed_or_thrown_has_no_secret(script, tmp_path):
+    folder = script("""
+        export function tell() {
+          const { KEY, FILE } = process.env;
+          console.log("key", KEY, { KEY, FILE }, JSON.stringify([KEY, FILE]), encodeURIComponent(KEY));
+          throw new Error(`refused ${KEY}`);
+        }
+    """)
+    secrets = {"app_secret_key": 'hunter2+/"(\\', "app_secret_file": "{\n" + "hunter2 again\n" * 10 + "}"}
+    run = toolpane(tmp_path, "call", folder, "tell_", **secrets)
+    assert "key [secret] {" in run.stderr and "refused [secret]" in run.stderr
+    assert "hunter2" not in run.stdout + run.stderr
+
+
 def test_node_has_the_variables_and_secrets_of_the_app_and_no_others(served):
     def variables(name):
         found = served.run(name, "variables")["structuredContent"]

@@ -14,6 +14,7 @@ import { calls, progress, request } from "./calls.mjs";
  * @property {string[]} scopes
  * @property {boolean} isLocal
  * @property {Record<string, string>} variables
+ * @property {Record<string, string>} secrets
  */
 
 const FILE = "/app/bundle.cjs";

@@ -49,7 +49,7 @@ class Node:
         """What the handler returned, still as JSON."""
         if handler.prepare:
             payload = handler.prepare(payload, context)
-        setup = self._setups.get((context.site.id, context._version)) or await self._set_up(handler, context)
+        setup = self._setups.get((context.site.id, context._version)) or await self._set_up(context)
         call = (handler.key, payload, context.user, time.time() + self._call_seconds)
         return await self._ask(setup, handler.bundle.line, b"h%b\n" % jsontext.encode(call), context)
 
@@ -64,10 +64,10 @@ class Node:
     async def close(self) -> None:
         await self._pool.close()
 
-    async def _set_up(self, handler: NodeHandler, context: Context) -> bytes:
+    async def _set_up(self, context: Context) -> bytes:
         setups = self._setups  # so a read that a change overtakes fills a discarded cache
         secrets = await context._services.database.read(context.secrets.read_all)
-        setup = setups[context.site.id, context._version] = _setup(context, context._model.variables | secrets)
+        setup = setups[context.site.id, context._version] = _setup(context, secrets)
         return setup
 
     async def _ask(self, setup: bytes, code: bytes, line: bytes, context: Context) -> msgspec.Raw:
@@ -83,7 +83,7 @@ class Node:
         raise requests.unconnected or JavaScriptError(thrown.stack)
 
 
-def _setup(context: Context, variables: dict[str, str]) -> bytes:
+def _setup(context: Context, secrets: dict[str, str]) -> bytes:
     setup = {
         "site": context.site,
         "appId": context._model.id,
@@ -91,6 +91,7 @@ def _setup(context: Context, variables: dict[str, str]) -> bytes:
         "installationId": installation_id(context),
         "scopes": context._model.scopes,
         "isLocal": context._services.vault.local,
-        "variables": variables,
+        "variables": context._model.variables,
+        "secrets": secrets,
     }
     return b"s%b\n" % jsontext.encode(setup)

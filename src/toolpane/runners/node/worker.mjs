@@ -4,14 +4,13 @@
 // To the server: r(eady), a re(q)uest, that a call took l(ong) or left this process s(pent), and
 // a call's v(alue) or e(rror).
 
-import { writeSync } from "node:fs";
-import { Writable } from "node:stream";
 import { setImmediate } from "node:timers";
 import { inspect } from "node:util";
 import { answer, calls, fetch, unanswered } from "./calls.mjs";
 import { encode, listen, send, takeTicket } from "./channel.mjs";
 import { runCode } from "./code.mjs";
 import { App } from "./forge.mjs";
+import { hide, log, masked } from "./log.mjs";
 
 /** @typedef {import("./calls.mjs").Call} Call */
 
@@ -44,7 +43,8 @@ function receive(kind, message) {
     app = new App(setup, message);
   } else {
     setup = message;
-    Object.assign(process.env, setup.variables);
+    Object.assign(process.env, setup.variables, setup.secrets);
+    hide(Object.values(setup.secrets));
   }
 }
 
@@ -94,10 +94,10 @@ function end(call, kind, json) {
 
 /** @param {unknown} error */
 function described(error) {
-  if (!(error instanceof Error)) return encode({ name: "", message: "", stack: `It threw ${inspect(error)}` });
+  if (!(error instanceof Error)) return encode({ name: "", message: "", stack: masked(`It threw ${inspect(error)}`) });
   const frames = String(error.stack ?? error).split("\n");
   const stack = frames.filter((frame) => !/^ {4}at .*(node:|file:\/\/|<anonymous>\)$)/.test(frame)).join("\n");
-  return encode({ name: String(error.name), message: String(error.message), stack });
+  return encode({ name: String(error.name), message: masked(String(error.message)), stack: masked(stack) });
 }
 
 /** @param {unknown} error */
@@ -108,15 +108,6 @@ function onUncaught(error) {
   else console.error(error);
 }
 
-// Node's own streams would make the server's standard error non-blocking, since the two share it.
-const log = new Writable({
-  write(chunk, _, done) {
-    try {
-      writeSync(2, chunk);
-    } catch {}
-    done();
-  },
-});
 Object.defineProperties(process, { stdout: { value: log }, stderr: { value: log } });
 Object.assign(globalThis, { fetch });
 process.on("uncaughtException", onUncaught);
