@@ -104,6 +104,7 @@ def publish(request):
     document = {"client_id": url, "client_name": "Published", "redirect_uris": [CALLBACK]} | {
         "/copy": {"client_id": url.replace("copy", "client.json")},
         "/large": {"padding": "x" * 16_000},
+        "/nameless": {"client_name": None},
         "/keyed": {"token_endpoint_auth_method": "private_key_jwt"},
     }.get(request.path, {})
     return 302 if request.path == "/moved" else 200, {"location": "/client.json"}, json.dumps(document).encode()
@@ -143,6 +144,7 @@ def test_a_client_can_be_named_by_the_url_of_its_document(publisher):
         ("/copy", "is not that URL"),
         ("/large", "over the limit"),
         ("/moved", "status 302"),
+        ("/nameless", "needs a `client_name`"),
         ("/keyed", "must support"),
         ("/a/../client.json", "dot segment"),
         ("", "needs a path"),

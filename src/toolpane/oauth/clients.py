@@ -114,6 +114,8 @@ async def _from_document(core: Core, url: str) -> Client:
     described = _read(response.content)
     if described.client_id != url:
         raise _invalid(f"The `client_id` in the document at {url} is not that URL.")
+    if not described.client_name:
+        raise _invalid(f"The document at {url} needs a `client_name`.")
     methods = [described.token_endpoint_auth_method or "none", *(described.token_endpoint_auth_methods_supported or [])]
     if "none" not in methods:
         raise _invalid("A client with a document must support the `token_endpoint_auth_method` `none`.")
