@@ -24,6 +24,12 @@ def test_a_code_used_twice_revokes_what_it_gave(org, member, client):
     assert error_of(client.refresh(first.json())) == "invalid_grant"
 
 
+def test_a_padded_token_is_refused_instead_of_cached(org, member, client):
+    token = client.connect(member)["access_token"]
+    assert org.accepts(" " + token)
+    assert not org.accepts(" " * 1000 + token)
+
+
 def test_of_racing_redemptions_one_wins(member, client):
     with ThreadPoolExecutor(8) as pool:
         replies = pool.map(client.redeem, [client.code(member)] * 8)

@@ -17,6 +17,8 @@ from toolpane.store.database import Database
 from toolpane.store.tables import installations, members, secrets, sites, switches, users, versions
 
 MAX_CACHED_TOKENS = 50_000
+# The cache keeps each header whole, and one token can be padded with spaces in many ways.
+MAX_CREDENTIAL = 200
 # A widget's visitor has the id `visitor:AGENT:THEIR OWN ID`. No member's id has a colon.
 VISITOR = "visitor:"
 
@@ -80,6 +82,8 @@ class StoredAccess:
         scheme, _, credential = (authorization or b"").decode("latin-1").partition(" ")
         if scheme.lower() != "bearer":
             raise Unauthorized("This needs a token: connect through OAuth, or send `Authorization: Bearer TOKEN`.")
+        if len(credential) > MAX_CREDENTIAL:
+            raise Unauthorized("This is too long to be one of Toolpane's tokens.")
         token = await self._database.read(tokens.find, credential.strip(), "access")
         if not token or not (member := await self.member(token.site_id, token.user_id)):
             raise Unauthorized("This token is not known. It may have been revoked.")
