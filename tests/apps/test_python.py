@@ -223,11 +223,16 @@ def test_whether_a_tool_shows_a_surface_is_inferred(python, setup, returned, exp
 
 def test_on_action_never_finds_a_tool_or_the_wrong_namesake(python):
     code = """
-        import orders
+        import functools, orders
         from os.path import join
         def save(payload): ...
         @app.tool
         def refund(): ...
+        def logged(function): return functools.wraps(function)(lambda: function())
+        @logged
+        @app.tool(approval="admin")
+        def erase(): ...
+        del logged
     """
     app, _ = python(code, **{"orders.py": "def save(payload): ...\ndef ship(payload, context): ..."})
     assert app.functions.keys() == {"app.save", "orders.save", "orders.ship", "ship"}

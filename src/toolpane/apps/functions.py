@@ -53,7 +53,9 @@ def follow_ups(modules: Modules, barred: Collection[object]) -> dict[str, Handle
     }
     uses = Counter(function.__name__ for function in own.values())
     own |= {function.__name__: function for function in own.values() if uses[function.__name__] == 1}
-    return {name: handler for name, each in own.items() if each not in barred and (handler := plain_handler(each))}
+    # A decorator above `@app.tool` leaves its wrapper in the module, in the place of what was declared.
+    allowed = {name: each for name, each in own.items() if inspect.unwrap(each, stop=barred.__contains__) not in barred}
+    return {name: handler for name, each in allowed.items() if (handler := plain_handler(each))}
 
 
 def may_show_surface(function: Callable[..., Any]) -> bool:
