@@ -56,6 +56,8 @@ CASES = {
     "[isArray([]), isObject([]), isObject({}), isString(''), isNumber(true)]": [True, False, True, True, False],
     'jsonmatch({{row}}, {"$or": [{ok: false}, {"a-b": {"$gt": 5, "$size": 2}}]})': True,
     'jsonmatch({a: [{b: "hi"}]}, {"a.b": {$regex: "^H", $options: "i"}, c: {$exists: false} })': True,
+    "jsonmatch({a: [2, [3], 'x']}, {a: {$all: ['x', [3], 2]}, b: {$in: [null]} })": True,
+    "jsonmatch({a: [1, '2', [1]]}, {a: {$in: [true, 2, [true], null]} })": False,
     "jsonmatch({a: 1}, {a: {$nin: [1, 2]} }) || jsonmatch({a: '3'}, {a: {$gte: 2} })": False,
     "deepmerge({a: {b: [1], s: 'x'} }, {a: {b: [2], s: 'y'} })": {"a": {"b": [1, 2], "s": "y"}},
     "deepmerge({s: 'x'}, {s: 'y'}, {concatStrings: true})": {"s": "xy"},

@@ -1,12 +1,12 @@
 """MongoDB-style filters, as `jsonmatch` takes them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from toolpane.automations.errors import Fault
 from toolpane.automations.operators import OPERATORS
 from toolpane.automations.patterns import pattern
-from toolpane.automations.values import MISSING, index, kind, member, same, to_text, truthy
+from toolpane.automations.values import CONTAINERS, MISSING, index, kind, member, same, to_text, truthy
 from toolpane.problems import did_you_mean
 
 _COMBINED: dict[str, Callable[[Any], bool]] = {"$and": all, "$or": any, "$nor": lambda each: not any(each)}
@@ -38,8 +38,7 @@ def _holds(found: list[Any], key: str, wanted: Any, query: dict[str, Any]) -> bo
         case "$eq":
             return any(same(None if value is MISSING else value, wanted) for value in values)
         case "$in" | "$all":
-            test = any if key == "$in" else all
-            return test(_holds(found, "$eq", each, query) for each in _listed(key, wanted))
+            return (any if key == "$in" else all)(_each_among(_listed(key, wanted), values))
         case "$ne" | "$nin":
             return not _holds(found, "$eq" if key == "$ne" else "$in", wanted, query)
         case "$not":
@@ -58,6 +57,19 @@ def _holds(found: list[Any], key: str, wanted: Any, query: dict[str, Any]) -> bo
     if key not in _ORDERS:
         raise Fault(f"a filter has no operator `{key[:50]}`{did_you_mean(key, [*_ORDERS, *_OTHERS])}")
     return any(kind(value) == kind(wanted) and OPERATORS[_ORDERS[key]](value, wanted) for value in values)
+
+
+def _each_among(wanted: list[Any], values: list[Any]) -> Iterator[bool]:
+    """Both lists may be long, so what can be hashed is looked up. Python alone would take `true` for 1."""
+    containers = [value for value in values if type(value) in CONTAINERS]
+    others = {
+        (type(value) is bool, None if value is MISSING else value) for value in values if type(value) not in CONTAINERS
+    }
+    for each in wanted:
+        if type(each) in CONTAINERS:
+            yield any(same(value, each) for value in containers)
+        else:
+            yield (type(each) is bool, each) in others
 
 
 def _satisfies(found: list[Any], wanted: Any) -> bool:
