@@ -39,7 +39,6 @@ _MAX_JSON_STARTS = 50
 _OPENING = re.compile(r"[\[{]")
 _LEADING_INTEGER = re.compile(r"\s*([-+]?[0-9]+)")
 _UNSAFE = re.compile("[&<>\"'\U00010000-\U0010ffff]")
-_URL_PARTS = ["href", "origin", "protocol", "username", "password", "host", "hostname", "port", "pathname"]
 
 
 def _rounding(to_whole: Callable[[float], int]) -> Callable[..., Any]:

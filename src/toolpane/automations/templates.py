@@ -4,6 +4,7 @@ import re
 
 from toolpane.automations.errors import Malformed
 from toolpane.automations.syntax import Constant, Node, Path, Text
+from toolpane.automations.values import index
 
 STRING = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
 # Holes nest, which a regular expression can only follow to a fixed depth.
@@ -71,8 +72,8 @@ def _hole(source: str) -> Node:
 def _key(step: re.Match[str]) -> Node:
     if step["quoted"]:
         return parse_string(step["quoted"])
-    if re.fullmatch("0|[1-9][0-9]{0,15}", step["key"] or ""):
-        return Constant(int(step["key"]))
+    if (position := index(step["key"] or "")) is not None:
+        return Constant(position)
     return parse_template(step["name"] or step["key"])
 
 
