@@ -1,6 +1,5 @@
 """A Prisme.ai workspace, loaded into the app model."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +8,16 @@ from toolpane.apps.model import AppModel, AutomationHandler, Endpoint, Handler, 
 from toolpane.apps.schemas import compile_schema
 from toolpane.apps.workspace_guards import Guards
 from toolpane.apps.workspace_imports import read_code
+from toolpane.apps.workspace_surfaces import check_surfaces
 from toolpane.automations import Program
 from toolpane.automations.inputs import read_inputs, secret_inputs
 from toolpane.automations.reach import Known, Reach, reach
 from toolpane.automations.reader import Reader
 from toolpane.automations.secrets import secret_settings
 from toolpane.automations.syntax import Automation
-from toolpane.automations.templates import has_holes, parse_path
-from toolpane.documents import Mapping, Sequence, plain, read_mapping
+from toolpane.automations.templates import parse_path
+from toolpane.documents import Mapping, plain, read_mapping
 from toolpane.problems import Place, Report, did_you_mean
-from toolpane.surfaces import flaws
 
 _YAML = (".yml", ".yaml")
 _INDEX_KEYS = ["slug", "name", "description", "config", "id", "labels", "photo", "imports", "secrets"]
@@ -26,7 +25,7 @@ _AUTOMATION_KEYS = [
     *("slug", "name", "description", "when", "do", "output", "arguments", "schemas"),
     *("validateArguments", "private", "disabled", "labels"),
 ]
-_TOOL_KEYS = [*("name", "title", "description", "inputSchema", "outputSchema", "annotations", "approval", "surface")]
+_TOOL_KEYS = ["name", "title", "description", "inputSchema", "outputSchema", "annotations", "approval", "surface"]
 _NATIVE_EVENTS = ("workspaces.", "runtime.", "apps.")
 _HINTS = ["readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint"]
 _APPROVAL_HOME = "the tool's entry in `config.value.mcpTools`, beside its `name`"
@@ -72,7 +71,7 @@ class _Workspace:
         reader = Reader(report, self._slugs, secret_settings(self._config), read_code(folder, index))
         self._automations = {slug: _automation(slug, each, reader) for slug, each in documents.items() if each}
         for fields in filter(None, documents.values()):
-            _check_surfaces(fields.source, self._slugs, report)
+            check_surfaces(fields.source, self._slugs, report)
         self._routes = self._read_routes()
         self.entry = self._find_entry()
         self._declared = _read_tools(settings)
@@ -283,36 +282,3 @@ def _note_skipped(folder: Path, index: Fields) -> None:
     skipped += [f"config.{key}" for key in index.section("config").source if key != "value"]
     if skipped:
         index.report.notice(index.place, "skipped: " + ", ".join(f"`{name}`" for name in skipped))
-
-
-def _check_surfaces(document: Mapping, slugs: list[str], report: Report) -> None:
-    for surface in _surfaces(document):
-        for flaw in flaws(plain(surface), unknown=_is_template):
-            report.warning(_place_of(surface, flaw.path), flaw.message)
-        name = surface.get("on_action")
-        if isinstance(name, str) and not has_holes(name) and name not in slugs:
-            report.error(surface.at("on_action"), f"no automation `{name}`{did_you_mean(name, slugs)}")
-
-
-def _is_template(value: Any) -> bool:
-    return isinstance(value, str) and has_holes(value)
-
-
-def _place_of(value: Any, path: tuple[str | int, ...]) -> Place:
-    place: Place = value.place
-    for step in path:
-        try:
-            place, value = value.at(step), value[step]
-        except (AttributeError, LookupError, TypeError):
-            break  # The flaw is that something is not there.
-    return place
-
-
-def _surfaces(value: Any) -> Iterator[Mapping]:
-    if isinstance(value, Mapping):
-        is_set = str(value.get("name")).endswith("__surface") and value.get("type") != "merge"
-        if isinstance(surface := value.get("value" if is_set else "__surface"), Mapping):
-            yield surface
-    if isinstance(value, Mapping | Sequence):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _surfaces(item)
