@@ -14,7 +14,8 @@ from toolpane.oauth.cors import open_route
 from toolpane.oauth.errors import OAuthError
 from toolpane.oauth.resources import app_at
 from toolpane.sites import tokens
-from toolpane.web.pages import core_of, form_fields
+from toolpane.web.inputs import form_fields
+from toolpane.web.pages import core_of
 
 # For each grant: the kind of its credential, and the field that holds it.
 _CREDENTIALS: dict[str, tuple[tokens.Kind, str]] = {

@@ -14,7 +14,8 @@ from toolpane.oauth import clients, grants, redirects
 from toolpane.oauth.errors import OAuthError
 from toolpane.oauth.resources import app_at
 from toolpane.sites.offers import Offer, offers_to
-from toolpane.web.pages import core_of, form_fields, page, redirect, with_query
+from toolpane.web.inputs import form_fields
+from toolpane.web.pages import core_of, page, redirect, with_query
 from toolpane.web.visitors import login_path, visitor
 
 _CHALLENGE = re.compile(r"[A-Za-z0-9_-]{43}")

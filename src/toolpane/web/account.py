@@ -13,8 +13,9 @@ from toolpane.sites import connections, passwords, products, sessions
 from toolpane.sites.actors import Actor
 from toolpane.sites.offers import offers_to
 from toolpane.store import audit
+from toolpane.web.inputs import form_fields
 from toolpane.web.login import WrongPassword, check_password, still_has
-from toolpane.web.pages import core_of, form_fields, page, redirect
+from toolpane.web.pages import core_of, page, redirect
 from toolpane.web.visitors import admit, signed_in
 
 _LIFETIMES = {"30 days": 30, "90 days": 90, "1 year": 365, "Never": None}

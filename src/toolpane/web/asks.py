@@ -14,7 +14,8 @@ from toolpane.calls.asks import find_ask
 from toolpane.calls.views import View, next_view, view_of
 from toolpane.calls.waiting import catch_up
 from toolpane.store.asks import Ask
-from toolpane.web.pages import core_of, json_body, json_reply, page
+from toolpane.web.inputs import json_body
+from toolpane.web.pages import core_of, json_reply, page
 from toolpane.web.visitors import signed_in
 
 Handler = Callable[[Request, str], Awaitable[View]]

@@ -13,7 +13,8 @@ from toolpane.errors import NotFound, Refused
 from toolpane.sites.access import Caller
 from toolpane.sites.tokens import hashed
 from toolpane.web.chat_api import HANDLERS, Handler
-from toolpane.web.pages import core_of, json_body, json_reply, page, redirect
+from toolpane.web.inputs import json_body
+from toolpane.web.pages import core_of, json_reply, page, redirect
 from toolpane.web.visitors import SESSION, own_path, signed_in
 
 

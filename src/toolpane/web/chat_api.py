@@ -13,7 +13,8 @@ from toolpane.errors import NotFound
 from toolpane.sites.access import Caller
 from toolpane.web.chat_news import news
 from toolpane.web.forms import ToolForm
-from toolpane.web.pages import core_of, json_body, query_of
+from toolpane.web.inputs import json_body, query_of
+from toolpane.web.pages import core_of
 
 Handler = Callable[[Request, Caller], Awaitable[Any]]
 

@@ -19,8 +19,9 @@ from toolpane.calls.waiting import MAX_SECONDS, watch
 from toolpane.errors import NotFound
 from toolpane.sites.access import ACCESS_CHANGED, Caller
 from toolpane.store.asks import ask_topic
+from toolpane.web.inputs import query_of
 from toolpane.web.markdown import to_html
-from toolpane.web.pages import core_of, query_of
+from toolpane.web.pages import core_of
 
 # Less text than this takes less time to render than to hand to a thread and back.
 _SHORT = 500

@@ -9,7 +9,8 @@ from starlette.routing import Route
 from toolpane.errors import Refused
 from toolpane.sites import links, redeeming
 from toolpane.sites.passwords import hash_password, off_the_loop
-from toolpane.web.pages import core_of, form_fields, page, redirect
+from toolpane.web.inputs import form_fields
+from toolpane.web.pages import core_of, page, redirect
 from toolpane.web.visitors import admit, visitor
 
 Fields = dict[str, str]

@@ -13,7 +13,8 @@ from toolpane.errors import Refused, Unauthorized
 from toolpane.sites import attempts, passwords, sessions
 from toolpane.store.audit import Record
 from toolpane.web.cookies import Cookie
-from toolpane.web.pages import core_of, form_fields, page
+from toolpane.web.inputs import form_fields
+from toolpane.web.pages import core_of, page
 from toolpane.web.visitors import admit, own_path
 
 # A browser that has signed in as an address gets a count of its own, so a stranger's guesses cannot lock it out.

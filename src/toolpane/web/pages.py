@@ -1,27 +1,19 @@
 """What all pages share: templates, headers, replies and errors."""
 
-from collections import defaultdict
 from datetime import UTC, datetime
 from http import HTTPStatus
-from typing import Any, TypeVar
-from urllib.parse import parse_qsl, urlencode
+from typing import Any
+from urllib.parse import urlencode
 
-import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
-from starlette.datastructures import FormData
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from toolpane import jsontext
-from toolpane.bodies import read_body
 from toolpane.calls.core import Core
 from toolpane.errors import Refused
-
-T = TypeVar("T")
-
-MAX_FIELDS = 10_000
 
 HEADERS = {
     # No `form-action`: Chromium applies it to the redirects that follow a form, which breaks OAuth callbacks.
@@ -78,33 +70,6 @@ def with_query(url: str, fields: dict[str, str]) -> str:
 
 def json_reply(value: Any, status: int = 200) -> Response:
     return Response(jsontext.encode(value), status, HEADERS, "application/json")
-
-
-async def json_body(request: Request, shape: type[T]) -> T:
-    try:
-        return msgspec.convert(jsontext.decode(await read_body(request.receive)), shape)
-    except msgspec.DecodeError as error:
-        raise Refused(f"The request's body is not valid: {error}") from None
-
-
-def query_of(request: Request, shape: type[T]) -> T:
-    try:
-        return msgspec.convert(dict(request.query_params), shape, strict=False)
-    except msgspec.ValidationError as error:
-        raise Refused(f"The request's query is not valid: {error}") from None
-
-
-async def form_body(request: Request) -> FormData:
-    """The fields of a URL-encoded form."""
-    text = (await read_body(request.receive)).decode(errors="replace")
-    if "\0" in text or "%00" in text or text.count("&") >= MAX_FIELDS:
-        raise Refused(f"A form may have up to {MAX_FIELDS:,} fields, and no NUL character.")
-    return FormData([*parse_qsl(text, keep_blank_values=True)])
-
-
-async def form_fields(request: Request) -> defaultdict[str, str]:
-    """For a form with one value to a field. One that is missing is empty."""
-    return defaultdict(str, {name: str(value) for name, value in (await form_body(request)).items()})
 
 
 def wants_page(request: Request) -> bool:

@@ -16,7 +16,8 @@ from toolpane.errors import Forbidden
 from toolpane.sites.access import Caller
 from toolpane.web.chat import chosen, member_route, standings
 from toolpane.web.chat_api import shown_tool
-from toolpane.web.pages import HEADERS, core_of, json_body, page
+from toolpane.web.inputs import json_body
+from toolpane.web.pages import HEADERS, core_of, page
 
 
 class Saved(Struct):

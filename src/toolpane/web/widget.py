@@ -10,7 +10,8 @@ from toolpane.errors import Refused, Unauthorized
 from toolpane.sites.access import Caller
 from toolpane.sites.stored import agent_visited
 from toolpane.web import asks, chat_api
-from toolpane.web.pages import core_of, json_body, json_reply
+from toolpane.web.inputs import json_body
+from toolpane.web.pages import core_of, json_reply
 
 PREFIX = "/widget/"
 

@@ -23,7 +23,8 @@ from toolpane.sites.access import ACCESS_CHANGED, Caller
 from toolpane.sites.local import LocalAccess
 from toolpane.store.signals import until
 from toolpane.web.forms import ToolForm
-from toolpane.web.pages import core_of, json_body, json_reply, page
+from toolpane.web.inputs import json_body
+from toolpane.web.pages import core_of, json_reply, page
 
 if TYPE_CHECKING:
     from toolpane.automations import Step

@@ -11,7 +11,7 @@ from toolpane.sites import configuration, connections, directory, installations,
 from toolpane.sites.stored import serving
 from toolpane.web.admin.clients import configurations
 from toolpane.web.admin.visit import Visit, require_typed, route
-from toolpane.web.pages import form_body
+from toolpane.web.inputs import form_body
 
 
 async def show_site(visit: Visit) -> Response:

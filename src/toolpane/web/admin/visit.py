@@ -15,7 +15,8 @@ from toolpane.apps.context import Site
 from toolpane.errors import Refused
 from toolpane.sites.actors import Actor
 from toolpane.sites.authority import administered
-from toolpane.web.pages import core_of, form_fields, page, redirect
+from toolpane.web.inputs import form_fields
+from toolpane.web.pages import core_of, page, redirect
 from toolpane.web.visitors import signed_in
 
 P = ParamSpec("P")

@@ -1,0 +1,44 @@
+"""What a request carries: its query, and a body of JSON or a form."""
+
+from collections import defaultdict
+from typing import TypeVar
+from urllib.parse import parse_qsl
+
+import msgspec
+from starlette.datastructures import FormData
+from starlette.requests import Request
+
+from toolpane import jsontext
+from toolpane.bodies import read_body
+from toolpane.errors import Refused
+
+T = TypeVar("T")
+
+MAX_FIELDS = 10_000
+
+
+async def json_body(request: Request, shape: type[T]) -> T:
+    try:
+        return msgspec.convert(jsontext.decode(await read_body(request.receive)), shape)
+    except msgspec.DecodeError as error:
+        raise Refused(f"The request's body is not valid: {error}") from None
+
+
+def query_of(request: Request, shape: type[T]) -> T:
+    try:
+        return msgspec.convert(dict(request.query_params), shape, strict=False)
+    except msgspec.ValidationError as error:
+        raise Refused(f"The request's query is not valid: {error}") from None
+
+
+async def form_body(request: Request) -> FormData:
+    """The fields of a URL-encoded form."""
+    text = (await read_body(request.receive)).decode(errors="replace")
+    if "\0" in text or "%00" in text or text.count("&") >= MAX_FIELDS:
+        raise Refused(f"A form may have up to {MAX_FIELDS:,} fields, and no NUL character.")
+    return FormData([*parse_qsl(text, keep_blank_values=True)])
+
+
+async def form_fields(request: Request) -> defaultdict[str, str]:
+    """For a form with one value to a field. One that is missing is empty."""
+    return defaultdict(str, {name: str(value) for name, value in (await form_body(request)).items()})
