@@ -2,14 +2,11 @@
 
 import re
 from base64 import b64encode
-from collections.abc import AsyncGenerator
 from typing import Any
 from urllib.parse import parse_qsl
 
 import msgspec
 from msgspec.structs import replace
-from starlette.datastructures import UploadFile
-from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -27,6 +24,7 @@ from toolpane.sites import local
 from toolpane.sites.access import Caller
 from toolpane.sites.stored import site_named
 from toolpane.web.forgery import is_cross_origin
+from toolpane.web.inputs import Upload, is_multipart, multipart_body
 from toolpane.web.pages import core_of, json_reply
 from toolpane.web.visitors import signed_in
 
@@ -103,9 +101,9 @@ def _no_endpoint(request: Request) -> NotFound:
 
 
 async def _body(request: Request) -> Any:
+    if is_multipart(request):
+        return {name: _part(part) for name, part in (await multipart_body(request)).items()}
     body, kind = await read_body(request.receive), request.headers.get("content-type", "").lower()
-    if kind.startswith("multipart/form-data"):
-        return await _parts(request, body)
     if "x-www-form-urlencoded" in kind:
         return dict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))
     if "json" not in kind and body:
@@ -116,23 +114,11 @@ async def _body(request: Request) -> Any:
         raise Refused(f"The request's body is not valid: {error}") from None
 
 
-async def _parts(request: Request, body: bytes) -> dict[str, Any]:
-    async def whole() -> AsyncGenerator[bytes]:
-        yield body
-
-    try:
-        form = await MultiPartParser(request.headers, whole(), max_part_size=len(body)).parse()
-    except (MultiPartException, ValueError) as error:
-        raise Refused(f"The request's body is not valid: {error}") from None
-    try:
-        return {name: part if isinstance(part, str) else await _file(part) for name, part in form.items()}
-    finally:
-        await form.close()
-
-
-async def _file(part: UploadFile) -> dict[str, Any]:
-    described = {"originalname": part.filename, "encoding": "7bit", "mimetype": part.content_type, "size": part.size}
-    return described | {"base64": b64encode(await part.read()).decode()}
+def _part(part: str | Upload) -> str | dict[str, Any]:
+    if isinstance(part, str):
+        return part
+    described = {"originalname": part.name, "encoding": "7bit", "mimetype": part.content_type}
+    return described | {"size": len(part.content), "base64": b64encode(part.content).decode()}
 
 
 def _response(result: Result) -> Response:

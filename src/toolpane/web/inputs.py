@@ -1,11 +1,14 @@
 """What a request carries: its query, and a body of JSON or a form."""
 
 from collections import defaultdict
+from collections.abc import AsyncGenerator
 from typing import TypeVar
 from urllib.parse import parse_qsl
 
 import msgspec
+from msgspec import Struct
 from starlette.datastructures import FormData
+from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
 from toolpane import jsontext
@@ -15,6 +18,12 @@ from toolpane.errors import Refused
 T = TypeVar("T")
 
 MAX_FIELDS = 10_000
+
+
+class Upload(Struct, frozen=True):
+    name: str
+    content_type: str | None
+    content: bytes
 
 
 async def json_body(request: Request, shape: type[T]) -> T:
@@ -42,3 +51,27 @@ async def form_body(request: Request) -> FormData:
 async def form_fields(request: Request) -> defaultdict[str, str]:
     """For a form with one value to a field. One that is missing is empty."""
     return defaultdict(str, {name: str(value) for name, value in (await form_body(request)).items()})
+
+
+def is_multipart(request: Request) -> bool:
+    return request.headers.get("content-type", "").lower().startswith("multipart/form-data")
+
+
+async def multipart_body(request: Request) -> dict[str, str | Upload]:
+    """`Request.form` would take a body of any size."""
+
+    async def whole() -> AsyncGenerator[bytes]:
+        yield body
+
+    body = await read_body(request.receive)
+    try:
+        form = await MultiPartParser(request.headers, whole(), max_part_size=len(body)).parse()
+    except (MultiPartException, ValueError) as error:
+        raise Refused(f"The request's body is not valid: {error}") from None
+    try:
+        return {
+            name: part if isinstance(part, str) else Upload(part.filename or "", part.content_type, await part.read())
+            for name, part in form.items()
+        }
+    finally:
+        await form.close()

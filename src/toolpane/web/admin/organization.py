@@ -1,17 +1,13 @@
 """The pages that span sites: the sites themselves, people, and the library of apps."""
 
-from collections.abc import AsyncGenerator
-
-from starlette.datastructures import UploadFile
-from starlette.formparsers import MultiPartException, MultiPartParser
-from starlette.requests import Request
 from starlette.responses import Response
 
-from toolpane.bodies import MAX_BYTES, read_body
+from toolpane.bodies import MAX_BYTES
 from toolpane.errors import Forbidden, NotFound, Refused
 from toolpane.sites import directory, library, links, people
 from toolpane.sites.authority import require_org_admin
 from toolpane.web.admin.visit import ShownOnce, Visit, route
+from toolpane.web.inputs import Upload, is_multipart, multipart_body
 
 
 async def show_sites(visit: Visit) -> Response:
@@ -61,8 +57,10 @@ async def show_library(visit: Visit, added: library.Added | None = None) -> Resp
 
 async def upload(visit: Visit) -> Response:
     require_org_admin(visit.actor, "add an app's code")
-    archive, name = await _uploaded(visit.request)
-    return await show_library(visit, await library.add_zip(visit.core.database, visit.actor, archive, name))
+    parts = await multipart_body(visit.request) if is_multipart(visit.request) else {}
+    if not isinstance(file := parts.get("file"), Upload):
+        raise Refused("Choose a zip file of the app's folder.")
+    return await show_library(visit, await library.add_zip(visit.core.database, visit.actor, file.content, file.name))
 
 
 async def add_bundled(visit: Visit) -> Response:
@@ -75,25 +73,6 @@ async def add_bundled(visit: Visit) -> Response:
 async def delete_app(visit: Visit) -> Response:
     await visit.change(library.delete_app, (await visit.fields())["app"])
     return visit.go("/library")
-
-
-async def _uploaded(request: Request) -> tuple[bytes, str]:
-    async def body() -> AsyncGenerator[bytes]:
-        yield await read_body(request.receive)
-
-    refusal = Refused("Choose a zip file of the app's folder.")
-    if "multipart/form-data" not in request.headers.get("content-type", ""):
-        raise refusal
-    try:
-        form = await MultiPartParser(request.headers, body(), max_files=1, max_fields=0).parse()
-    except (MultiPartException, ValueError):
-        raise refusal from None
-    try:
-        if not isinstance(file := form.get("file"), UploadFile):
-            raise refusal
-        return await file.read(), file.filename or ""
-    finally:
-        await form.close()
 
 
 routes = [
