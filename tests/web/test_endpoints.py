@@ -98,6 +98,7 @@ def test_parameters_and_bodies(server, bearer):
         "note": "é",
         "f": {"originalname": "a.png", "encoding": "7bit", "mimetype": "image/png", "size": 2, "base64": "AP8="},
     }
+    assert "10,000 fields" in echo(data={"a": [""] * 10_001}).json()["error"]
     for kind in ("application/json", "multipart/form-data", "multipart/form-data; boundary=b"):
         assert echo(content=b"{broken", headers=bearer | {"content-type": kind}).status_code == 400
     assert server.http.get(HOOKS + "echo/a", headers=bearer).status_code == 404

@@ -3,7 +3,6 @@
 import re
 from base64 import b64encode
 from typing import Any
-from urllib.parse import parse_qsl
 
 import msgspec
 from msgspec.structs import replace
@@ -24,7 +23,7 @@ from toolpane.sites import local
 from toolpane.sites.access import Caller
 from toolpane.sites.stored import site_named
 from toolpane.web.forgery import is_cross_origin
-from toolpane.web.inputs import Upload, is_multipart, multipart_body
+from toolpane.web.inputs import Upload, fields_in, is_multipart, multipart_body
 from toolpane.web.pages import core_of, json_reply
 from toolpane.web.visitors import signed_in
 
@@ -105,7 +104,7 @@ async def _body(request: Request) -> Any:
         return {name: _part(part) for name, part in (await multipart_body(request)).items()}
     body, kind = await read_body(request.receive), request.headers.get("content-type", "").lower()
     if "x-www-form-urlencoded" in kind:
-        return dict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))
+        return dict(fields_in(body))
     if "json" not in kind and body:
         return body.decode(errors="replace")
     try:

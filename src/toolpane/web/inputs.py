@@ -42,10 +42,17 @@ def query_of(request: Request, shape: type[T]) -> T:
 
 async def form_body(request: Request) -> FormData:
     """The fields of a URL-encoded form."""
-    text = (await read_body(request.receive)).decode(errors="replace")
-    if "\0" in text or "%00" in text or text.count("&") >= MAX_FIELDS:
-        raise Refused(f"A form may have up to {MAX_FIELDS:,} fields, and no NUL character.")
-    return FormData([*parse_qsl(text, keep_blank_values=True)])
+    body = await read_body(request.receive)
+    if b"\0" in body or b"%00" in body:
+        raise Refused("A form may have no NUL character.")
+    return FormData([*fields_in(body)])
+
+
+def fields_in(body: bytes) -> list[tuple[str, str]]:
+    try:
+        return parse_qsl(body.decode(errors="replace"), keep_blank_values=True, max_num_fields=MAX_FIELDS)
+    except ValueError:
+        raise Refused(f"A form may have up to {MAX_FIELDS:,} fields.") from None
 
 
 async def form_fields(request: Request) -> defaultdict[str, str]:
