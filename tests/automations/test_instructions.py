@@ -285,7 +285,7 @@ def test_the_first_matching_schema_is_used(load):
         "rateLimit: {name: a, limit: 1, window: 1}",
         "auth: {workspace: true}",
         "Mail.send: {to: a}",
-        "Custom Code.run: {language: nodejs, code: return 1}",
+        "Custom Code.run: {language: ruby, code: return 1}",
         "set: {name: config.n, value: 1}",
         "set: {name: n, value: '{{socket.key}}'}",
         "set: {name: $http, value: {chunk: a}}",

@@ -75,7 +75,7 @@ def test_check_names_an_unknown_language_and_bad_python(workspace):
     source = "do:\n- Custom Code.run: {function: trim}\n- Custom Code.run: {code: 'return ('}"
     load_app(workspace(files=FILES, main=source), report := Report())
     assert [str(each) for each in report.problems] == [
-        "automations/main.yml:2: warning: `trim` is in `ruby`; Custom Code is `nodejs` or `python`; "
-        "a call that gets here fails",
+        "automations/main.yml:2: warning: `trim` is in `ruby`, which is not supported; "
+        "Custom Code is `nodejs` or `python`; a call that gets here fails",
         "automations/main.yml:3: `code` is not valid Python, on line 1 of its code: '(' was never closed",
     ]

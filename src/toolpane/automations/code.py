@@ -30,7 +30,7 @@ class Function(Struct):
     def refusal(self) -> str | None:
         if self.language in ("python", *JAVASCRIPT):
             return None
-        return f"`{self.name}` is in `{self.language}`; Custom Code is `nodejs` or `python`"
+        return f"`{self.name}` is in `{self.language}`, which is not supported; Custom Code is `nodejs` or `python`"
 
 
 def read_function(function: Function, report: Report) -> Function:
