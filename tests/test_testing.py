@@ -94,7 +94,7 @@ def test_an_approval_runs_once_as_the_caller_and_only_on_the_right_persons_word(
     assert client.stored() == {"cleared": ["Hall"]}
     assert held.press("Approve").value == held.press("Reject").value == {"by": "member@example.com"}
     rejected = client.call("clear", room="Cellar").press("Reject", by=person("keeper@example.com", groups=["keepers"]))
-    assert "keeper@example.com rejected" in rejected.text
+    assert "rejected by keeper@example.com" in rejected.text
     assert client.stored("clear") == {"cleared": ["Hall", "Attic"]}
 
 
@@ -137,7 +137,7 @@ def test_an_address_names_who_presses(folder):
         held = client.call("clear", room="Attic")
         with pytest.raises(Refused, match="not by its caller"):
             held.press("Approve", by="member@example.com")
-        assert "keeper@example.com rejected" in held.press("Reject", by="keeper@example.com").text
+        assert "rejected by keeper@example.com" in held.press("Reject", by="keeper@example.com").text
 
 
 CONTEXT_APP = """
