@@ -170,3 +170,14 @@ def test_a_prompt_has_each_description_and_required_mark_on_its_field():
     assert fields["buyer"]["title"] == "Buyer"
     strict = elicitation_form(surface_of(Order)).schema["properties"]["item"]
     assert strict == {"title": "Item", "type": "string", "minLength": 3, "maxLength": 5}
+
+
+def test_an_instance_keeps_its_values_whatever_their_aliases():
+    class Room(BaseModel):
+        seats: int = Field(1, serialization_alias="seatCount")
+        floor: int = Field(1, validation_alias="level")
+        desks: int = Field(1, alias="deskCount")
+
+    room = Room(seats=5, level=7, deskCount=9)
+    for result in (ui.form(room), ui.form(Room, room)):
+        assert Room(**result["__surface"]["data_model"]) == room

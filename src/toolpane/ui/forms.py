@@ -55,10 +55,10 @@ def form(
     To ask again, pass that `dataModel` as `initial`, and what was wrong with it as `error`.
     """
     if not isinstance(source, Mapping | type):
-        source, initial = type(source), record(source) | record(initial or {})
+        source, initial = type(source), _as_input(source) | _as_input(initial or {})
     schema = source if isinstance(source, Mapping) else _schema_of(source)
     shape = _branches(schema, schema)[0]
-    values = plain(record(initial or {}))
+    values = plain(_as_input(initial or {}))
     fields = [
         _Field(name, _branches(each, schema), name in shape.get("required", ()), values)
         for name, each in shape.get("properties", {}).items()
@@ -77,6 +77,15 @@ def form(
     data = {field.name: field.value for field in fields if field.value is not ...}
     options.setdefault("surface_id", "form")
     return show(card, data=data, send_data=True, **options)
+
+
+def _as_input(value: Any) -> dict[str, Any]:
+    """A model may write a field under another name than it reads, and a form's fields are those that it reads."""
+    renamed = {
+        field.serialization_alias or name: field.validation_alias if isinstance(field.validation_alias, str) else name
+        for name, field in getattr(type(value), "model_fields", {}).items()
+    }
+    return {renamed.get(key, key): item for key, item in record(value).items()}
 
 
 @lru_cache(maxsize=256)
