@@ -97,3 +97,9 @@ def test_feedback_needs_a_rating():
 def test_a_fact_that_is_true_or_false_reads_yes_or_no():
     parts = ui.card("Order", facts={"Urgent": False, "Paid": True, "Count": 0})["__surface"]["components"]
     assert parts[-1]["items"] == ["Urgent: No", "Paid: Yes", "Count: 0"]
+
+
+def test_one_key_is_not_taken_for_its_letters():
+    records = [{"name": "Hinge", "price": 2}]
+    assert ui.table(records, "name") == ui.table(records, ["name"])
+    assert ui.action_card("Done?", None, "close") == ui.action_card("Done?", None, ["close"])

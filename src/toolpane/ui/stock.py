@@ -26,8 +26,8 @@ from toolpane.surfaces.values import number, words
 from toolpane.ui.records import headings, keys_of, plain, rows
 from toolpane.ui.results import Asked, Result, Shown, bind, show
 
-# Keys alone, or each key with its label.
-Labelled = Sequence[str] | Mapping[str, str]
+# One key, several, or each key with its label.
+Labelled = str | Sequence[str] | Mapping[str, str]
 
 
 def card(
@@ -62,6 +62,7 @@ def table(
 ) -> Result:
     """A table of mappings, dataclasses or models. Without `columns`, every key is one."""
     options.setdefault("surface_id", "table")
+    columns = columns and _several(columns)
     data = rows(records, list(columns) if columns else None)
     if not data:
         return show(Card(Text("No rows."), title=title), **options)
@@ -72,7 +73,7 @@ def table(
 def chart(
     records: Iterable[Any],
     x: str,
-    series: str | Labelled | None = None,
+    series: Labelled | None = None,
     *,
     type: ChartType = "bar",
     title: str | None = None,
@@ -83,8 +84,7 @@ def chart(
     data = rows(records)
     if not data:
         return show(Card(Text("No data."), title=title), **options)
-    series = [series] if isinstance(series, str) else series
-    series = series or [key for key in keys_of(data) if key != x and _is_numeric(data, key)]
+    series = _several(series) if series else [key for key in keys_of(data) if key != x and _is_numeric(data, key)]
     if not series:
         raise ValueError("the records have no key that holds numbers; name the keys to draw in `series`")
     lines: list[Line] = [{"key": each["key"], "label": each["header"]} for each in headings(series)]
@@ -103,7 +103,7 @@ def action_card(
     options.setdefault("surface_id", "action-card")
     buttons = [
         Button(each["header"], action=each["key"], id=each["key"], variant="outline" if index else "primary")
-        for index, each in enumerate(headings(actions))
+        for index, each in enumerate(headings(_several(actions)))
     ]
     body = Card(Text(description) if description else None, _facts(facts), Row(*buttons), title=title)
     return _decision(body, options)
@@ -157,6 +157,10 @@ def feedback(
         title=question,
     )
     return show(body, data={"rating": None, "comment": ""}, **options)
+
+
+def _several(keys: Labelled) -> Sequence[str] | Mapping[str, str]:
+    return [keys] if isinstance(keys, str) else keys
 
 
 def _decision(body: Component, options: Asked) -> Result:
