@@ -64,7 +64,7 @@ def is_multipart(request: Request) -> bool:
     return request.headers.get("content-type", "").lower().startswith("multipart/form-data")
 
 
-async def multipart_body(request: Request) -> dict[str, str | Upload]:
+async def multipart_body(request: Request, **limits: int) -> dict[str, str | Upload]:
     """`Request.form` would take a body of any size."""
 
     async def whole() -> AsyncGenerator[bytes]:
@@ -72,7 +72,7 @@ async def multipart_body(request: Request) -> dict[str, str | Upload]:
 
     body = await read_body(request.receive)
     try:
-        form = await MultiPartParser(request.headers, whole(), max_part_size=len(body)).parse()
+        form = await MultiPartParser(request.headers, whole(), max_part_size=len(body), **limits).parse()
     except (MultiPartException, ValueError) as error:
         raise Refused(f"The request's body is not valid: {error}") from None
     try:

@@ -57,7 +57,7 @@ async def show_library(visit: Visit, added: library.Added | None = None) -> Resp
 
 async def upload(visit: Visit) -> Response:
     require_org_admin(visit.actor, "add an app's code")
-    parts = await multipart_body(visit.request) if is_multipart(visit.request) else {}
+    parts = await multipart_body(visit.request, max_files=1, max_fields=0) if is_multipart(visit.request) else {}
     if not isinstance(file := parts.get("file"), Upload):
         raise Refused("Choose a zip file of the app's folder.")
     return await show_library(visit, await library.add_zip(visit.core.database, visit.actor, file.content, file.name))
