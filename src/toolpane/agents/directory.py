@@ -79,7 +79,7 @@ async def find_agent(core: Core, caller: Caller, agent_id: str) -> Agent:
         and (agent := await find_built_in(core, site_id, agent_id) or await core.database.read(_get, site_id, agent_id))
     ):
         return agent
-    raise _no_agent()
+    raise NotFound("No such agent. It may have been removed.")
 
 
 async def save_agent(
@@ -201,7 +201,3 @@ def _saved(connection: Connection, site_id: str) -> list[Agent]:
 
 def _with_widget(connection: Connection, site_id: str) -> set[str]:
     return set(connection.scalars(_WIDGETS, {"site": site_id}))
-
-
-def _no_agent() -> NotFound:
-    return NotFound("No such agent. It may have been removed.")

@@ -152,8 +152,6 @@ class Lease:
                 await self.save()
             except Lost:
                 return
-            except Outage as outage:
-                outage.report()
             except Exception:
                 log.exception("Could not renew the lease of conversation %s", self.id)
 
