@@ -181,3 +181,14 @@ def test_an_instance_keeps_its_values_whatever_their_aliases():
     room = Room(seats=5, level=7, deskCount=9)
     for result in (ui.form(room), ui.form(Room, room)):
         assert Room(**result["__surface"]["data_model"]) == room
+
+
+def test_a_nested_secret_is_not_sent_back_as_stars():
+    class Login(BaseModel):
+        password: SecretStr
+
+    class Account(BaseModel):
+        login: Login
+
+    with pytest.raises(TypeError, match="secret inside `login`"):
+        ui.form(Account(login=Login(password="hunter2")))

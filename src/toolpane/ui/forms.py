@@ -85,7 +85,12 @@ def _as_input(value: Any) -> dict[str, Any]:
         field.serialization_alias or name: field.validation_alias if isinstance(field.validation_alias, str) else name
         for name, field in getattr(type(value), "model_fields", {}).items()
     }
-    return {renamed.get(key, key): item for key, item in record(value).items()}
+    given = {renamed.get(key, key): item for key, item in record(value).items()}
+    for key, item in given.items():
+        # pydantic writes a secret as stars, and inside a JSON field they would be sent back as its value.
+        if isinstance(item, dict | list) and "'**********'" in repr(item):
+            raise TypeError(f"a form cannot hold the secret inside `{key}`; make it a field of its own")
+    return given
 
 
 @lru_cache(maxsize=256)
