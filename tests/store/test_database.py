@@ -8,7 +8,7 @@ from alembic.migration import MigrationContext
 
 from tests.servers import toolpane
 from toolpane.errors import Refused, Unavailable
-from toolpane.store import facts, tables
+from toolpane.store import agent_tables, facts
 from toolpane.store.audit import Audit, Record
 from toolpane.store.audit_search import Filter, search
 from toolpane.store.database import Database
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.anyio
 
 
 async def test_the_migrations_make_exactly_the_tables(database):
-    assert await database.scan(lambda c: compare_metadata(MigrationContext.configure(c), tables.metadata)) == []
+    assert await database.scan(lambda c: compare_metadata(MigrationContext.configure(c), agent_tables.metadata)) == []
 
 
 async def test_data_from_a_newer_release_is_refused_untouched(database, connect):
