@@ -1,4 +1,4 @@
-// Small pieces that the chat and the studio share.
+// Small pieces that the chat, the studio and the admin pages share.
 import { box, htmlNode, svgNode } from "../surface/dom.js";
 
 const ICONS = {

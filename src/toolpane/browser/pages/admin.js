@@ -1,4 +1,6 @@
 // Sends the admin pages' forms without leaving the page, so that a refusal loses nothing that was typed.
+import { confirmed, withCode } from "../chat/parts.js";
+import { htmlNode } from "../surface/dom.js";
 
 /** @param {string} id */
 const part = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
@@ -16,16 +18,6 @@ function announce(text) {
   fading = setTimeout(() => part("status").replaceChildren(), 2500);
 }
 
-/** @param {HTMLFormElement} form @param {HTMLElement | null} button @returns {Promise<boolean>} */
-function confirmed(form, button) {
-  const dialog = /** @type {HTMLDialogElement} */ (part("confirm"));
-  part("question").textContent = form.dataset.confirm ?? "";
-  part("proceed").textContent = button?.textContent ?? "Confirm";
-  dialog.returnValue = "";
-  dialog.showModal();
-  return new Promise((answer) => dialog.addEventListener("close", () => answer(!!dialog.returnValue), { once: true }));
-}
-
 /** Puts a switch or a list back to what the server has. Typed text stays, to be corrected. @param {HTMLFormElement} form */
 function revert(form) {
   if (!form.querySelector("input.input")) form.reset();
@@ -37,15 +29,6 @@ function keep(form, sent) {
     if (input.type === "checkbox") input.defaultChecked = sent.has(input.name);
   for (const select of form.querySelectorAll("select"))
     for (const option of select.options) option.defaultSelected = option.value === sent.get(select.name);
-}
-
-/** @param {HTMLFormElement} form @param {string} message */
-function showProblem(form, message) {
-  const problem = Object.assign(document.createElement("p"), { className: "problem", role: "alert" });
-  // Messages mark names with backticks.
-  for (const [index, text] of message.split("`").entries())
-    problem.append(index % 2 ? Object.assign(document.createElement("code"), { textContent: text }) : text);
-  form.append(problem);
 }
 
 /** @param {Response} response @param {HTMLFormElement} form */
@@ -82,7 +65,7 @@ async function send(form, sent) {
     announce("Saved");
   } catch (/** @type {any} */ error) {
     if (instant) revert(form);
-    showProblem(form, error.message);
+    form.append(htmlNode("p", { class: "problem", role: "alert" }, ...withCode(error.message)));
   } finally {
     sending.delete(form);
   }
@@ -93,7 +76,8 @@ document.addEventListener("submit", async (event) => {
   if (form.method !== "post") return;
   event.preventDefault();
   if (sending.has(form) && !("instant" in form.dataset)) return;
-  if (form.dataset.confirm && !(await confirmed(form, event.submitter))) return revert(form);
+  const [question, deed] = [form.dataset.confirm, event.submitter?.textContent ?? "Confirm"];
+  if (question && !(await confirmed(document.body, question, deed))) return revert(form);
   const sent = new FormData(form, event.submitter);
   sending.add(form);
   queue = queue.then(() => send(form, sent));
