@@ -295,7 +295,7 @@ export class ChatElement extends HTMLElement {
     try {
       return await work();
     } catch (/** @type {any} */ error) {
-      this.#report(error instanceof TypeError ? "Cannot reach the server. Try again in a moment." : error.message);
+      this.#report(error.message);
     }
   }
 

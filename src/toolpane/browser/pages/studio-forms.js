@@ -19,7 +19,7 @@ export async function attempt(form, work) {
   try {
     await work();
   } catch (/** @type {any} */ error) {
-    problem.append(alertNode(error instanceof TypeError ? "Cannot reach the server." : error.message, "error"));
+    problem.append(alertNode(error.message, "error"));
   }
   busy.delete(form);
 }
