@@ -9,6 +9,7 @@ from tests.agents.remote import PICK, remote_server
 from tests.agents.workers import make_agent, new_chat, person, worker
 from tests.loopback import service
 from tests.servers import APPS, Server, free_port
+from tests.sites.setup import Setup
 from toolpane import agents
 from toolpane.agents import Capability
 from toolpane.errors import Refused
@@ -201,6 +202,17 @@ async def test_a_person_connects_and_the_turn_goes_on_with_the_servers_tools(cor
 
     await agents.disconnect(core, chat.caller, chat.calls[0].app)
     assert (await agents.tools_of(core, chat.caller, agent.id)).to_connect
+
+
+async def test_leaving_the_site_forgets_that_persons_tokens_alone(core, data, model, guarded):
+    agent, people = await make_agent(core, attached(guarded)), [await person(core), await person(core, "colleague")]
+    for caller in people:
+        model.script(call("connect_depot"), "Ready.")
+        await connect(await (await new_chat(core, agent=agent, caller=caller)).say())
+    Setup(data).remove("colleague@example.com", "acme")
+    Setup(data).user("colleague@example.com", "acme")
+    async with worker(data) as fresh:
+        assert [bool((await agents.tools_of(fresh, each, agent.id)).to_connect) for each in people] == [False, True]
 
 
 async def test_tokens_are_refreshed_and_a_revoked_call_resumes_after_connecting(core, model, guarded):

@@ -6,10 +6,10 @@ from mcp.client.oauth import StoreKey
 from sqlalchemy import Connection
 
 from toolpane.sites.authority import lock_site
+from toolpane.sites.members import OAUTH
 from toolpane.store.secrets import Vault
 
-_PREFIX = "oauth/"
-_PENDING = _PREFIX + "pending_authorization/"
+_PENDING = OAUTH + "pending_authorization/"
 
 
 class TokenStore:
@@ -19,11 +19,11 @@ class TokenStore:
         self._database, self._site_id, self._secrets = vault.database, site_id, vault.of(site_id, app)
 
     async def get(self, key: StoreKey, /) -> str | None:
-        return await self._database.read(self._read, _PREFIX + str(key))
+        return await self._database.read(self._read, _name(key))
 
     async def compare_and_set(self, key: StoreKey, expected: str | None, value: str | None, ttl: int | None, /) -> bool:
         stored = None if value is None else f"{'inf' if ttl is None else time.time() + ttl} {value}"
-        return await self._database.write(self._swap, _PREFIX + str(key), expected, stored)
+        return await self._database.write(self._swap, _name(key), expected, stored)
 
     def _read(self, connection: Connection, name: str) -> str | None:
         expires_at, _, value = (self._secrets.read(connection, name) or "0").partition(" ")
@@ -45,3 +45,7 @@ class TokenStore:
         for name in self._secrets.names(connection):
             if name.startswith(_PENDING) and self._read(connection, name) is None:
                 self._secrets.remove(connection, name)
+
+
+def _name(key: StoreKey) -> str:
+    return f"{OAUTH}{key.context.user_id}/{key}" if key.context else f"{OAUTH}{key}"

@@ -15,11 +15,14 @@ from toolpane.errors import NotFound, Refused
 from toolpane.sites.actors import Actor, record_change
 from toolpane.sites.authority import administer, lock_site
 from toolpane.sites.products import forget_person
+from toolpane.store import tables
 from toolpane.store.database import insert_new, upsert
 from toolpane.store.tables import links, members, users
 
 ROLES: tuple[Role, ...] = get_args(Role)
 MAX_GROUPS = 100
+# A person's tokens for a remote MCP server are secrets of that server, named `oauth/THEIR ID/...`.
+OAUTH = "oauth/"
 
 _EMAIL = re.compile(r"[^@\s<>,;]{1,64}@[^@\s<>,;]{1,189}")
 _MEMBERS = select(users.c.id, users.c.email, members.c.role, members.c.groups).join_from(members, users)
@@ -95,6 +98,7 @@ def remove_member(connection: Connection, actor: Actor, site_id: str, email: str
     _keep_an_admin(connection, actor, site, member.id)
     connection.execute(delete(members).filter_by(site_id=site_id, user_id=member.id))
     forget_person(connection, site_id, member.id)
+    _forget_remote_tokens(connection, site_id, member.id)
     connection.execute(delete(links).filter_by(site_id=site_id, email=member.email))
     record_change(connection, actor, "remove member", site_id, target=member.email)
 
@@ -148,3 +152,9 @@ def _keep_an_admin(connection: Connection, actor: Actor, site: Site, leaving_id:
     admins = connection.scalars(select(members.c.user_id).filter_by(site_id=site.id, role="admin").limit(2)).all()
     if admins == [leaving_id] and not actor.is_org_admin:
         raise Refused(f"The site `{site.slug}` would have no admin left. Make someone else an admin first.")
+
+
+def _forget_remote_tokens(connection: Connection, site_id: str, user_id: str) -> None:
+    row = tables.secrets.c
+    theirs = row.holder.startswith("remote:"), row.name.startswith(f"{OAUTH}{user_id}/")
+    connection.execute(delete(tables.secrets).filter_by(site_id=site_id).where(*theirs))
