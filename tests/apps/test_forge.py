@@ -221,3 +221,9 @@ def test_a_surface_is_inferred_or_declared(forge):
     assert not forge()[0].tools["find"].surface
     assert forge(code="def run(): return {'__surface': {}}")[0].tools["find"].surface
     assert forge({VERB: f"{VERB}\n      surface: true"})[0].tools["find"].surface
+
+
+@pytest.mark.parametrize(("entry", "missing"), [("{key: prompts}", "path"), ("{path: prompts}", "key")])
+def test_a_resource_needs_its_key_and_path(forge, entry, missing):
+    _, [problem] = forge(more=f"resources:\n  - {entry}\n")
+    assert f"`{missing}` is missing" in problem

@@ -9,7 +9,7 @@ from typing import Any
 
 from toolpane.apps.fields import Fields
 from toolpane.apps.forge_actions import read_action
-from toolpane.apps.forge_agents import read_agent
+from toolpane.apps.forge_agents import read_agent, read_resources
 from toolpane.apps.forge_egress import read_egress
 from toolpane.apps.forge_functions import Functions
 from toolpane.apps.forge_remotes import read_remotes
@@ -32,7 +32,7 @@ def load_forge(folder: Path, file: str, report: Report, *, default_name: str) ->
     others = [each for kind in _SERVED if kind != "action" for each in modules[kind].values()]
     for fields in (manifest, declared, manifest.section("app"), manifest.section("permissions"), *others):
         fields.refuse_approval("each action that needs it, under `modules.action`")
-    remotes = read_remotes(manifest)
+    remotes, resources = read_remotes(manifest), read_resources(manifest)
     used = [_served(kind, modules[kind], declared.source) for kind in ("function", "endpoint")]
     functions = Functions(folder, used[0], used[1], remotes, report)
     approved = [action for action in modules["action"].values() if "approval" in action.source]
@@ -58,7 +58,7 @@ def load_forge(folder: Path, file: str, report: Report, *, default_name: str) ->
         remotes=remotes,
         bundle=functions.bundle,
         variables=variables,
-        agents={key: read_agent(key, each, actions, manifest, folder) for key, each in modules["rovo:agent"].items()},
+        agents={key: read_agent(key, each, actions, resources, folder) for key, each in modules["rovo:agent"].items()},
         egress=read_egress(permissions.section("external"), remotes),
     )
 

@@ -9,8 +9,16 @@ from toolpane.problems import did_you_mean
 
 MAX_PROMPT_BYTES = 400_000
 
+Resources = dict[str | None, str | None]
 
-def read_agent(key: str, agent: Fields, actions: dict[str, Tool | None], manifest: Fields, folder: Path) -> AppAgent:
+
+def read_resources(manifest: Fields) -> Resources:
+    """Each path by its key. One that is missing has been reported."""
+    entries = manifest.sections("resources")
+    return {each.text("key", required=True): each.text("path", required=True) for each in entries}
+
+
+def read_agent(key: str, agent: Fields, actions: dict[str, Tool | None], paths: Resources, folder: Path) -> AppAgent:
     listed = agent.sequence("actions")
     for name, place in zip(map(str, listed), listed.places, strict=True):
         if name not in actions:
@@ -20,17 +28,16 @@ def read_agent(key: str, agent: Fields, actions: dict[str, Tool | None], manifes
         key=key,
         name=agent.text("name") or key,
         description=(agent.text("description") or "").strip(),
-        instructions=_from_file(prompt.strip(), agent, manifest, folder) if prompt.startswith("resource:") else prompt,
+        instructions=_from_file(prompt.strip(), agent, paths, folder) if prompt.startswith("resource:") else prompt,
         starters=tuple(map(str, agent.sequence("conversationStarters"))),
         tools={name: tool for name in map(str, listed) if (tool := actions.get(name))},
     )
 
 
-def _from_file(prompt: str, agent: Fields, manifest: Fields, folder: Path) -> str:
+def _from_file(prompt: str, agent: Fields, paths: Resources, folder: Path) -> str:
     key, _, name = prompt.removeprefix("resource:").partition(";")
-    paths = {each.text("key"): each.text("path") for each in manifest.sections("resources")}
     try:
-        return _read(folder.resolve(), paths[key] or "", name)
+        return "" if (path := paths[key]) is None else _read(folder.resolve(), path, name)
     except KeyError:
         fault = f"there is no resource `{key}`; declare it under `resources`"
     except OSError as error:
