@@ -20,6 +20,7 @@ def is_template(value):
         (part("a", "Progress", value=at("/name")), ("value",), "bound to `/name`, must be a number"),
         (part("a", "Text", content=at("/nmae")), ("content", "path"), "did you mean `name`?"),
         (part("a", "Text", content=at("user.name")), ("content", "path"), "did you mean `/user/name`?"),
+        (part("a", "Divider", className="p-4 p-7 fixed"), ("className",), "has no `p-7 fixed`"),
         (part("a", "Text"), (), "needs `content`"),
         (part("a", "Row", children=["og"]), ("children", 0), "no component has the id `og`"),
         (part("a", "Row", children=["a"]), ("children", 0), "contain itself"),
@@ -107,3 +108,11 @@ def test_flaws_are_bounded():
     found = flaws(waiting(*(part(n, "Row", children=[f"x{n}"]) for n in range(20_001))))
     assert len(found) == 100
     assert "20,000" in found[0].message
+
+
+def test_shipped_classes_and_an_info_badge_are_no_flaw():
+    classes = "w-1/2 py-0.5 md:grid-cols-2 space-y-2 shadow bg-red-50 {{more}}"
+    for written in (classes, classes.removesuffix("{{more}}")):
+        assert (
+            flaws(waiting(part("a", "Badge", text="x", variant="info", className=written)), unknown=is_template) == []
+        )

@@ -36,7 +36,7 @@ Nullable = Annotated[Flag, "Left empty, it answers `null`."]
 Regex = Annotated[Words, "A regular expression that must be found in the text. The server checks it."]
 Length = Annotated[Number, "In characters. The server checks it."]
 ButtonVariant = Literal["primary", "default", "secondary", "outline", "ghost", "destructive"]
-BadgeVariant = Literal["default", "secondary", "outline", "destructive", "warning", "success"]
+BadgeVariant = Literal["default", "secondary", "outline", "destructive", "warning", "success", "info"]
 AlertVariant = Literal["default", "destructive", "success", "warning", "info", "error"]
 FieldType = Literal[
     "text",

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator
+from functools import cache
+from importlib.resources import files
 from itertools import islice
 from typing import Any
 
@@ -71,6 +73,7 @@ class _Review:
             if node.kind:
                 yield from self._props(node, at)
                 yield from self._purpose(node, at)
+                yield from self._classes(node, at)
 
     def _keys(self) -> Iterator[Flaw]:
         if "components" not in self.surface:
@@ -213,6 +216,14 @@ class _Review:
             if timed != (json.get("action") is not None):
                 yield Flaw(at, "a Loader fires only if it has an `action`, and `timeout` or `poll`")
 
+    def _classes(self, node: Node, at: Path) -> Iterator[Flaw]:
+        written = resolve(node.json.get("className"), self.tree.model)
+        if isinstance(written, str) and not self.unknown(written):
+            lacking = [each for each in dict.fromkeys(written.split()) if each not in _utilities()]
+            if lacking:
+                why = "it takes only the Tailwind utilities listed in Toolpane's browser/surface/tailwind/list.css"
+                yield Flaw((*at, "className"), f"`className` has no `{line(' '.join(lacking))}`; {why}")
+
     def _unbound(self, field: Input) -> str | None:
         value = field.node.written(field.node.value_prop)
         if self.unknown(value) or (isinstance(value, dict) and value.get("path") not in (None, "")):
@@ -225,6 +236,12 @@ class _Review:
     def _text(self, written: Any, model: Any) -> str:
         value = resolve(written, model)
         return line(value) if isinstance(value, str) and not self.unknown(value) else ""
+
+
+@cache
+def _utilities() -> frozenset[str]:
+    sheet = files("toolpane").joinpath("browser/surface/utilities.css").read_text("utf-8")
+    return frozenset(each.replace("\\", "") for each in re.findall(r"\.([a-z](?:[\w-]|\\.)*)[{,>]", sheet))
 
 
 def _key_fault(key: str, value: Any) -> str | None:
