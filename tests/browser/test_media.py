@@ -26,6 +26,12 @@ def test_other_images_wait_for_a_click(stage, server):
         assert fetched(server, f"?{id}") == [None]
 
 
+def test_a_small_image_s_stand_in_has_room_for_its_words(stage, server):
+    image = part("a", "Image", src=f"{server.url}/dot.svg", alt="Dot", width=80, height=40)
+    stage.show(part("row", "Row", children=["a"]), image)
+    assert stage["a"].bounding_box()["height"] < 120
+
+
 def test_a_wildcard_covers_subdomains_only(stage, server):
     hosts = ["a.cdn.localhost", "cdn.localhost", "xcdn.localhost", "a.cdn.localhost@localhost"]
     images = [part(host, "Image", src=f"http://{host}:{server.server_port}/dot.svg") for host in hosts]
