@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, select
 
 from toolpane.errors import Refused
 from toolpane.store.audit import OPENED
-from toolpane.store.tables import audit, sites
+from toolpane.store.tables import MAY_LINK, audit, sites
 
 Kind = Literal["calls", "asks", "changes"]
 
@@ -96,11 +96,13 @@ def _conditions(connection: Connection, wanted: Filter) -> list[ColumnElement[bo
 
 def _chain(connection: Connection, ask_id: str) -> set[str]:
     """The ask, and those before and after it. The log itself links them, since it outlives the asks."""
-    links = select(audit.c.ask_id, audit.c.detail).where(audit.c.door == "follow-up", audit.c.detail.startswith(OPENED))
+    links = select(audit.c.ask_id, audit.c.detail).where(MAY_LINK, audit.c.detail.startswith(OPENED))
     chain, newest = {ask_id}, {ask_id}
     for _ in range(MAX_HOPS):
-        touches = audit.c.ask_id.in_(newest) | audit.c.detail.in_([OPENED + each for each in newest])
-        linked = {each.removeprefix(OPENED) for row in connection.execute(links.where(touches)) for each in row}
+        # Not an OR, so that each half can follow its own index.
+        earlier = links.where(audit.c.detail.in_([OPENED + each for each in newest]))
+        touching = links.where(audit.c.ask_id.in_(newest)).union_all(earlier)
+        linked = {each.removeprefix(OPENED) for row in connection.execute(touching) for each in row}
         if not (newest := linked - chain):
             break
         chain |= newest

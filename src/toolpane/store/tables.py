@@ -293,6 +293,8 @@ asks = Table(
 )
 
 _HAS_ASK = text("ask_id IS NOT NULL")
+# Records whose detail may name the next ask of a chain. A query must say this in the same words to get their index.
+MAY_LINK = text("door = 'follow-up' AND length(detail) < 100")
 
 audit = Table(
     "audit",
@@ -312,8 +314,9 @@ audit = Table(
     Column("ask_id", Text),
     Column("detail", Text),
     Index(None, "site_id", "id"),
-    # Most records have no ask, and cost this index nothing.
+    # Most records have no ask, and cost these indexes nothing.
     Index(None, "ask_id", "site_id", sqlite_where=_HAS_ASK, postgresql_where=_HAS_ASK),
+    Index(None, "detail", sqlite_where=MAY_LINK, postgresql_where=MAY_LINK),
 )
 
 signals = Table(

@@ -33,6 +33,8 @@ def upgrade() -> None:
     op.create_index(
         "audit_ask_id_site_id_ix", "audit", ["ask_id", "site_id"], sqlite_where=has_ask, postgresql_where=has_ask
     )
+    may_link = sa.text("door = 'follow-up' AND length(detail) < 100")
+    op.create_index("audit_detail_ix", "audit", ["detail"], sqlite_where=may_link, postgresql_where=may_link)
     op.create_table(
         "clients",
         sa.Column("id", sa.Text, nullable=False),
