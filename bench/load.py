@@ -37,7 +37,9 @@ async def compare(work, *entrants):
     """
     sessions = [await Session(*entrant).open() for entrant in entrants]
     for session in sessions:
-        await drive(session, work, session.target.warm_up_seconds)
+        done = 0
+        while done <= session.target.cold_calls:
+            done += await drive(session, work, 0.3)
     await _settle(sessions)
     rounds = [await _round(sessions, work) for _ in range(ROUNDS)]
     return list(map(median, zip(*rounds, strict=True)))

@@ -21,6 +21,7 @@ ROOT = Path(__file__).parent.parent
 APPS, PEERS = ROOT / "bench/apps", ROOT / "bench/peers"
 TOOLPANE = [sys.executable, "-m", "toolpane"]
 PYTHON_SDK = [sys.executable, "-m", "bench.peers.python_sdk"]
+NODE_COLD_CALLS = 15_000
 SITE, EMAIL = "bench", "load@example.com"
 
 
@@ -31,7 +32,8 @@ class Target:
     port: int
     path: str = "/mcp"
     headers: str = ""
-    warm_up_seconds: float = 0.3
+    # The calls that it takes before it is measured. Node compiles its code as it runs.
+    cold_calls: int = 0
     # Only Toolpane has these: its data, and the header of a browser that is signed in.
     setup: Setup | None = None
     cookie: str = ""
@@ -120,5 +122,5 @@ def install_node_packages():
 def typescript_sdk(mode):
     install_node_packages()
     with started("node", "--no-warnings", PEERS / "typescript_sdk.js", mode) as target:
-        target.warm_up_seconds = 3  # for its compiler
+        target.cold_calls = NODE_COLD_CALLS
         yield target

@@ -98,7 +98,7 @@ async def ask():
 async def javascript():
     install_node_packages()
     with toolpane("script") as ours, typescript_sdk("stateless") as sdk:
-        ours.warm_up_seconds = sdk.warm_up_seconds
+        ours.cold_calls = sdk.cold_calls
         yield await against("card from a JavaScript handler", show_card, ours, "TypeScript SDK, stateless", sdk, 2)
 
 
