@@ -80,8 +80,11 @@ async def test_what_a_node_writes_during_a_rotation_ends_up_under_the_new_key(va
     assert [await vault.of("local", "app").get(str(number)) for number in range(200)] == ["value"] * 200
 
 
-async def test_a_node_without_the_new_key_stops_using_the_old_one(vault_of):
+async def test_a_node_without_the_new_key_stops_using_the_old_one(vault_of, caplog):
     node, operator = await vault_of("old"), await vault_of("old", "new")
     await operator.database.write(rotate, operator, key_id("new"))
-    with pytest.raises(Unavailable, match="which this node lacks"):
-        await node.of("local", "app").set("token", "hunter2")
+    for _ in range(2):
+        with pytest.raises(Unavailable, match="which this node lacks"):
+            await node.of("local", "app").set("token", "hunter2")
+    [logged] = caplog.messages
+    assert key_id("new") in logged and "TOOLPANE_SECRET_KEY" in logged

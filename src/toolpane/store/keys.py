@@ -5,6 +5,7 @@ The database says which key is in use, by its id. A worker may hold others: the 
 
 import contextlib
 import hmac
+import logging
 import os
 import secrets
 import tempfile
@@ -15,6 +16,8 @@ from toolpane.errors import Unavailable
 
 FILE_NAME = "secret.key"
 ID_BYTES = 8
+
+log = logging.getLogger("toolpane")
 
 
 def key_id(key: str) -> str:
@@ -27,6 +30,7 @@ class Keys:
         self.folder, self.given, self.following = folder, given, following
         self.own = given or _load(folder)
         self._known = {key_id(key): key for key in (self.own, following) if key}
+        self._missed: set[str] = set()
 
     def find(self, wanted: str) -> str | None:
         if wanted not in self._known and not self.given:
@@ -36,10 +40,10 @@ class Keys:
     def named(self, wanted: str) -> str:
         if key := self.find(wanted):
             return key
-        raise Unavailable(
-            f"The server's key has been changed to {wanted}, which this node lacks. "
-            "Its operator must restart it with that key as TOOLPANE_SECRET_KEY."
-        )
+        if wanted not in self._missed:
+            self._missed.add(wanted)
+            log.error("This node lacks the key %s. After a rotation, restart with it as TOOLPANE_SECRET_KEY.", wanted)
+        raise Unavailable("The server has a new key, which this node lacks. Try again later, or tell its operator.")
 
     def add_files(self, *others: Path) -> None:
         for path in (*self.folder.glob("secret*.key"), *others):

@@ -101,6 +101,7 @@ class Vault:
             while True:
                 with contextlib.suppress(Unavailable):
                     await self._learn_key()
+                    self.keys.named(self._in_use)  # so that the log tells of a missing key before a caller does
                 await until(changed, 60)
 
     async def _learn_key(self) -> None:
