@@ -9,6 +9,9 @@ import pytest
 from tests.loopback import service
 from tests.people import ADMIN, MEMBER, OUTSIDER, organisation
 from tests.servers import APPS, Server, eventually, text_of, toolpane, write_files
+from toolpane import agents
+from toolpane.calls.call import Call
+from toolpane.calls.path import perform
 from toolpane.sites import directory, products
 from toolpane.sites.actors import OPERATOR
 from toolpane.testing import Client
@@ -64,6 +67,21 @@ def triage(client, answer):
     assert answer(f"/asks/{ask['id']}/answer", json={"componentId": "save", "dataModel": {"note": "Oil it"}}).is_success
     assert client.wait(ask)["result"] == "Noted on OPS-1: Oil it"
     assert client.call("list-notes")["structuredContent"] == {"notes": [{"key": "note:OPS-1", "value": "Oil it"}]}
+
+
+def test_a_visitor_is_not_sent_to_an_account_page(org):
+    shop, site_id = "https://shop.example.com", org.setup.site_id("acme")
+    admin_id = org.setup.user("studio@example.com", "acme", "admin")
+
+    async def visit(core):
+        admin = await agents.caller_in(core, site_id, admin_id)
+        agent = await agents.save_agent(core, admin, {"name": "Shop", "capabilities": [{"app": "triage"}]})
+        key = await agents.set_widget(core, admin, agent.id, agents.Widget((shop,), ("triage/triage-issue",)))
+        visitor = await agents.visitor_of(core, await agents.visitor_token(core, key, "shopper"), shop)
+        return await perform(core, Call(visitor, "triage", "triage-issue", {"issue": "OPS-1"}))
+
+    [block] = org.setup.run(visit).content
+    assert "a visitor cannot use it" in block["text"] and "/account" not in block["text"]
 
 
 def test_as_user_says_where_to_connect_and_then_acts_as_that_person(org, hosts, seen):

@@ -13,7 +13,7 @@ from toolpane.apps.context import Context
 from toolpane.egress.paths import under
 from toolpane.errors import Forbidden, NotConnected, Refused
 from toolpane.sites.products import APP, PERSON, authorization_of, checked_base_url, stored_authorization
-from toolpane.sites.stored import serving
+from toolpane.sites.stored import VISITOR, serving
 from toolpane.store.tables import installations, products
 
 if TYPE_CHECKING:
@@ -73,6 +73,8 @@ def _stored(
         return url, authorization
     if acting_as == "app":
         raise NotConnected(f"`{product}` has no app credential on `{site.slug}`. An admin can add one at {settings}.")
+    if context.user.id.startswith(VISITOR):
+        raise NotConnected(f"This tool needs a person's own account in `{product}`, so a visitor cannot use it.")
     raise NotConnected(
         f"This tool acts as {context.user.email} in `{product}`, and has no credential of theirs. "
         f"They can add one at {public_url}/account#products, and then try again."
