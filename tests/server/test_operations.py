@@ -76,6 +76,14 @@ def test_the_log_has_the_requests_id_and_no_secret_token_or_link(server, setup):
     assert not any(text in json.dumps(entries(server)) for text in ("s3cret-value", client.token, "one-time-"))
 
 
+def test_a_preflight_is_logged_only_if_it_fails(server):
+    headers = {"origin": "https://client.example.com", "access-control-request-method": "POST"}
+    replies = [server.http.options(path, headers=headers) for path in ("/token", "/nowhere")]
+    assert [reply.is_success for reply in replies] == [True, False]
+    logged = {entry["request"] for entry in entries(server)}
+    assert [reply.headers["x-request-id"] in logged for reply in replies] == [False, True]
+
+
 def test_metrics_need_their_token_and_count_the_calls_of_all_workers(setup):
     with Server(setup.data, "serve", "--workers", 2, metrics_token="scrape-me") as server:
         client = client_of(server, setup, "counted")

@@ -42,7 +42,11 @@ def chat_server(folder, *apps):
     for app in (bundled.SURFACES, APPS / "office", *apps):
         setup.install(app, "acme")
     with own_model() as model, ExitStack() as stack:
-        settings = {"model": model.environment["TOOLPANE_MODEL"], "allow_hosts": "127.0.0.1"}
+        settings = {
+            "model": model.environment["TOOLPANE_MODEL"],
+            "allow_hosts": "127.0.0.1",
+            "metrics_token": "scrape-me",
+        }
         site = Site(setup, stack.enter_context(Server(folder, "serve", **settings)), stack)
         site.model, site.id, site.user_ids = model, site_id, ids
         yield site

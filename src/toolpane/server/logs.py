@@ -73,7 +73,7 @@ class LogRequests:
             if message["type"] == "http.response.start":
                 message["headers"] = [*message["headers"], (b"x-request-id", (current_id() or "").encode())]
                 route, status = getattr(scope.get("route"), "path", None), message["status"]
-                if status >= 400 or scope["method"] != "GET":
+                if status >= 400 or scope["method"] not in ("GET", "HEAD", "OPTIONS"):
                     milliseconds = round((time.monotonic() - started) * 1000, 1)
                     fields = {"method": scope["method"], "route": route, "status": status, "ms": milliseconds}
                     log.info("request", extra={"fields": fields})

@@ -48,13 +48,18 @@ class Metrics:
         records = [self._core.finished.popleft() for _ in range(len(self._core.finished))]
         # A caller chooses the names in a call that was refused, so they cannot be labels.
         named = [each for each in records if each.outcome != "refused"]
-        for labels, count in Tally((each.app, each.target, each.outcome) for each in named).items():
+        for labels, count in Tally((_label(each.app), each.target, each.outcome) for each in named).items():
             self._calls.labels(*labels).inc(count)
         self._calls.labels("", "", "refused").inc(len(records) - len(named))
-        observers = {app: self._seconds.labels(app).observe for app in {each.app for each in named}}
+        observers = {app: self._seconds.labels(_label(app)).observe for app in {each.app for each in named}}
         for each in named:
             observers[each.app]((each.milliseconds or 0) / 1000)
         self._streams.set(self._core.streams.total)
+
+
+def _label(app: str) -> str:
+    """A remote server goes by its host. The rest of its name would make a series for each agent and URL."""
+    return ":".join(app.split(":")[:2])
 
 
 def forget_worker(pid: int | None) -> None:
