@@ -92,6 +92,22 @@ def test_slider_starts_empty_and_moves_in_steps(stage, page):
     assert stage.answer() == {"score": 1.5}
 
 
+def test_an_empty_slider_s_lowest_value_is_chosen_by_keyboard(stage, page):
+    for key, score in (("Home", 1), ("ArrowLeft", 1), ("Tab", None)):
+        stage.show(field("score", "Slider", min=1, max=5), SEND, model={"score": None})
+        page.get_by_role("slider").press(key)
+        assert stage.answer() == {"score": score}
+
+
+def test_no_password_reaches_a_draft(stage, page):
+    types = {"name": "text", "pin": "Password", "shown": at("/type")}
+    stage.show(*(field(id, "TextField", type=type) for id, type in types.items()), model={"type": "text"})
+    page.evaluate("window.edits = []; element.addEventListener('edit', (event) => edits.push(event.detail))")
+    for id in types:
+        stage[id].locator("input").fill("typed")
+    assert page.evaluate("edits") == [{"path": "/name", "value": "typed"}]
+
+
 def test_button_takes_two_forms_of_action(stage):
     actions = {
         "short": "go",
@@ -99,9 +115,7 @@ def test_button_takes_two_forms_of_action(stage):
         "wrapped": {"event": {"name": "x"}},
         "bound": at("/a"),
     }
-    stage.show(
-        *(part(id, "Button", label=id, action=action) for id, action in actions.items()), model={"a": "x"}
-    )
+    stage.show(*(part(id, "Button", label=id, action=action) for id, action in actions.items()), model={"a": "x"})
     stage["short"].click()
     stage["long"].click()
     assert stage.actions == [

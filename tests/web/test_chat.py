@@ -82,6 +82,8 @@ def test_a_form_pauses_the_turn_through_a_crash_and_a_reload(site, chat, page, m
     expect(page.get_by_text("Cannot reach the server")).to_be_hidden()
     expect(page.get_by_label("Room", exact=True)).to_have_value("Att")
     page.reload()
+    expect(page.get_by_label("Room", exact=True)).to_have_value("Att")
+    expect(chat.input).to_be_focused()
     page.get_by_label("Room", exact=True).fill("Attic")
     chat.button("Submit").click()
     chat.ends_with("The attic is booked.")
@@ -91,6 +93,38 @@ def test_a_form_pauses_the_turn_through_a_crash_and_a_reload(site, chat, page, m
     page.locator("summary", has_text="Ask with a form").click()
     chat.shows('"required": true')
     assert flaws(page, axe) == []
+
+
+def test_a_draft_outlives_a_reload_and_ends_with_its_ask(chat, page, model):
+    fields = [{"name": "room", "default": "Cellar"}]
+    model.script(call("show_form", fields=fields), "Booked.")
+    chat.say("Book one")
+    page.get_by_label("Room", exact=True).fill("Attic")
+    assert page.evaluate("Object.values(sessionStorage)") == ['{"/room":"Attic"}']
+    page.reload()
+    chat.button("Submit").click()
+    chat.ends_with("Booked.")
+    assert json.loads(model.results[0])["dataModel"]["room"] == "Attic"
+    assert page.evaluate("sessionStorage.length") == 0
+
+
+def test_a_form_works_without_storage(chat, page, model):
+    page.evaluate("void Object.defineProperty(window, 'sessionStorage', { get() { throw new Error('Denied') } })")
+    model.script(call("show_form", fields=[{"name": "room"}]), "Booked.")
+    chat.say("Book one")
+    page.get_by_label("Room", exact=True).fill("Attic")
+    chat.button("Submit").click()
+    chat.ends_with("Booked.")
+    assert json.loads(model.results[0])["dataModel"] == {"room": "Attic"}
+
+
+def test_escape_closes_the_list_on_a_phone(chat, page):
+    page.set_viewport_size({"width": 360, "height": 640})
+    chat.button("Show conversations").click()
+    expect(chat.input).to_be_hidden()
+    chat.button("New chat").last.press("Escape")
+    expect(chat.input).to_be_visible()
+    expect(chat.button("Show conversations")).to_be_focused()
 
 
 def test_related_questions_are_picked_or_typed_over(chat, model):
@@ -165,6 +199,8 @@ def test_a_remote_servers_surface_and_confirmation(site, page, model):
     assert json.loads(model.results[0])["dataModel"] == {"note": "Fragile"}
     assert "Shipped." in model.results[1]
     assert "TextField" not in json.dumps(model.requests)
+    counted = 'toolpane_call_seconds_count{app="remote:127.0.0.1"}'
+    assert counted in site.http.get("/metrics", headers={"authorization": "Bearer scrape-me"}).text
 
 
 def test_connecting_an_account_resumes_the_turn(site, page, model):

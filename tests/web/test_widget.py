@@ -86,6 +86,7 @@ def test_a_page_of_an_unlisted_origin_gets_nothing(site, page):
     page.goto(site.host.url)
     expect(page.get_by_role("alert")).to_contain_text("Cannot reach the server")
     expect(page.get_by_label("Message")).to_be_disabled()
+    expect(page.get_by_label("Message")).not_to_have_attribute("placeholder", re.compile("No model"))
     visitor = Visitor(site, "one")
     assert visitor.send("/chat").headers["access-control-allow-origin"] == site.origin
     visitor.headers["origin"] = site.host.url

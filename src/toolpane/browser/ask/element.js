@@ -32,6 +32,40 @@ import { SurfaceElement } from "../surface/element.js";
 
 const RETRY_MILLISECONDS = 2000;
 
+/** What has been entered in an ask, by path. The tab keeps it through a reload. */
+class Draft {
+  /** @type {Record<string, unknown>} */
+  values = {};
+  #key;
+
+  /** @param {string} id */
+  constructor(id) {
+    this.#key = `toolpane-draft ${id}`;
+    this.#attempt(() => Object.assign(this.values, JSON.parse(sessionStorage.getItem(this.#key) ?? "{}")));
+  }
+
+  /** @param {{ path: string, value: unknown }} edit */
+  keep({ path, value }) {
+    this.values[path] = value;
+    // If the storage is full, no draft is better than an old one.
+    this.forget();
+    this.#attempt(() => sessionStorage.setItem(this.#key, JSON.stringify(this.values)));
+  }
+
+  forget() {
+    this.#attempt(() => sessionStorage.removeItem(this.#key));
+  }
+
+  /** @param {() => void} step */
+  #attempt(step) {
+    try {
+      step();
+    } catch {
+      // A sandboxed frame has no storage, and a form works without it.
+    }
+  }
+}
+
 /** A result that waits for nobody. @param {ShownResult} result @param {string[]} imageHosts */
 export function resultNode(result, imageHosts) {
   if (!result.surface) {
@@ -54,11 +88,14 @@ export class AskElement extends HTMLElement {
   #source = null;
   /** @type {AskView | undefined} */
   #view;
+  #draft;
 
   /** @param {AskChannel} channel @param {string} id @param {AskView} [view] */
   constructor(channel, id, view) {
     super();
     this.#channel = channel;
+    this.#draft = new Draft(id);
+    this.#surface.addEventListener("edit", (event) => this.#draft.keep(/** @type {CustomEvent} */ (event).detail));
     this.#surface.addEventListener("action", (event) => {
       event.stopPropagation();
       const { sourceComponentId, dataModel } = /** @type {CustomEvent} */ (event).detail;
@@ -121,6 +158,10 @@ export class AskElement extends HTMLElement {
     if (!before || view.chosen !== before.chosen) {
       const { imageHosts, dataModel, chosen } = view;
       this.#surface.show(this.#source, { imageHosts, dataModel: dataModel ?? undefined, chosen: chosen ?? undefined });
+    }
+    if (view.status !== "pending") this.#draft.forget();
+    else if (!before && view.canAnswer) {
+      for (const [path, value] of Object.entries(this.#draft.values)) this.#surface.write(path, value);
     }
     this.#surface.interactive = this.#takesInput();
     for (const [id, state] of Object.entries(view.loaders)) this.#surface.setLoader(id, state);

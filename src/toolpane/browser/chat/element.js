@@ -34,6 +34,7 @@ export class ChatElement extends HTMLElement {
   #current;
   #isLost = false;
   #isStarting = false;
+  #awaitsFocus = false;
 
   #history = new History(
     (before) => this.#attempt(() => this.#server.get("/conversations", { agent: this.getAttribute("agent"), before })),
@@ -72,6 +73,11 @@ export class ChatElement extends HTMLElement {
     );
     this.styled = Promise.all(loads).then(() => this.#frame.removeAttribute("hidden"));
     this.#showHistory(false);
+    this.#frame.onkeydown = ({ key }) => {
+      if (key !== "Escape" || this.#toggle.ariaExpanded !== "true") return;
+      this.#showHistory(false);
+      this.#toggle.focus();
+    };
     // An answer turns its own buttons off, which would drop the keyboard's focus.
     this.#body.addEventListener("action", () => this.#composer.focus(), { capture: true });
   }
@@ -109,6 +115,8 @@ export class ChatElement extends HTMLElement {
   }
 
   focus() {
+    // The input is off until a conversation's first news names its agent.
+    this.#awaitsFocus = this.#composer.node.disabled;
     this.#composer.focus();
   }
 
@@ -154,6 +162,7 @@ export class ChatElement extends HTMLElement {
     if (id !== this.#agentId) this.#toolbox = undefined;
     this.#agentId = id;
     this.#composer.node.disabled = !this.#agent;
+    if (this.#awaitsFocus && document.activeElement === document.body) this.focus();
     this.#name.replaceChildren(this.#agentPicker());
     this.#drawTools();
     if (this.#agent) this.#loadTools();
@@ -182,7 +191,7 @@ export class ChatElement extends HTMLElement {
 
   #drawTools() {
     const [about, agent] = [this.#about, this.#agent];
-    this.#composer.offer(this.#toolbox, !!agent?.hasModel);
+    this.#composer.offer(this.#toolbox, agent?.hasModel ?? true);
     if (this.#current) return;
     this.#scroller.follows = false;
     const send = (/** @type {string} */ text) => this.#begin("send", { text }).then(() => this.focus());

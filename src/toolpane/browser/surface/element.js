@@ -3,7 +3,7 @@ import { View } from "./view.js";
 
 const STYLE_SHEETS = ["../theme.css", "controls.css", "surface.css", "utilities.css"];
 
-/** `<toolpane-surface>` draws a surface, and fires `action` when one of its buttons is pressed. */
+/** `<toolpane-surface>` draws a surface, and fires `action` for a button and `edit` for any input but a password. */
 export class SurfaceElement extends HTMLElement {
   /** For a host that cannot fetch: the text of all the style sheets, set before the first `show`. */
   static styles = "";
@@ -30,6 +30,11 @@ export class SurfaceElement extends HTMLElement {
   set interactive(on) {
     this.#interactive = on;
     this.#view?.setInteractive(on);
+  }
+
+  /** @param {string} path @param {unknown} value */
+  write(path, value) {
+    this.#view?.model.set(path, value);
   }
 
   /** @param {string} id @param {import("./loader.js").LoaderState} [state] */

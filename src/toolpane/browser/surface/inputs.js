@@ -74,7 +74,13 @@ function drawField(part, { input, read, write, configure, arrange = (label) => [
   input.oninput = () => {
     value = read();
     touched = true;
-    if (isBinding(binding)) model.set(binding.path, value);
+    if (isBinding(binding)) {
+      model.set(binding.path, value);
+      // A bound type may be a password on show.
+      if (input.type !== "password" && !isBinding(part.spec.type)) {
+        input.dispatchEvent(new CustomEvent("edit", { composed: true, detail: { path: binding.path, value } }));
+      }
+    }
     if (!problem.hidden) check();
   };
   part.view.fields.push({ input, check, update });
@@ -169,8 +175,10 @@ export function drawCheckBox(part) {
 export function drawSlider(part) {
   const input = htmlNode("input", { type: "range" });
   const figure = htmlNode("span", { "aria-hidden": "true" });
-  // An empty slider rests at its minimum, where a click moves nothing and so fires no input event.
-  input.onclick = () => input.dispatchEvent(new Event("input"));
+  // An empty slider rests at its minimum, where a click or Home moves nothing and so fires no input event.
+  const choose = () => input.dispatchEvent(new Event("input"));
+  input.onclick = choose;
+  input.onkeydown = ({ key }) => void (/^(Arrow|Home|Page)/.test(key) && choose());
   return drawField(part, {
     input,
     read() {
