@@ -57,9 +57,9 @@ class Metrics:
         self._streams.set(self._core.streams.total)
 
 
-def _label(app: str) -> str:
+def _label(app: str | None) -> str:
     """A remote server goes by its host. The rest of its name would make a series for each agent and URL."""
-    return ":".join(app.split(":")[:2])
+    return ":".join((app or "").split(":")[:2])
 
 
 def forget_worker(pid: int | None) -> None:
