@@ -3,12 +3,12 @@ import argparse
 import uvloop
 
 from bench import table
-from bench.cases import browser, calls, chat, commands, growth
+from bench.cases import browser, calls, chat, commands, growth, wrk
 
 CASES = {
     case.__name__: case
     for case in (
-        *(calls.card, calls.listing, calls.table, calls.storage, calls.ask, calls.javascript),
+        *(wrk.wrk, calls.card, calls.listing, calls.table, calls.storage, calls.ask, calls.javascript),
         *(commands.stdio, chat.chat, browser.paint, browser.sort, growth.growth, growth.waiters, calls.postgres),
     )
 }

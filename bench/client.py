@@ -86,11 +86,15 @@ class Session:
         return self
 
     def request(self, connection, method, params, hear=None):
+        return connection.request(self._line, *self.encoded(method, params), hear)
+
+    def encoded(self, method, params):
+        """The headers and the body of a request."""
         headers = self._headers
         if self.version == MODERN:
             headers += f"Mcp-Method: {method}\r\n" + (f"Mcp-Name: {params['name']}\r\n" if "name" in params else "")
             params = params | {"_meta": self._meta}
-        return connection.request(self._line, headers, message(method, params), hear)
+        return headers, message(method, params)
 
     def call(self, connection, name, **arguments):
         return self.request(connection, "tools/call", {"name": name, "arguments": arguments})

@@ -3,11 +3,11 @@
 HEAD = "| work | Toolpane | against | its figure | ratio | target | |\n|---|--:|---|--:|--:|--:|---|"
 
 
-def row(work, ours, unit, against=None, theirs=None, target=None):
-    """Less is better in every unit, so a ratio above 1 is in Toolpane's favour."""
+def row(work, ours, unit, against=None, theirs=None, target=None, *, more_is_better=False):
+    """A ratio above 1 is in Toolpane's favour."""
     if against is None:
         return f"| {work} | {_figure(ours, unit)} | | | | | |"
-    ratio = theirs / ours
+    ratio = ours / theirs if more_is_better else theirs / ours
     goal = f"{target:.3g}× | {'met' if ratio >= target else 'missed'}" if target else "|"
     return f"| {work} | {_figure(ours, unit)} | {against} | {_figure(theirs, unit)} | {ratio:.2f}× | {goal} |"
 

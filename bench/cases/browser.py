@@ -24,7 +24,9 @@ STALL_MILLISECONDS = 100
 @asynccontextmanager
 async def _chromium():
     async with async_playwright() as playwright:
-        yield await playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield await playwright.chromium.launch(
+            executable_path=shutil.which("chromium-headless-shell") or shutil.which("chromium")
+        )
 
 
 async def _shown(browser, view, surface, selector, text):
