@@ -102,7 +102,8 @@ def node_on_path(node):
 
 @pytest.fixture(scope="session")
 def chromium():
-    names = [os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome"]
+    # The headless shell opens a page in a third of the time.
+    names = [os.environ.get("CHROMIUM", "chromium-headless-shell"), "chromium", "chromium-browser", "google-chrome"]
     return next(filter(None, map(shutil.which, names)), None) or missing(
         "Chromium or Chrome on the PATH, or its path in $CHROMIUM"
     )

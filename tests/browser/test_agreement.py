@@ -90,7 +90,9 @@ def test_the_server_accepts_defaults_gates_and_new_paths(stage, page):
 
 def test_both_sides_judge_what_was_typed_and_not_what_the_author_gave(stage, page):
     mail = part("mail", "TextField", type="email", value=at("/mail"))
-    stage.show(mail, SEND, part("back", "Button", label="Back", action="back", validate=False), model={"mail": "unknown"})
+    stage.show(
+        mail, SEND, part("back", "Button", label="Back", action="back", validate=False), model={"mail": "unknown"}
+    )
     assert check_answer(stage.surface, "send", stage.answer()).data_model == {"mail": "unknown"}
     page.get_by_role("textbox").fill("manager")
     stage["send"].click()

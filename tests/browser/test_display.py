@@ -45,9 +45,7 @@ def test_progress_reads_numbers_from_strings(stage):
 
 
 def test_divider_runs_across_or_down(stage):
-    stage.show(
-        part("a", "Divider"), part("row", "Row", children=["b"]), part("b", "Divider", orientation="vertical")
-    )
+    stage.show(part("a", "Divider"), part("row", "Row", children=["b"]), part("b", "Divider", orientation="vertical"))
     across, down = stage["a"].bounding_box(), stage["b"].bounding_box()
     assert across["height"] == down["width"] == 1
     assert across["width"] > 1000 and down["height"] >= 20

@@ -8,7 +8,7 @@ from alembic.migration import MigrationContext
 
 from tests.servers import toolpane
 from toolpane.errors import Refused, Unavailable
-from toolpane.store import agent_tables, facts
+from toolpane.store import agent_tables, facts, tables
 from toolpane.store.audit import Audit, Record
 from toolpane.store.audit_search import Filter, search
 from toolpane.store.database import Database

@@ -1,4 +1,4 @@
-"""Each database in `released/` was written by a release, and is never edited. Every later release must open it whole."""
+"""A release wrote each database in `released/`, which is never edited. Every later one must open it whole."""
 
 import json
 import shutil

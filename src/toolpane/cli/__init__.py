@@ -1,5 +1,6 @@
 """The `toolpane` command. Each command imports what it needs when it runs, so that all start quickly."""
 
+import gc
 import sys
 
 from cyclopts import App, Group, Parameter
@@ -47,6 +48,8 @@ for _heading, _commands in _COMMANDS.items():
 
 
 def main() -> None:
+    # Imports make many objects and no garbage, so collecting as often as usual would only slow the start.
+    gc.set_threshold(50_000)
     try:
         app()
     except Refused as error:

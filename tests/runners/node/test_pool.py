@@ -28,7 +28,7 @@ async def pool():
 
 def start(pool, source, site="a"):
     async def run():
-        setup = b"s%b\n" % json.dumps({"site": site, "variables": {}}).encode()
+        setup = b"s%b\n" % json.dumps({"site": site, "variables": {}, "secrets": {}}).encode()
         job = Job(b"c%b\n" % json.dumps([source, {}]).encode(), None, asyncio.get_running_loop().create_future())
         return json.loads((await pool.run((setup, b""), job))[1:])["value"]
 
