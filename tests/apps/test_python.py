@@ -238,8 +238,7 @@ def test_on_action_never_finds_a_tool_or_the_wrong_namesake(python):
     assert app.functions.keys() == {"app.save", "orders.save", "orders.ship", "ship"}
 
 
-@pytest.mark.skipif(sys.version_info < (3, 14), reason="older versions evaluate a hint where it is written")
-def test_an_unquoted_hint_may_be_imported_for_type_checkers_alone(python):
+def test_a_hint_may_be_imported_for_type_checkers_alone(python):
     code = """
         from typing import TYPE_CHECKING
         if TYPE_CHECKING:
@@ -250,6 +249,8 @@ def test_an_unquoted_hint_may_be_imported_for_type_checkers_alone(python):
 
         def save(payload: dict[str, Decimal]): ...
     """
+    if sys.version_info < (3, 14):  # these evaluate an unquoted hint where it is written
+        code = code.replace("%s) -> Decimal", "'%s') -> 'Decimal'").replace("str, Decimal", "str, 'Decimal'")
     app, problems = python(code % "int")
     assert (problems, app.tools["price"].input.listed["properties"]) == ([], {"count": {"type": "integer"}})
     assert "save" in app.functions

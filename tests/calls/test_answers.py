@@ -76,6 +76,13 @@ def test_without_send_data_model_the_caller_gets_none(dev):
     assert client.wait(ask)["dataModel"] == {}
 
 
+def test_flags_that_a_template_wrote_as_text_count(dev):
+    client = dev.client("office")
+    ask = client.ask("echo", value={"__surface": FORM | {"wait_for_action": "true", "send_data_model": "true"}})
+    press(dev, ask, "book", guest={"name": "sent"})
+    assert client.wait(ask)["dataModel"]["guest"] == {"name": "sent"}
+
+
 def test_an_ask_does_not_exist_for_another_app(dev):
     ask = dev.client("office").ask("echo", value={"__surface": FORM})
     assert "No such ask" in text_of(dev.client("office-forge").call("wait_for_answer", id=ask["id"]))

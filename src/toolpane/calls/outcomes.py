@@ -13,6 +13,7 @@ from toolpane.calls.results import Result, text_block
 from toolpane.store import asks as stored
 from toolpane.store.asks import Answer, Ask
 from toolpane.surfaces.passwords import without_passwords
+from toolpane.surfaces.values import flag
 
 _MEANINGS = {
     "running": "It was answered, and what follows from that is running. Call `wait_for_answer` again.",
@@ -91,7 +92,7 @@ def _meaning(core: Core, ask: Ask) -> str | None:
 
 
 def _data_model(ask: Ask, answer: Answer) -> dict[str, Any]:
-    if ask.surface.get("send_data_model") is not True:
+    if not flag(ask.surface.get("send_data_model")):
         return {key: value for key, value in answer.data_model.items() if key.startswith("__loader_")}
     # A password that the app's own code has taken has no business with the model.
     return without_passwords(ask.surface, answer.data_model) if ask.on_action else answer.data_model

@@ -11,6 +11,7 @@ from toolpane.errors import ToolError
 from toolpane.problems import did_you_mean
 from toolpane.store.asks import Ask
 from toolpane.surfaces import MAX_COMPONENTS
+from toolpane.surfaces.values import flag
 
 MAX_BYTES = 20_000_000
 
@@ -142,7 +143,7 @@ def _attach(result: Result, surface: Any, app: AppModel) -> Terms | None:
     if type(summary := surface.get("text")) is str and summary and summary != result.text:
         result.content.append(text_block(summary))
     terms = Terms(*[surface.pop(key, None) for key in OUR_KEYS])
-    if surface.get("wait_for_action") is not True:
+    if not flag(surface.get("wait_for_action")):
         if terms.on_action or terms.answered_by:
             raise BadResult("`on_action` and `answered_by` need `wait_for_action: true`")
         return None
