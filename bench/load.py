@@ -8,6 +8,8 @@ from bench.client import Session, connect
 
 CONNECTIONS = 32
 ROUNDS = 3
+# A virtual machine's speed drifts by a third within seconds, so the headline figures get more.
+CARD_ROUNDS = 7
 SECONDS = 1
 # Toolpane writes its audit and counts its metrics within this time of a call, and that work counts too.
 SETTLE_SECONDS = 1.05
@@ -30,7 +32,7 @@ async def drive(session, work, seconds):
         return sum(await asyncio.gather(*(repeat() for _ in range(CONNECTIONS))))
 
 
-async def compare(work, *entrants):
+async def compare(work, *entrants, rounds=ROUNDS):
     """For each `(target, version)`, the µs of CPU that the work costs in its median round.
 
     They take turns, so that a busy moment hits all alike. Each needs a server of its own.
@@ -41,8 +43,8 @@ async def compare(work, *entrants):
         while done <= session.target.cold_calls:
             done += await drive(session, work, 0.3)
     await _settle(sessions)
-    rounds = [await _round(sessions, work) for _ in range(ROUNDS)]
-    return list(map(median, zip(*rounds, strict=True)))
+    measured = [await _round(sessions, work) for _ in range(rounds)]
+    return list(map(median, zip(*measured, strict=True)))
 
 
 async def _round(sessions, work):

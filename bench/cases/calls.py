@@ -5,7 +5,7 @@ import itertools
 import psutil
 
 from bench.client import LEGACY, MODERN, Session, check
-from bench.load import compare, drive
+from bench.load import CARD_ROUNDS, compare, drive
 from bench.servers import install_node_packages, python_sdk, toolpane, typescript_sdk
 from bench.table import row
 from tests.postgres import Cluster
@@ -62,7 +62,8 @@ async def against(name, work, ours, peer_name, peer, target, versions=ERAS):
 async def card():
     with toolpane("cards") as ours, toolpane("workspace") as flow, python_sdk() as sdk, typescript_sdk("session") as ts:
         for version, era in ERAS.items():
-            figures = await compare(show_card, (ours, version), (flow, version), (sdk, version), (ts, LEGACY))
+            entrants = (ours, version), (flow, version), (sdk, version), (ts, LEGACY)
+            figures = await compare(show_card, *entrants, rounds=CARD_ROUNDS)
             yield row(f"card from a Python tool, {era}", figures[0], "µs", "Python SDK", figures[2], 4)
             yield row(f"the same, {era}", figures[0], "µs", "TypeScript SDK, one long session", figures[3], 3)
             yield row(f"card through `mcp.yml`, {era}", figures[1], "µs", "Python SDK", figures[2], 3)

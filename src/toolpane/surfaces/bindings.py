@@ -50,9 +50,9 @@ def read(model: Any, path: Steps) -> Any:
 
 
 def resolve(value: Any, model: Any) -> Any:
-    if not is_binding(value):
+    if not isinstance(value, dict) or not isinstance(written := value.get("path"), str):
         return value
-    path = steps(value["path"])
+    path = steps(written)
     found = None if path is None else read(model, path)
     return value.get("default") if found is None else found
 
