@@ -91,7 +91,11 @@ def test_metrics_need_their_token_and_count_the_calls_of_all_workers(setup):
             list(pool.map(lambda _: client.call("ping"), range(40)))
         client.send("tools/call", name="made-up-name")
         assert server.http.get("/metrics", headers={"authorization": f"Bearer {client.token}"}).status_code == 401
-        counted = ['toolpane_calls_total{app="plant",outcome="ok",tool="ping"} 40.0', 'outcome="refused",tool=""} 1.0']
+        counted = [
+            'toolpane_call_seconds_bucket{app="plant",le="30.0"} 40.0',
+            'toolpane_calls_total{app="plant",outcome="ok",tool="ping"} 40.0',
+            'outcome="refused",tool=""} 1.0',
+        ]
         eventually(lambda: all(line in server.http.get("/metrics", headers=SCRAPER).text for line in counted))
         assert "made-up-name" not in server.http.get("/metrics", headers=SCRAPER).text
 

@@ -3,9 +3,12 @@
 import hmac
 import os
 import tempfile
+from bisect import bisect_right
 from collections import Counter as Tally
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import groupby
+from operator import attrgetter
 
 from sqlalchemy import Connection, func, select
 from starlette.requests import Request
@@ -48,13 +51,20 @@ class Metrics:
         records = [self._core.finished.popleft() for _ in range(len(self._core.finished))]
         # A caller chooses the names in a call that was refused, so they cannot be labels.
         named = [each for each in records if each.outcome != "refused"]
-        for labels, count in Tally((_label(each.app), each.target, each.outcome) for each in named).items():
-            self._calls.labels(*labels).inc(count)
+        for (app, tool, outcome), count in Tally(map(attrgetter("app", "target", "outcome"), named)).items():
+            self._calls.labels(_label(app), tool, outcome).inc(count)
         self._calls.labels("", "", "refused").inc(len(records) - len(named))
-        observers = {app: self._seconds.labels(_label(app)).observe for app in {each.app for each in named}}
-        for each in named:
-            observers[each.app]((each.milliseconds or 0) / 1000)
+        for app, calls in groupby(sorted(named, key=attrgetter("app")), attrgetter("app")):
+            self._observe(_label(app), sorted([(each.milliseconds or 0) / 1000 for each in calls]))
         self._streams.set(self._core.streams.total)
+
+    def _observe(self, app: str, seconds: list[float]) -> None:
+        """The library has no way to observe many values at once, and one by one they cost a thirtieth of a call."""
+        histogram, below = self._seconds.labels(app), 0
+        histogram._sum.inc(sum(seconds))
+        for bound, bucket in zip(histogram._upper_bounds, histogram._buckets, strict=True):
+            bucket.inc((within := bisect_right(seconds, bound)) - below)
+            below = within
 
 
 def _label(app: str | None) -> str:

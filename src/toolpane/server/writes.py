@@ -5,6 +5,7 @@ more than a tool call does.
 """
 
 import asyncio
+from functools import cache
 from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
@@ -21,23 +22,40 @@ class _Joining:
 
     def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
         self._transport = transport
-        self._soon = loop.call_soon
+        self._loop = loop
+        self._due = _due_on(loop)
         self._held: list[bytes] = []
         self.is_closing = transport.is_closing
 
     def write(self, data: bytes) -> None:
         if not self._held:
-            self._soon(self._flush)
+            if not self._due:
+                self._loop.call_soon(_flush_all, self._due)
+            self._due.append(self)
         self._held.append(data)
 
     def close(self) -> None:
-        self._flush()
+        self.flush()
         self._transport.close()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._transport, name)
 
-    def _flush(self) -> None:
+    def flush(self) -> None:
         held, self._held = self._held, []
         if held and not self.is_closing():
             self._transport.writelines(held)
+
+
+@cache
+def _due_on(loop: asyncio.AbstractEventLoop) -> list[_Joining]:
+    """The connections that hold something. One callback serves them all."""
+    return []
+
+
+def _flush_all(due: list[_Joining]) -> None:
+    # Emptied first, so that one connection's failure cannot leave the queue without a callback.
+    connections = list(due)
+    due.clear()
+    for connection in connections:
+        connection.flush()

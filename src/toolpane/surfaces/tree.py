@@ -1,6 +1,7 @@
 """A surface's flat list of components, as the tree that the renderer draws."""
 
 from collections.abc import Iterator
+from itertools import repeat
 from typing import Any
 
 from msgspec import Struct
@@ -61,9 +62,10 @@ class Node(Struct, eq=False):
 
     def number(self, prop: str, model: Any) -> float | None:
         """A numeric prop. What is not a number, such as the `''` of an empty template, is the default."""
-        value = number(self.get(prop, model))
-        known = CATALOG[self.kind].props.get(prop) if value is None else None
-        return known.default if known else value
+        if (value := number(self.get(prop, model))) is not None:
+            return value
+        known = CATALOG[self.kind].props.get(prop)
+        return known.default if known else None
 
     @property
     def action(self) -> str | None:
@@ -94,7 +96,7 @@ class Tree:
         for node in found:
             if node.id is None or node.id not in listed:
                 self._draw(node)
-        for node in found:
+        for node in found if len(self.nodes) < len(found) else ():
             if node.start < 0:  # what the true roots leave undrawn is in a cycle
                 self._draw(node)
         if self.input_nodes:
@@ -122,6 +124,11 @@ class Tree:
 
     def _listed(self, node: Node) -> Iterator[tuple[str | None, dict[str, Any] | None]]:
         """The ids that a node names as children, each with its entry of `tabs`."""
+        if type(children := node.json.get("children")) is list and node.kind != "Tabs":
+            return zip(map(name, children), repeat(None))
+        return self._bound_or_tabbed(node)
+
+    def _bound_or_tabbed(self, node: Node) -> Iterator[tuple[str | None, dict[str, Any] | None]]:
         for tab in self._once(node.json.get("tabs")) if node.kind == "Tabs" else ():
             if isinstance(tab, dict):
                 for child in self._once(tab.get("children")):
@@ -131,7 +138,7 @@ class Tree:
 
     def _once(self, written: Any) -> Iterator[Any]:
         """Many components may be bound to one long list. Each item counts once, so it is read once."""
-        value = written if type(written) is list else resolve(written, self.model)
+        value = resolve(written, self.model)
         return self._unread.setdefault(id(value), iter(value)) if isinstance(value, list) else iter(())
 
     def _draw(self, root: Node) -> None:
