@@ -6,6 +6,7 @@ from typing import Any
 
 from toolpane.surfaces.bindings import resolve
 from toolpane.surfaces.inputs import Input, inputs
+from toolpane.surfaces.layouts import tree_of
 from toolpane.surfaces.passwords import masked, password_paths
 from toolpane.surfaces.tree import Node, Tree
 from toolpane.surfaces.values import clip, flag, items, line, words
@@ -28,12 +29,12 @@ _CAPTIONS = {"Text": "content", "Alert": "message", "Loader": "message"}
 
 
 def as_text(surface: Any) -> str:
-    return Writer(Tree(surface)).write()
+    return Writer(tree_of(surface)).write()
 
 
 def title(surface: Any) -> str:
     """One short line of plain text."""
-    writer = Writer(Tree(surface))
+    writer = Writer(tree_of(surface))
     nodes, model = writer.tree.nodes, writer.model
     candidates = (
         *(

@@ -82,9 +82,7 @@ class Node(Struct, eq=False):
 
 class Tree:
     def __init__(self, surface: Any) -> None:
-        self.surface: dict[str, Any] = surface if isinstance(surface, dict) else {}
-        model = self.surface.get("data_model")
-        self.model: dict[str, Any] = model if isinstance(model, dict) else {}
+        self._take(surface if isinstance(surface, dict) else {})
         self.by_id: dict[str, Node] = {}
         # In drawing order.
         self.nodes: list[Node] = []
@@ -101,6 +99,19 @@ class Tree:
                 self._draw(node)
         if self.input_nodes:
             self._write_defaults()
+
+    def filled(self, surface: dict[str, Any]) -> "Tree":
+        """The tree of another surface, whose components are the same and bind no children."""
+        tree = Tree.__new__(Tree)
+        tree.by_id, tree.nodes, tree.input_nodes = self.by_id, self.nodes, self.input_nodes
+        tree._take(surface)
+        if tree.input_nodes:
+            tree._write_defaults()
+        return tree
+
+    def _take(self, surface: dict[str, Any]) -> None:
+        self.surface = surface
+        self.model: dict[str, Any] = model if isinstance(model := surface.get("data_model"), dict) else {}
 
     def _write_defaults(self) -> None:
         """An input's default is in the data model from the start, where other bindings see it."""
