@@ -29,7 +29,12 @@ def test_an_app_can_neither_print_into_the_protocol_nor_read_from_it(stdio):
 
 @pytest.mark.parametrize(
     ("line", "cause"),
-    [(b"{", "Parse error"), (b"{}", "Invalid request"), (b"[" * 9999, "100 levels"), (b"x" * 11_000_000, "5,000,000")],
+    [
+        (b"{", "Parse error"),
+        (b"{}", "Invalid request"),
+        (b"[" * 9999 + b"]" * 9999, "100 levels"),
+        (b"x" * 11_000_000, "5,000,000"),
+    ],
     ids=["not JSON", "not a request", "deep", "long"],
 )
 def test_a_bad_line_gets_one_error(stdio, line, cause):

@@ -5,6 +5,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
@@ -45,6 +46,7 @@ class Sqlite:
         self._reader: Connection | None = None
         self._reading = threading.Lock()
         self._swept_at = time.time()
+        self._scanners = ThreadPoolExecutor(4, "toolpane-scanner")
 
     def begin(self, connection: Connection, *, is_group: bool = False) -> None:
         connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -89,9 +91,11 @@ class Sqlite:
             with self.engine.connect() as connection:
                 return query(connection)
 
-        return await asyncio.to_thread(run)
+        return await asyncio.get_running_loop().run_in_executor(self._scanners, run)
 
     def close(self) -> None:
+        # A scan whose caller was cancelled still holds a connection.
+        self._scanners.shutdown(cancel_futures=True)
         if self._reader:
             self._reader.close()
         self.engine.dispose()
