@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 from hypothesis import settings
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import Locator, sync_playwright
 
 from tests.postgres import Cluster, programs
 
@@ -116,9 +116,22 @@ def browser(chromium):
         yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
 
 
+def once_scripts_have_run(action):
+    """A page paints only after its scripts have run, but Playwright can act on one that no person could see yet."""
+
+    def patient(locator, *arguments, **options):
+        locator.wait_for(state="attached")
+        locator.page.wait_for_load_state("domcontentloaded")
+        return action(locator, *arguments, **options)
+
+    return patient
+
+
 @pytest.fixture
-def page(browser):
+def page(browser, monkeypatch):
     """A page in a fresh profile. An uncaught script error or a CSP violation fails the test."""
+    for name in ("click", "press", "fill", "check", "uncheck", "select_option", "set_input_files"):
+        monkeypatch.setattr(Locator, name, once_scripts_have_run(getattr(Locator, name)))
     context = browser.new_context()
     context.set_default_timeout(15_000)
     errors = []
