@@ -8,7 +8,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from toolpane.calls.core import Core
-from toolpane.server.writes import JoinedWrites
+from toolpane.server.protocol import Http
 
 
 class Server(uvicorn.Server):
@@ -18,7 +18,7 @@ class Server(uvicorn.Server):
         config = uvicorn.Config(
             app,
             interface="asgi3",
-            http=JoinedWrites,
+            http=Http,
             ws="none",
             lifespan="off",
             log_config=None,

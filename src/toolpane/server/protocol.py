@@ -1,8 +1,4 @@
-"""Sends a response's head and body in one write.
-
-uvicorn writes them apart. Each write is a system call, a packet and a wake-up of the client, and together those cost
-more than a tool call does.
-"""
+"""uvicorn's HTTP, with two changes: a limit on a request's head, and one write for a response."""
 
 import asyncio
 from functools import cache
@@ -10,15 +6,36 @@ from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+MAX_HEAD_BYTES = 500_000
 
-class JoinedWrites(HttpToolsProtocol):
+
+class Http(HttpToolsProtocol):
+    # What has arrived since a request began, or since the last part of its body. The parser keeps all of it.
+    _kept_bytes = 0
+
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.transport = cast(asyncio.Transport, _Joining(transport, self.loop))
 
+    def data_received(self, data: bytes) -> None:
+        request = self.scope
+        self._kept_bytes += len(data)
+        super().data_received(data)
+        if self.scope is not request:
+            self._kept_bytes = 0
+        elif self._kept_bytes > MAX_HEAD_BYTES:
+            self.send_400_response(f"The request's headers are over the limit of {MAX_HEAD_BYTES:,} bytes.")
+
+    def on_body(self, body: bytes) -> None:
+        self._kept_bytes = 0
+        super().on_body(body)
+
 
 class _Joining:
-    """Holds what is written until the event loop's next turn."""
+    """Holds what is written until the event loop's next turn.
+
+    uvicorn writes a response's head and body apart, and each write is a system call and a packet.
+    """
 
     def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
         self._transport = transport
@@ -44,7 +61,7 @@ class _Joining:
     def flush(self) -> None:
         held, self._held = self._held, []
         if held and not self.is_closing():
-            self._transport.writelines(held)
+            self._transport.write(b"".join(held))
 
 
 @cache
