@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+import threading
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -43,28 +44,22 @@ class Folders:
 
     async def follow_saves(self) -> None:
         """Runs until it is cancelled."""
-        stop = asyncio.Event()
+        from watchfiles import watch
+
+        roots, stop = {folder: folder.resolve() for folder in self.names}, threading.Event()
+        saves = watch(
+            *roots.values(), watch_filter=None, debounce=400, step=30, stop_event=stop, ignore_permission_denied=True
+        )
         try:
-            # Cancelled itself, the watcher would hold up the exit until its thread's next timeout.
-            await asyncio.shield(self._watch(stop))
+            while changes := await asyncio.to_thread(next, saves, None):
+                for folder, root in roots.items():
+                    if any(_is_source(Path(path), root) for _, path in changes):
+                        outcome = "Reloaded {}" if await self.load(folder) else "Still serving the last good {}"
+                        print(outcome.format(self.names[folder]), file=sys.stderr)
         except OSError as error:  # such as the system's limit on watched folders
             print(f"Cannot follow saves, so restart after each change: {error}", file=sys.stderr)
         finally:
             stop.set()
-
-    async def _watch(self, stop: asyncio.Event) -> None:
-        from watchfiles import awatch
-
-        roots = {folder: folder.resolve() for folder in self.names}
-        saves = awatch(
-            *roots.values(), watch_filter=None, debounce=400, step=30, stop_event=stop, ignore_permission_denied=True
-        )
-        async for changes in saves:
-            paths = [Path(path) for _, path in changes]
-            for folder, root in roots.items():
-                if any(_is_source(path, root) for path in paths):
-                    outcome = "Reloaded {}" if await self.load(folder) else "Still serving the last good {}"
-                    print(outcome.format(self.names[folder]), file=sys.stderr)
 
     def _check_unique(self, folder: Path, app: AppModel, report: Report) -> None:
         for other, name in self.names.items():

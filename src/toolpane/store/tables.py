@@ -292,7 +292,6 @@ asks = Table(
     Index(None, "answerer_id", "closed_at"),
 )
 
-_HAS_ASK = text("ask_id IS NOT NULL")
 # Records whose detail may name the next ask of a chain. A query must say this in the same words to get their index.
 MAY_LINK = text("door = 'follow-up' AND length(detail) < 100")
 
@@ -314,9 +313,10 @@ audit = Table(
     Column("ask_id", Text),
     Column("detail", Text),
     Index(None, "site_id", "id"),
-    # Most records have no ask, and cost these indexes nothing.
-    Index(None, "ask_id", "site_id", sqlite_where=_HAS_ASK, postgresql_where=_HAS_ASK),
-    Index(None, "detail", sqlite_where=MAY_LINK, postgresql_where=MAY_LINK),
+    # Most records have no ask, and cost these indexes nothing. The migration makes them partial on PostgreSQL too:
+    # to name that dialect here would import it at every start.
+    Index(None, "ask_id", "site_id", sqlite_where=text("ask_id IS NOT NULL")),
+    Index(None, "detail", sqlite_where=MAY_LINK),
 )
 
 signals = Table(
