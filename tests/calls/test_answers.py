@@ -4,6 +4,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.calls.office import Office, arrange_office
 from tests.servers import APPS, Server, eventually, text_of, write_files
 
 FORM = {
@@ -115,3 +116,53 @@ def test_an_ask_expires_and_a_follow_up_runs_on_the_version_that_asked(tmp_path)
         late = client.ask("run")
         eventually(lambda: "Expired" in server.http.get("/asks").text)
         assert press(server, late, "approve").json()["status"] == client.wait(late)["status"] == "expired"
+
+
+CHAIN = """
+import asyncio
+from pathlib import Path
+from toolpane import App, ui
+
+app = App("chain")  # version {}
+
+@app.tool()
+def start(gate: str):
+    tags = ui.Select(label="Tags", options=["a"], value=ui.bind("tags", []))
+    return ui.show(tags, ui.Button("Go", action="go", id="go"), on_action=first, state=gate)
+
+async def first(answer):
+    answer["dataModel"]["tags"].append("changed")
+    while not Path(answer["state"]).exists():
+        await asyncio.sleep(0.02)
+    return ui.show(ui.Text(str(answer["dataModel"])), ui.Button("Go", action="go", id="go"), on_action=second)
+
+def second():
+    return "ran"
+"""
+
+
+def test_what_a_handler_does_to_its_answer_reaches_no_other_ask(tmp_path):
+    with Server(tmp_path / "data", "dev", write_files(tmp_path / "app", {"app.py": CHAIN})) as server:
+        client = server.client("chain")
+        for _ in range(2):
+            press(server, ask := client.ask("start", gate=str(tmp_path)), "go")
+            assert client.wait(ask)["dataModel"] == {"tags": []}
+
+
+def test_an_ask_that_opens_after_a_roll_back_does_not_run_the_later_code(tmp_path):
+    setup, gate = arrange_office(tmp_path / "data"), tmp_path / "gate"
+    old, new = (write_files(tmp_path / f"v{n}", {"app.py": CHAIN.format(n)}) for n in (1, 2))
+    for folder in (old, new):
+        setup.install(folder, "acme", expose=True)
+    with Server(setup.data, "serve") as server:
+        office, client = (
+            Office(setup, server),
+            server.client("chain", setup.token("caller@example.com", "acme", "chain")),
+        )
+        office.press("caller", ask := client.ask("start", gate=str(gate)), "go")
+        assert client.wait(ask, 0.5)["status"] == "running"
+        setup.install(old, "acme")
+        gate.touch()
+        office.press("caller", following := client.wait(ask)["ask"], "go")
+        state = client.wait(following)
+    assert state["status"] == "failed" and "was rolled back" in state["result"]

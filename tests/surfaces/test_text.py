@@ -5,6 +5,7 @@ from markdown_it import MarkdownIt
 
 from tests.surfaces.samples import at, part, waiting
 from toolpane.surfaces import as_text, title
+from toolpane.surfaces.values import numerals, words
 
 markdown = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
@@ -112,3 +113,14 @@ def test_code_cannot_close_its_fence():
 )
 def test_title(surface, expected):
     assert title(surface) == expected
+
+
+@given(st.lists(st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.booleans(), min_size=1))
+def test_a_column_of_numbers_reads_as_each_would_alone(values):
+    assert numerals(values) == list(map(words, values))
+
+
+def test_a_table_of_long_rows_stops_at_its_budget():
+    rows = [dict.fromkeys("abcdefgh", "x" * 190)] * 20
+    text = as_text(shown(part("t", "DataTable", data=rows, columns=list("abcdefgh"))))
+    assert text.count("\n| x") == 6 and text.endswith("(14 more rows are not shown.)")

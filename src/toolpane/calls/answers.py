@@ -14,7 +14,8 @@ from toolpane.calls.core import Core
 from toolpane.errors import Forbidden, Refused
 from toolpane.store import asks as stored
 from toolpane.store import audit
-from toolpane.store.asks import Answer, Ask
+from toolpane.store.asks import Answer, Ask, Status
+from toolpane.store.audit import Record
 
 
 async def answer(core: Core, ask: Ask, user: User, component_id: str, data_model: Any, *, verified: bool) -> Ask:
@@ -47,46 +48,31 @@ async def answer(core: Core, ask: Ask, user: User, component_id: str, data_model
 
 
 async def record_answer(core: Core, ask: Ask, given: Answer, door: str) -> Ask:
+    if ask.expires_at <= given.at:
+        return await expire(core, ask)
     lease = follow_ups.new_lease(core) if ask.on_action or (ask.is_approval and given.name == APPROVE) else {}
-    ask, won = await core.database.write(_record, ask.id, given, door, lease)
-    if won and lease:
-        core.detach(follow_ups.run(core, ask))
-    return ask
-
-
-def _record(connection: Connection, ask_id: str, given: Answer, door: str, lease: dict[str, Any]) -> tuple[Ask, bool]:
-    ask = _expired_if_due(connection, stored.lock(connection, ask_id), given.at)
-    if ask.status != "pending":
-        return ask, False
     trust = "verified" if given.verified else "relayed" if given.email else "automatic"
     detail = f"{given.name[:200]} (asked by {ask.caller_email})"
-    audit.append(connection, follow_ups.record_of(ask, given.email or "Loader", door, "answer", trust, detail))
-    changes = stored.closing("running" if lease else "answered") | lease | {"closed_at": given.at}
-    return stored.change(connection, ask, answer=given, answerer_id=given.user_id, **changes), True
+    record = follow_ups.record_of(ask, given.email or "Loader", door, "answer", trust, detail)
+    changes = lease | {"answer": given, "answerer_id": given.user_id, "closed_at": given.at}
+    ask = await core.database.write(_close, ask, "running" if lease else "answered", record, **changes)
+    if lease and ask.lease == lease["lease"]:
+        core.detach(follow_ups.run(core, ask))
+    return ask
 
 
 async def cancel(core: Core, ask: Ask, user: User, door: str) -> Ask:
     if user.id != ask.caller_id:
         raise Forbidden("Only its caller can cancel an ask.")
-
-    def close(connection: Connection) -> Ask:
-        current = stored.lock(connection, ask.id)
-        if current.status != "pending":
-            return current
-        audit.append(connection, follow_ups.record_of(ask, user.email, door, "cancel"))
-        return stored.change(connection, current, **stored.closing("cancelled"))
-
-    return await core.database.write(close)
+    return await core.database.write(_close, ask, "cancelled", follow_ups.record_of(ask, user.email, door, "cancel"))
 
 
 async def expire(core: Core, ask: Ask) -> Ask:
-    return await core.database.write(
-        lambda connection: _expired_if_due(connection, stored.lock(connection, ask.id), time.time())
-    )
+    return await core.database.write(_close, ask, "expired", follow_ups.record_of(ask, "Toolpane", "clock", "expire"))
 
 
-def _expired_if_due(connection: Connection, ask: Ask, now: float) -> Ask:
-    if ask.status != "pending" or ask.expires_at > now:
-        return ask
-    audit.append(connection, follow_ups.record_of(ask, "Toolpane", "clock", "expire"))
-    return stored.change(connection, ask, **stored.closing("expired"))
+def _close(connection: Connection, ask: Ask, status: Status, record: Record, /, **changes: Any) -> Ask:
+    """The ask as it now stands, which may be with an earlier end."""
+    if closed := stored.close(connection, ask, status, **changes):
+        audit.append(connection, record)
+    return closed or stored.lock(connection, ask.id)

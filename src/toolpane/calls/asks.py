@@ -34,7 +34,8 @@ async def open_ask(
     expires_at = now + core.settings.ask_days * 86_400
     timeouts = [now + (loader.timeout or 0) for loader in loaders_of(surface, terms.answered_by) if not loader.poll]
     ask = Ask(
-        id=secrets.token_hex(12),
+        # In order of time, so that asks which share a commit also share the pages of their indexes.
+        id=f"{int(now):08x}{secrets.token_hex(8)}",
         site_id=caller.site.id,
         app=call.app,
         version=call.version or installation.version,

@@ -105,7 +105,7 @@ def _on_action_payload(ask: Ask) -> dict[str, Any]:
     assert answer
     return {
         "action": action_of(ask, answer),
-        "dataModel": answer.data_model,
+        "dataModel": msgspec.to_builtins(answer.data_model),
         "state": ask.state,
         "answeredBy": answer.user_id and {"id": answer.user_id, "email": answer.email},
         "verified": answer.verified,

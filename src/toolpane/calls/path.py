@@ -26,6 +26,7 @@ from toolpane.runners.automation import HttpReply
 from toolpane.sites.access import Installation, refusal
 from toolpane.sites.local import all_exposed
 from toolpane.sites.stored import VISITOR, check_visitor
+from toolpane.sites.versions import ROLLED_BACK, is_later
 from toolpane.store.audit import OPENED, Record
 
 log = logging.getLogger("toolpane")
@@ -43,8 +44,8 @@ async def perform(core: Core, call: Call) -> Result:
     may_have_written = is_flood = False
     try:
         installation = await _resolve(core, call, pinned)
-        app = await core.versions.load(pinned) if pinned and pinned != installation.version else installation.app
         record.version = version = pinned or installation.version
+        app = installation.app if version == installation.version else await _earlier(core, version, installation)
         tool = _authorize(core, call, installation, app, started)
         if call.errand:
             record.event, record.target = "errand", call.errand.name
@@ -107,6 +108,13 @@ async def _resolve(core: Core, call: Call, pinned: str | None) -> Installation:
     if installation := await core.access.installation(call.caller.site.id, call.app):
         return installation
     raise NotFound(f"The app `{call.app}` is not installed on the site `{call.caller.site.slug}`.")
+
+
+async def _earlier(core: Core, version: str, installation: Installation) -> AppModel:
+    """Work goes on with the version that began it through an upgrade, but not through a roll back."""
+    if await core.database.read(is_later, version, installation.version):
+        raise Forbidden(ROLLED_BACK)
+    return await core.versions.load(version)
 
 
 def _authorize(core: Core, call: Call, installation: Installation, app: AppModel, now: float) -> Tool:

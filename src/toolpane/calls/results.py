@@ -1,5 +1,6 @@
 """Turns what a handler returned into a checked result."""
 
+from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -142,7 +143,7 @@ def _attach(result: Result, surface: Any, app: AppModel) -> Terms | None:
     result.surface = surface
     if type(summary := surface.get("text")) is str and summary and summary != result.text:
         result.content.append(text_block(summary))
-    terms = Terms(*[surface.pop(key, None) for key in OUR_KEYS])
+    terms = Terms(*map(surface.pop, OUR_KEYS, repeat(None)))
     if not flag(surface.get("wait_for_action")):
         if terms.on_action or terms.answered_by:
             raise BadResult("`on_action` and `answered_by` need `wait_for_action: true`")

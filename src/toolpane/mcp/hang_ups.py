@@ -12,6 +12,7 @@ class Watchman:
     """Now and then, has the requests under way start to listen. Most end first, and pay for no task or timer."""
 
     def __init__(self) -> None:
+        self.loop = asyncio.get_running_loop()
         self.unwatched: set[HangUp] = set()
         self.next_round: asyncio.TimerHandle | None = None
 
@@ -31,13 +32,14 @@ class HangUp:
         self._receive = receive
 
     def __enter__(self) -> None:
-        task, watchman = asyncio.current_task(), self._watchman
+        watchman = self._watchman
+        task = asyncio.current_task(watchman.loop)
         assert task
         self._task = task
         self._listener: asyncio.Task[None] | None = None
         watchman.unwatched.add(self)
         if not watchman.next_round:
-            watchman.next_round = task.get_loop().call_later(ROUND_SECONDS, watchman.make_round)
+            watchman.next_round = watchman.loop.call_later(ROUND_SECONDS, watchman.make_round)
 
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> bool:
         if not self._listener:

@@ -40,8 +40,7 @@ def _member(value: Any, name: str) -> Any:
 
 
 def _compare(headers: Headers, name: bytes, value: Any) -> None:
-    sent = headers.get(name)
-    if sent is None:
+    if (sent := headers.get(name)) is None:
         if value is not None:
             raise RpcError(HEADER_MISMATCH, f"Header mismatch: `{name.decode().title()}` is missing")
     elif value is None or not _agrees(sent, value):

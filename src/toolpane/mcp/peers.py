@@ -1,10 +1,11 @@
 """The client at the other end of a request, and what it can do."""
 
+import hmac
+from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from itsdangerous import BadData, Signer, base64_decode, base64_encode
 from msgspec import Struct
 
 from toolpane import jsontext
@@ -41,26 +42,24 @@ class Peer(Struct, gc=False):
 
     def seal(self, purpose: str, value: Any) -> str:
         """Sign a value for the client to hand back. It opens only for this user, site and app."""
-        return _signer(self.core.key, self._salt(purpose)).sign(base64_encode(jsontext.encode(value))).decode()
+        return _signed(self.core.key, self._salt(purpose), urlsafe_b64encode(jsontext.encode(value)).decode())
 
     def unseal(self, purpose: str, sealed: str) -> Any:
         return _unsealed(self.core.key, self._salt(purpose), sealed) if len(sealed) < 1000 else None
 
     def _salt(self, purpose: str) -> str:
-        return f"{purpose} {self.caller.user.id} {self.caller.site.id} {self.app}"
+        return f"mcp {purpose} {self.caller.user.id} {self.caller.site.id} {self.app}"
 
 
-def _signer(key: str, salt: str) -> Signer:
-    # The library's serializer would try to compress each value, which costs more than signing it.
-    return Signer(key, salt, digest_method="sha256", key_derivation="hmac")
+def _signed(key: str, salt: str, text: str) -> str:
+    return f"{text}.{hmac.digest(key.encode(), jsontext.encode([salt, text]), 'sha256').hex()}"
 
 
 @lru_cache(maxsize=10_000)
 def _unsealed(key: str, salt: str, sealed: str) -> Any:
-    try:
-        return jsontext.decode(base64_decode(_signer(key, salt).unsign(sealed)))
-    except BadData:
-        return None
+    text = sealed.partition(".")[0]
+    is_ours = sealed.isascii() and hmac.compare_digest(sealed, _signed(key, salt, text))
+    return jsontext.decode(urlsafe_b64decode(text)) if is_ours else None
 
 
 def stated_client(message: Message, expected: bool = False) -> Client | None:

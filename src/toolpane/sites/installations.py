@@ -17,7 +17,7 @@ from toolpane.sites.authority import administer
 from toolpane.sites.directory import add_product, list_products
 from toolpane.sites.library import list_versions, load_version, version_named
 from toolpane.sites.stored import VISITOR, serving
-from toolpane.sites.versions import Versions
+from toolpane.sites.versions import ROLLED_BACK, Versions
 from toolpane.store import asks as stored_asks
 from toolpane.store.agent_tables import widgets
 from toolpane.store.audit import Record, append
@@ -168,12 +168,10 @@ def _cancel_later_asks(connection: Connection, actor: Actor, site_id: str, app: 
     order, served = [each.version for each in list_versions(connection, app)], serving(connection, site_id, app)
     withdrawn = order[: order.index(served.version)] if served else []
     query = select(asks.c.id).filter_by(site_id=site_id, status="pending").where(asks.c.version.in_(withdrawn))
-    reason = "The app was rolled back from the version that asked. Call the tool again."
-    result, count = {"content": [{"type": "text", "text": reason}], "is_error": True}, 0
+    result, count = {"content": [{"type": "text", "text": ROLLED_BACK}], "is_error": True}, 0
     for ask_id in connection.scalars(query.order_by(asks.c.id)).all() if withdrawn else ():
         ask = stored_asks.lock(connection, ask_id)
-        if ask.status == "pending" and (ask.is_approval or ask.on_action):
-            stored_asks.change(connection, ask, result=result, **stored_asks.closing("cancelled"))
+        if (ask.is_approval or ask.on_action) and stored_asks.close(connection, ask, "cancelled", result=result):
             who, where = (site_id, actor.email, actor.door), (ask.app, ask.version, ask.tool)
             append(connection, Record(time.time(), *who, "cancel", *where, ask_id=ask.id, detail="rolled back"))
             count += 1

@@ -15,6 +15,8 @@ from toolpane.problems import Report
 from toolpane.store.database import Database, insert_new
 from toolpane.store.tables import versions
 
+ROLLED_BACK = "The app was rolled back from the version that asked. Call the tool again."
+
 
 class Versions:
     def __init__(self, database: Database, folder: Path) -> None:
@@ -56,6 +58,11 @@ def add_version(connection: Connection, app: AppModel, snapshot: Snapshot) -> bo
     """Returns false if these very files are already a version."""
     fields = {"digest": snapshot.digest, "archive": snapshot.archive, "added_at": time.time()}
     return insert_new(connection, versions, app=app.name, app_id=app.id, **fields)
+
+
+def is_later(connection: Connection, digest: str, other: str) -> bool:
+    query = select(versions.c.digest).where(versions.c.digest.in_([digest, other])).order_by(versions.c.number)
+    return connection.scalars(query).all() == [other, digest]
 
 
 def _archive(connection: Connection, digest: str) -> tuple[str, bytes]:

@@ -87,6 +87,7 @@ _GET = select(asks).where(asks.c.id == bindparam("ask"))
 _LOCK = _GET.with_for_update()
 _INSERT = insert(asks)
 _UPDATE = update(asks).where(asks.c.id == bindparam("ask"))
+_CLOSE = _UPDATE.where(asks.c.status == "pending")
 _PENDING = select(func.count()).where(asks.c.caller_id == bindparam("user"), asks.c.status == "pending")
 _DUE = select(asks.c.id).where(asks.c.due_at <= bindparam("now")).order_by(asks.c.due_at).limit(200)
 
@@ -123,9 +124,7 @@ def due(connection: Connection, now: float) -> list[str]:
 
 
 def add(connection: Connection, ask: Ask) -> None:
-    row = msgspec.structs.asdict(ask)
-    del row["is_stranded"]
-    connection.execute(_INSERT, row)
+    connection.execute(_INSERT, {name: value for name in _COLUMNS if (value := getattr(ask, name)) is not None})
     announce(connection, inbox_topic(ask.site_id))
 
 
@@ -139,9 +138,13 @@ def change(connection: Connection, ask: Ask, /, **changes: Any) -> Ask:
     return msgspec.structs.replace(ask, **changes)
 
 
-def closing(status: Status) -> dict[str, Any]:
-    """The changes that end a pending ask."""
-    return {"status": status, "closed_at": time.time(), "due_at": None, "fingerprint": None}
+def close(connection: Connection, ask: Ask, status: Status, /, **changes: Any) -> Ask | None:
+    """End an ask if it is still pending. Of all who try, one gets it back."""
+    changes = {"status": status, "closed_at": time.time(), "due_at": None, "fingerprint": None} | changes
+    if not connection.execute(_CLOSE, {"ask": ask.id, **changes}).rowcount:
+        return None
+    announce(connection, ask_topic(ask.id), inbox_topic(ask.site_id))
+    return msgspec.structs.replace(ask, **changes)
 
 
 def _ask(row: Any) -> Ask | None:

@@ -21,8 +21,8 @@ from toolpane.store.tables import audit
 FLUSH_SECONDS = 0.25
 MAX_BATCH = 5000
 MAX_WAITING = 200_000
-# In one statement. After each, the writer must win the interpreter back from the event loop.
-ROWS_AT_ONCE = 50
+# How many rows a statement takes. After each, the writer must win the interpreter back from the event loop.
+ROWS_AT_ONCE = (256, 16, 1)
 # With an id, the detail of a follow-up that opened the next ask of a chain.
 OPENED = "opened ask "
 
@@ -51,11 +51,11 @@ class Record(Struct, gc=False):
 def append(connection: Connection, *records: Record) -> None:
     """Write records in the transaction of the change that they describe."""
     rows = _storable(list(map(astuple, records)))
-    whole = len(rows) - len(rows) % ROWS_AT_ONCE
-    if joined := [tuple(chain.from_iterable(rows[at : at + ROWS_AT_ONCE])) for at in range(0, whole, ROWS_AT_ONCE)]:
-        connection.exec_driver_sql(_statement(connection.dialect, ROWS_AT_ONCE), joined)
-    if rest := rows[whole:]:
-        connection.exec_driver_sql(_statement(connection.dialect, 1), rest)
+    done = 0
+    for size in ROWS_AT_ONCE:
+        while len(rows) - done >= size:
+            values = tuple(chain.from_iterable(rows[done : (done := done + size)]))
+            connection.exec_driver_sql(_statement(connection.dialect, size), values)
 
 
 def _storable(rows: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:

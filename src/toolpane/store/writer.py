@@ -5,6 +5,7 @@ import contextlib
 import queue
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -36,28 +37,30 @@ class Writer:
         self._signals = signals
         self._announced: set[str] = set()
         self._connection = backend.engine.connect().execution_options(announced=self._announced)
-        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._jobs: deque[_Job] = deque()
+        # Wakes the thread, and says whether it is to go on afterwards.
+        self._bell: queue.SimpleQueue[bool] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._write_forever, name="toolpane-writer", daemon=True)
         self._thread.start()
 
     def submit(self, change: Callable[[Connection], Any]) -> asyncio.Future[Any]:
-        self._jobs.put(job := _Job(change, asyncio.get_running_loop().create_future()))
+        loop = asyncio.get_running_loop()
+        self._jobs.append(job := _Job(change, loop.create_future()))
+        # At the loop's next turn, so that the changes of this one share a commit.
+        loop.call_soon(self._bell.put, True)
         return job.future
 
     def close(self) -> None:
-        self._jobs.put(None)
+        self._bell.put(False)
         self._thread.join()
         self._connection.close()
 
     def _write_forever(self) -> None:
-        while True:
-            group = [self._jobs.get()]
-            while len(group) < MAX_GROUP and not self._jobs.empty():
-                group.append(self._jobs.get())
-            if jobs := [job for job in group if job is not None]:
-                self._commit(jobs)
-            if len(jobs) < len(group):
-                return
+        goes_on = True
+        while goes_on:
+            goes_on = self._bell.get()
+            while self._jobs:
+                self._commit([self._jobs.popleft() for _ in range(min(len(self._jobs), MAX_GROUP))])
 
     def _commit(self, jobs: list[_Job], tries: int = 1) -> None:
         try:

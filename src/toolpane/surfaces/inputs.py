@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from toolpane.errors import Refused
-from toolpane.surfaces.bindings import Steps, bound_to, pointer, read
+from toolpane.surfaces.bindings import pointer, read
 from toolpane.surfaces.patterns import Patterns
 from toolpane.surfaces.props import CATALOG
 from toolpane.surfaces.tree import Node, Tree
@@ -34,8 +34,7 @@ Choices = dict[Any, tuple[Any, str]]
 class Input:
     def __init__(self, node: Node, choices: dict[int, Choices], patterns: Patterns) -> None:
         self.node = node
-        # Empty where the value goes nowhere.
-        self.path: Steps = bound_to(node.written(node.value_prop)) or ()
+        self.path = node.path
         self._choices = choices
         self._patterns = patterns
 

@@ -1,4 +1,4 @@
-"""Reads a list of components once, for tools that show the same list each time with other data."""
+"""Reads a list of components once, however often it comes: with other data, or at each step of an ask."""
 
 from functools import lru_cache
 from typing import Any
@@ -15,14 +15,16 @@ _encode = msgspec.json.Encoder().encode
 
 def tree_of(surface: Any) -> Tree:
     """The same as `Tree(surface)`. Its nodes may be shared, so they must not be changed."""
-    # Without a data model, the data is in the components, and they differ from call to call.
-    components = surface.get("components") if type(surface) is dict and "data_model" in surface else None
-    if type(components) is list and len(components) <= MAX_COMPONENTS and (layout := _layout_of(components)):
+    # Any other surface has its data in its components, and is read once.
+    recurs = type(surface) is dict and ("data_model" in surface or surface.get("wait_for_action"))
+    if recurs and (layout := _layout_of(surface.get("components"))):
         return layout.filled(surface)
     return Tree(surface)
 
 
-def _layout_of(components: list[Any]) -> Tree | None:
+def _layout_of(components: Any) -> Tree | None:
+    if type(components) is not list or len(components) > MAX_COMPONENTS:
+        return None
     try:
         encoded = _encode(components)
     except (TypeError, ValueError, RecursionError):

@@ -59,7 +59,6 @@ class _Review:
             unknown(each) or (isinstance(each, dict) and any(unknown(each.get(key)) for key in ("id", "component")))
             for each in self.entries
         )
-        self.tabs = {child for node in self.tree.nodes if node.kind == "Tabs" for child in node.children}
         self.placed: set[Node] = set()
         self.seen_lists: set[tuple[int, str]] = set()
 
@@ -153,7 +152,7 @@ class _Review:
         for key, value in node.json.items():
             if key in ("id", "component", "children"):
                 continue
-            if key in known or (node in self.tabs and key in ("title", "label")):
+            if key in known or (node.is_tabbed and key in ("title", "label")):
                 yield from self._value((*at, key), f"`{key}`", value, known[key].kind if key in known else TEXT)
             else:
                 yield Flaw((*at, key), f"`{node.kind}` has no prop `{line(key)}`{_hint(key, known)}")

@@ -1,15 +1,17 @@
 """A surface as Markdown, for clients that cannot draw it."""
 
 import re
-from collections.abc import Container, Iterable
-from typing import Any
+from bisect import bisect_right
+from collections.abc import Callable, Container, Iterator
+from itertools import accumulate, repeat
+from typing import Any, ClassVar
 
 from toolpane.surfaces.bindings import resolve
 from toolpane.surfaces.inputs import Input, inputs
 from toolpane.surfaces.layouts import tree_of
 from toolpane.surfaces.passwords import masked, password_paths
-from toolpane.surfaces.tree import Node, Tree
-from toolpane.surfaces.values import clip, flag, items, line, words
+from toolpane.surfaces.tree import INPUTS, Node, Tree
+from toolpane.surfaces.values import clip, flag, items, line, numerals, words
 
 # Content and controls each get this many characters, so a long table never crowds out a button.
 BUDGET = 8_000
@@ -24,6 +26,7 @@ _LINE_START = re.compile(r"^(?:(?=[#>=]|[-+](?![0-9]))|[0-9]{1,9}(?=[.)](?:\s|$)
 # Most text is a few plain words, which need neither trimming nor escaping.
 _WORD = r"[^\s\\`*\[\]|~<&_]++"
 _is_plain = re.compile(rf"{_WORD}(?: {_WORD})*+").fullmatch
+_CONTROLS = INPUTS | {"Button"}
 _TITLED = {"Card", "Modal", "DataTable", "Chart", "Alert"}
 _CAPTIONS = {"Text": "content", "Alert": "message", "Loader": "message"}
 
@@ -35,18 +38,18 @@ def as_text(surface: Any) -> str:
 def title(surface: Any) -> str:
     """One short line of plain text."""
     writer = Writer(tree_of(surface))
-    nodes, model = writer.tree.nodes, writer.model
-    candidates = (
-        *(
-            node.get("content" if node.kind == "Text" else "title", model)
-            for node in nodes
-            if node.kind in _TITLED or (node.kind == "Text" and node.get("variant", model) == "heading")
-        ),
-        *(node.get(_CAPTIONS[node.kind], model) for node in nodes if node.kind in _CAPTIONS),
-        writer.tree.surface.get("text"),
-        *(node.get("label", model) for node in nodes if node.kind),
-    )
-    return next((text for each in candidates if not isinstance(each, dict | list) and (text := line(each))), "")
+    texts = (line(each) for each in _titles(writer.tree, writer.model) if not isinstance(each, dict | list))
+    return next(filter(None, texts), "")
+
+
+def _titles(tree: Tree, model: Any) -> Iterator[Any]:
+    """What could stand for the surface, the best first."""
+    for node in tree.nodes:
+        if node.kind in _TITLED or (node.kind == "Text" and node.get("variant", model) == "heading"):
+            yield node.get("content" if node.kind == "Text" else "title", model)
+    yield from (node.get(_CAPTIONS[node.kind], model) for node in tree.nodes if node.kind in _CAPTIONS)
+    yield tree.surface.get("text")
+    yield from (node.get("label", model) for node in tree.nodes if node.kind)
 
 
 class Writer:
@@ -59,44 +62,42 @@ class Writer:
         self.model = masked(tree.model, self._secrets, None) if self._secrets else tree.model
 
     def write(self, without: Container[Node] = ()) -> str:
-        blocks: list[str] = []
-        left = {True: BUDGET, False: BUDGET}
-        omitted = 0
-        in_list, tab = False, None
-        labels: dict[Node, Any] = {}
+        text, left, omitted, in_list = "", [BUDGET, BUDGET], 0, False
+        tab = None
         for node in self.tree.nodes:
-            if node.kind == "Tabs":
-                labels.update((child, self._tab_label(child)) for child in node.children)
             if node in without:
                 continue
-            is_control = node.kind == "Button" or node in self.inputs
+            is_control = node.kind in _CONTROLS
             if left[is_control] <= 0:
                 omitted += node.kind not in ("Row", "Column", "Divider")
                 continue
-            block = self._control(node) if is_control else self._content(node)
-            if node in labels and (node.tab is None or node.tab is not tab):
+            block = writer(self, node) if (writer := self._BY_KIND.get(node.kind)) else ""
+            if node.is_tabbed and (node.tab is None or node.tab is not tab):
                 tab, in_list = node.tab, False
-                block = f"Tab: {self._line(labels[node])}\n\n{block}".rstrip()
+                block = f"Tab: {self._line(self._tab_label(node))}\n\n{block}".rstrip()
             if block:
-                blocks += ["\n" if is_control and in_list else "\n\n", block]
+                text += ("\n" if is_control and in_list else "\n\n") + block if text else block
                 left[is_control] -= len(block) + 2
                 in_list = is_control
-        return "".join(blocks[1:]) + (f"\n\n({omitted:,} more components are not shown.)" if omitted else "")
+        return f"{text}\n\n({omitted:,} more components are not shown.)" if omitted else text
 
     def _tab_label(self, child: Node) -> Any:
         named = (resolve((child.tab or child.json).get(key), self.model) for key in ("title", "label", "id"))
         return next((each for each in named if each not in (None, "")), "")
 
-    def _control(self, node: Node) -> str:
-        off = ["disabled"] if node.is_disabled(self.model) else []
-        if field := self.inputs.get(node):
-            notes = [self._expects(field), *(["required"] if field.is_required(self.model) else []), *off]
-            label = self._paragraph(field.label(self.model))
-            return f"- {label} ({', '.join(notes)}){self._shown(field)}"
-        label = self._line(node.get("label", self.model)) or self._line(node.action)
-        if node.action and self._line(node.action) != label:
-            off.insert(0, f"action {self._line(node.action)}")
-        return f"- Button: {label}" + (f" ({', '.join(off)})" if off else "")
+    def _input(self, node: Node) -> str:
+        field, model = self.inputs[node], self.model
+        states = {"required": field.is_required(model), "disabled": node.is_disabled(model)}
+        notes = [self._expects(field), *(state for state, holds in states.items() if holds)]
+        return f"- {self._paragraph(field.label(model))} ({', '.join(notes)}){self._shown(field)}"
+
+    def _button(self, node: Node) -> str:
+        action = self._line(node.action)
+        label = self._line(node.get("label", self.model)) or action
+        notes = [f"action {action}"] if node.action and action != label else []
+        if node.is_disabled(self.model):
+            notes.append("disabled")
+        return f"- Button: {label}" + (f" ({', '.join(notes)})" if notes else "")
 
     def _expects(self, field: Input) -> str:
         match kind := field.type(self.model):
@@ -123,41 +124,36 @@ class Writer:
         text = self._line(value, 1_000)
         return text and f": {text}"
 
-    def _content(self, node: Node) -> str:
-        get, model = node.get, self.model
-        match node.kind:
-            case "Card" | "Modal":
-                return self._heading(get("title", model))
-            case "Text":
-                variant, content = get("variant", model), get("content", model)
-                if variant == "heading":
-                    return self._heading(content)
-                return self._code(content) if variant == "code" else self._paragraph(content)
-            case "Badge":
-                return self._paragraph(get("label", model))
-            case "Alert":
-                variant = "note" if get("variant", model) == "default" else self._line(get("variant", model))
-                parts = (variant.capitalize(), self._line(get("title", model)), self._paragraph(get("message", model)))
-                return ": ".join(filter(None, parts))
-            case "Progress":
-                value, most = node.number("value", model), node.number("max", model)
-                return f"Progress: {words(value)}" + ("%" if most == 100 else f" of {words(most)}")
-            case "Image" | "Avatar":
-                return ": ".join(filter(None, (node.kind, self._line(get("alt", model) or get("fallback", model)))))
-            case "Loader":
-                return "In progress: " + (self._line(get("message", model)) or "…")
-            case "List":
-                return self._list(items(get("items", model)), numbered=get("variant", model) == "number")
-            case "DataTable":
-                return self._table(get("title", model), items(get("data", model)), items(get("columns", model)))
-            case "Chart":
-                name = f"{line(get('title', model)) or 'Chart'} ({line(get('type', model))} chart)"
-                return self._table(
-                    name, items(get("data", model)), [get("x", model), *items(get("series", model))[:MAX_ITEMS]]
-                )
-        return ""
+    def _titled(self, node: Node) -> str:
+        return self._heading(node.get("title", self.model))
 
-    def _list(self, entries: list[Any], *, numbered: bool) -> str:
+    def _text(self, node: Node) -> str:
+        variant, content = node.get("variant", self.model), node.get("content", self.model)
+        if variant == "heading":
+            return self._heading(content)
+        return self._code(content) if variant == "code" else self._paragraph(content)
+
+    def _badge(self, node: Node) -> str:
+        return self._paragraph(node.get("label", self.model))
+
+    def _alert(self, node: Node) -> str:
+        variant, title, message = (node.get(prop, self.model) for prop in ("variant", "title", "message"))
+        kind = "Note" if variant == "default" else self._line(variant).capitalize()
+        return ": ".join(filter(None, (kind, self._line(title), self._paragraph(message))))
+
+    def _progress(self, node: Node) -> str:
+        value, most = node.number("value", self.model), node.number("max", self.model)
+        return f"Progress: {words(value)}" + ("%" if most == 100 else f" of {words(most)}")
+
+    def _image(self, node: Node) -> str:
+        described = self._line(node.get("alt", self.model) or node.get("fallback", self.model))
+        return f"{node.kind}: {described}" if described else node.kind
+
+    def _loader(self, node: Node) -> str:
+        return "In progress: " + (self._line(node.get("message", self.model)) or "…")
+
+    def _list(self, node: Node) -> str:
+        entries, numbered = items(node.get("items", self.model)), node.get("variant", self.model) == "number"
         lines = [
             f"{f'{count}.' if numbered else '-'} "
             + self._paragraph(line(entry.get("label", entry.get("id")) if isinstance(entry, dict) else entry, 300))
@@ -165,32 +161,41 @@ class Writer:
         ]
         return "\n".join(lines) + _more(len(entries) - MAX_ITEMS, "\n\n({} more items are not shown.)")
 
+    def _data_table(self, node: Node) -> str:
+        get, model = node.get, self.model
+        return self._table(get("title", model), items(get("data", model)), items(get("columns", model)))
+
+    def _chart(self, node: Node) -> str:
+        get, model = node.get, self.model
+        name = f"{line(get('title', model)) or 'Chart'} ({line(get('type', model))} chart)"
+        return self._table(name, items(get("data", model)), [get("x", model), *items(get("series", model))[:MAX_ITEMS]])
+
     def _table(self, name: Any, rows: list[Any], columns: list[Any]) -> str:
         if not rows or not columns:
             return ""
-        shown = [each if isinstance(each, dict) else {"key": each} for each in columns[:MAX_COLUMNS]]
-        keys = [words(each.get("key")) for each in shown]
-        lines = [
-            self._row([each.get("header") or each.get("label") or each.get("key") for each in shown]),
-            "|" + " --- |" * len(shown),
-        ]
-        size = 0
-        for row in rows[:MAX_ROWS]:
-            lines.append(self._row(map(row.get, keys) if isinstance(row, dict) else [None] * len(keys)))
-            if (size := size + len(lines[-1])) > BUDGET:
-                break
+        records = [row if type(row) is dict else {} for row in rows[:MAX_ROWS]]
+        cells = [self._column(each, records) for each in columns[:MAX_COLUMNS]]
+        lines = list(map(" | ".join, zip(*cells, strict=True)))
+        # With the bars at its ends, a line is four characters longer.
+        count = min(len(records), 1 + bisect_right(list(accumulate(len(each) + 4 for each in lines[2:])), BUDGET))
         parts = (
             self._heading(name),
-            "\n".join(lines),
-            _more(len(rows) + 2 - len(lines), "({} more rows are not shown.)"),
+            "| " + " |\n| ".join(lines[: count + 2]) + " |",
+            _more(len(rows) - count, "({} more rows are not shown.)"),
             _more(len(columns) - MAX_COLUMNS, "({} more columns are not shown.)"),
         )
         return "\n\n".join(filter(None, parts))
 
-    def _row(self, cells: Iterable[Any]) -> str:
-        texts = list(map(words, cells))
-        is_plain = sum(map(len, texts)) <= MAX_LINE and _is_plain(" ".join(texts))
-        return f"| {' | '.join(texts if is_plain else map(self._line, texts))} |"
+    def _column(self, column: Any, records: list[dict[str, Any]]) -> list[str]:
+        """Its heading, the rule below that, and its cells."""
+        column = column if type(column) is dict else {"key": column}
+        heading = self._line(column.get("header") or column.get("label") or column.get("key"))
+        values = list(map(dict.get, records, repeat(words(column.get("key")))))
+        if (cells := numerals(values)) is None:
+            cells = list(map(words, values))
+            if max(map(len, cells)) > MAX_LINE or not _is_plain(" ".join(cells)):
+                cells = list(map(self._line, cells))
+        return [heading, "---", *cells]
 
     def _heading(self, value: Any) -> str:
         text = "" if value is None else self._line(value, MAX_PARAGRAPH)
@@ -214,6 +219,22 @@ class Writer:
 
     def _escape(self, text: str) -> str:
         return _INLINE.sub(lambda mark: "\\" + mark[0], text) if self._markdown else text
+
+    _BY_KIND: ClassVar[dict[str, Callable[["Writer", Node], str]]] = dict.fromkeys(INPUTS, _input) | {
+        "Alert": _alert,
+        "Avatar": _image,
+        "Badge": _badge,
+        "Button": _button,
+        "Card": _titled,
+        "Chart": _chart,
+        "DataTable": _data_table,
+        "Image": _image,
+        "List": _list,
+        "Loader": _loader,
+        "Modal": _titled,
+        "Progress": _progress,
+        "Text": _text,
+    }
 
 
 def _more(count: int, sentence: str) -> str:

@@ -7,13 +7,11 @@ from typing import Any
 from msgspec import Struct
 
 from toolpane.surfaces import catalog
-from toolpane.surfaces.bindings import Draft, bound_to, read, resolve
+from toolpane.surfaces.bindings import Draft, Steps, bound_to, is_binding, read, resolve, steps
 from toolpane.surfaces.props import CATALOG, action_name
 from toolpane.surfaces.values import flag, items, name, number
 
 MAX_COMPONENTS = 20_000
-
-_UNBOUND = object()
 
 INPUTS = frozenset(
     each.__name__
@@ -28,6 +26,11 @@ INPUTS = frozenset(
 )
 
 
+class _Bound(Struct, frozen=True):
+    path: Steps
+    default: Any
+
+
 class Node(Struct, eq=False):
     # Its place in the surface's `components`.
     index: int
@@ -36,36 +39,50 @@ class Node(Struct, eq=False):
     kind: str
     json: dict[str, Any]
     lists_others: bool
+    # The props that have been read: a value, or a `_Bound`.
+    _props: dict[str, Any] = {}
     children: list["Node"] = []
-    # The entry of its parent's `tabs` that lists it.
+    # Whether its parent is a Tabs, and the entry of that one's `tabs` that lists it.
+    is_tabbed: bool = False
     tab: dict[str, Any] | None = None
+    # Where an input writes. Empty where its value goes nowhere.
+    path: Steps = ()
     # It and its descendants are `Tree.nodes[start:end]`.
     start: int = -1
     end: int = -1
 
     def written(self, prop: str) -> Any:
         """A prop as the author wrote it, under its name or its alias. None if this kind has no such prop."""
-        return self.get(prop, _UNBOUND)
-
-    def get(self, prop: str, model: Any) -> Any:
-        """A prop's value, after its binding and its default."""
         if (known := CATALOG[self.kind].props.get(prop)) is None:
             return None
         value = self.json.get(prop)
-        if value is None and known.alias:
-            value = self.json.get(known.alias)
-        if model is _UNBOUND:
+        return self.json.get(known.alias) if value is None and known.alias else value
+
+    def get(self, prop: str, model: Any) -> Any:
+        """A prop's value, after its binding and its default."""
+        value = self._props[prop] if prop in self._props else self._read(prop)
+        if type(value) is not _Bound:
             return value
-        if isinstance(value, dict):
-            value = resolve(value, model)
-        return known.default if value is None else value
+        found = read(model, value.path)
+        return value.default if found is None else found
+
+    def _read(self, prop: str) -> Any:
+        value, path = self.written(prop), None
+        if type(value) is dict and is_binding(value):
+            path, value = steps(value["path"]), value.get("default")
+        if value is None:
+            value = self._default(prop)
+        self._props[prop] = value = value if path is None else _Bound(path, value)
+        return value
+
+    def _default(self, prop: str) -> Any:
+        known = CATALOG[self.kind].props.get(prop)
+        return known.default if known else None
 
     def number(self, prop: str, model: Any) -> float | None:
         """A numeric prop. What is not a number, such as the `''` of an empty template, is the default."""
-        if (value := number(self.get(prop, model))) is not None:
-            return value
-        known = CATALOG[self.kind].props.get(prop)
-        return known.default if known else None
+        value = number(self.get(prop, model))
+        return self._default(prop) if value is None else value
 
     @property
     def action(self) -> str | None:
@@ -87,6 +104,7 @@ class Tree:
         # In drawing order.
         self.nodes: list[Node] = []
         self.input_nodes: list[Node] = []
+        self._defaults: list[tuple[Steps, Any]] = []
         self._unread: dict[int, Iterator[Any]] = {}
         found = self._read()
         listed = {child for node in found if node.lists_others for child, _ in self._listed(node)}
@@ -97,29 +115,28 @@ class Tree:
         for node in found if len(self.nodes) < len(found) else ():
             if node.start < 0:  # what the true roots leave undrawn is in a cycle
                 self._draw(node)
-        if self.input_nodes:
-            self._write_defaults()
+        if self._defaults:
+            self._write_defaults(self._defaults)
 
     def filled(self, surface: dict[str, Any]) -> "Tree":
         """The tree of another surface, whose components are the same and bind no children."""
         tree = Tree.__new__(Tree)
         tree.by_id, tree.nodes, tree.input_nodes = self.by_id, self.nodes, self.input_nodes
         tree._take(surface)
-        if tree.input_nodes:
-            tree._write_defaults()
+        if self._defaults:
+            tree._write_defaults(self._defaults)
         return tree
 
     def _take(self, surface: dict[str, Any]) -> None:
         self.surface = surface
         self.model: dict[str, Any] = model if isinstance(model := surface.get("data_model"), dict) else {}
 
-    def _write_defaults(self) -> None:
+    def _write_defaults(self, defaults: list[tuple[Steps, Any]]) -> None:
         """An input's default is in the data model from the start, where other bindings see it."""
         draft = Draft(self.model)
-        for node in self.input_nodes:
-            binding = node.written(node.value_prop)
-            if (path := bound_to(binding)) and "default" in binding and read(draft.model, path) is None:
-                draft.write(path, binding["default"])
+        for path, default in defaults:
+            if read(draft.model, path) is None:
+                draft.write(path, default)
         self.model = draft.model
 
     def _read(self) -> list[Node]:
@@ -158,7 +175,7 @@ class Tree:
             parent, listed = stack[-1]
             for id, tab in listed:
                 if (child := self.by_id.get(id or "")) and child.start < 0:
-                    child.tab = tab
+                    child.is_tabbed, child.tab = parent.kind == "Tabs", tab
                     parent.children.append(child)
                     if self._enter(child):
                         stack.append((child, self._listed(child)))
@@ -174,4 +191,8 @@ class Tree:
         self.nodes.append(node)
         if node.kind in INPUTS:
             self.input_nodes.append(node)
+            binding = node.written(node.value_prop)
+            node.path = bound_to(binding) or ()
+            if node.path and "default" in binding:
+                self._defaults.append((node.path, binding["default"]))
         return node.lists_others

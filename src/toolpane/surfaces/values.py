@@ -8,6 +8,7 @@ import msgspec
 
 NUMERAL = r"^\s*[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?\s*$"
 
+_NUMERIC = frozenset([int, float, bool])
 _numeral = re.compile(NUMERAL).match
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
@@ -17,17 +18,22 @@ def words(value: Any) -> str:
         return value
     if value is None:
         return ""
-    if isinstance(value, float):
-        return repr(value).removesuffix(".0")
     try:
-        return _encode(value).decode()
+        return _encode(value).decode().removesuffix(".0")
     except (RecursionError, ValueError, TypeError):
         return "…"
 
 
+def numerals(values: list[Any]) -> list[str] | None:
+    """The `words` of each value, in one step. None unless all are numbers or flags."""
+    if not _NUMERIC.issuperset(map(type, values)):
+        return None
+    return (_encode(values)[1:-1] + b",").replace(b".0,", b",").decode().split(",")[:-1]
+
+
 def number(value: Any) -> int | float | None:
     """A finite number, which may have arrived as a string."""
-    if isinstance(value, str):
+    if type(value) is str:
         if len(value) > 100 or not _numeral(value):
             return None
         text = value.strip()
