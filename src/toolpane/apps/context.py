@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Collection
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from msgspec import Struct
 
+from toolpane.apps.awaits import Made, Watched, note
 from toolpane.errors import ToolError
 
 if TYPE_CHECKING:
@@ -63,6 +64,8 @@ class Context(Struct, frozen=True):
     _progress: Progress | None = None
     # The tools and endpoints for which an admin requires an approval.
     _approvals: Collection[str] = ()
+    # The coroutines that the handler was given, and may not have awaited.
+    _made: list[Made] = []
 
     @property
     def storage(self) -> Storage:
@@ -71,18 +74,19 @@ class Context(Struct, frozen=True):
         from toolpane.store.storage import Storage
 
         _require_async("storage")
-        return Storage(self._services.database, self.site.id, self.app)
+        return cast(Storage, Watched(Storage(self._services.database, self.site.id, self.app), "storage", self._made))
 
     @property
     def secrets(self) -> Secrets:
         """The secrets that an admin has set for this app in this site."""
         _require_async("secrets")
-        return self._services.vault.of(self.site.id, self.app)
+        return cast("Secrets", Watched(self._services.vault.of(self.site.id, self.app), "secrets", self._made))
 
     def request(self, product: str, path: str, *, as_app: bool = False, **request: Any) -> Awaitable[httpx2.Response]:
         """Call a product's API as the user. `request` takes `method`, `params`, `headers`, `json` and `content`."""
         _require_async("request")
-        return self._services.request_product(self, product, "app" if as_app else "user", path, **request)
+        sending = self._services.request_product(self, product, "app" if as_app else "user", path, **request)
+        return note(sending, "request", self._made)
 
     def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
         """Tell the caller how far the call has come. It never waits, and works from sync handlers too."""

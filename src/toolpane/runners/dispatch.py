@@ -9,7 +9,7 @@ from toolpane.apps.context import Context
 from toolpane.apps.model import AutomationHandler, Handler, NodeHandler
 from toolpane.runners.automation import run_automation
 from toolpane.runners.node.runner import Node
-from toolpane.runners.python import Threads
+from toolpane.runners.python import Threads, finish
 from toolpane.runners.world import CallWorld
 from toolpane.settings import Settings
 
@@ -31,5 +31,4 @@ class Runners:
             return self.node.run(handler, payload, context)
         if not handler.is_async:
             return self._threads.run(context.app, handler, payload, context)
-        running: Awaitable[Any] = handler.function(payload, context)
-        return running
+        return finish(handler.function(payload, context), context)

@@ -2,12 +2,15 @@
 
 import inspect
 from collections import defaultdict
+from collections.abc import Awaitable
 from typing import Any
 
 from anyio import CapacityLimiter, to_thread
 
+from toolpane.apps.awaits import forgotten
 from toolpane.apps.context import Context
 from toolpane.apps.model import PythonHandler
+from toolpane.errors import ToolError
 
 THREADS_PER_APP = 32
 
@@ -24,4 +27,17 @@ class Threads:
             handler.function, payload, context, abandon_on_cancel=True, limiter=self._limits[app]
         )
         # A sync decorator around an async function hands back its coroutine.
-        return await value if inspect.isawaitable(value) else value
+        return await finish(value, context) if inspect.isawaitable(value) else value
+
+
+async def finish(running: Awaitable[Any], context: Context) -> Any:
+    """What an async handler returns, unless it forgot an `await`."""
+    try:
+        value = await running
+    except ToolError as error:
+        if mistake := await forgotten(context._made):
+            raise ToolError(f"{error}\n{mistake}") from error
+        raise
+    if context._made and (mistake := await forgotten(context._made)):
+        raise ToolError(mistake)
+    return value
