@@ -184,8 +184,8 @@ CHAIN_APP = """
         return "Done."
 
     @app.tool
-    def misnamed():
-        return ui.confirmation("First?", on_action="secnd")
+    def misnamed(name="secnd"):
+        return ui.confirmation("First?", on_action=name)
 """
 
 

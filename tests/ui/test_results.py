@@ -38,7 +38,7 @@ def test_a_button_makes_it_wait_and_an_input_sends_the_data():
     parts = ui.Switch("On", checked=ui.bind("/on")), ui.Button("Save", action="save")
     surface = ui.show(*parts, on_action=save, state=0, answered_by="admin")["__surface"]
     assert (surface["wait_for_action"], surface["send_data_model"]) == (True, True)
-    assert (surface["on_action"], surface["state"], surface["answered_by"]) == ("save", 0, "admin")
+    assert (surface["on_action"], surface["state"], surface["answered_by"]) == (f"{__name__}:save", 0, "admin")
     assert flaws(surface) == []
     assert ui.show(*parts, wait=False)["__surface"]["wait_for_action"] is False
 

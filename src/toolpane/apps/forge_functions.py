@@ -10,6 +10,7 @@ from toolpane.apps.functions import follow_ups, may_show_surface, plain_handler
 from toolpane.apps.javascript import ENDINGS, Export, load_bundle
 from toolpane.apps.model import Handler, NodeHandler, PythonHandler
 from toolpane.apps.modules import Modules
+from toolpane.apps.sources import check_sources
 from toolpane.problems import Place, Report, did_you_mean
 
 # A function in Python, or one in JavaScript.
@@ -48,7 +49,9 @@ class Functions:
         barred = [self._code.get(key, key) for key in guarded if key]
         declared = self._handlers["function"] | self._handlers["endpoint"]
         by_key = {key: each for key, each in declared.items() if each and self._code.get(key, key) not in barred}
-        return follow_ups(self._modules, barred) | by_key
+        handlers = follow_ups(self._modules, barred) | by_key
+        check_sources(self._modules, handlers, self._report)
+        return handlers
 
     def may_show_surface(self, key: str | None) -> bool:
         if isinstance(code := self._code.get(key or ""), Export):

@@ -98,6 +98,8 @@ class _Loader(SourceFileLoader):
 
     def exec_module(self, module: ModuleType) -> None:
         module.__dict__["__builtins__"] = vars(sys.modules[self.name.partition(".")[0]])["__builtins__"]
+        # `toolpane.ui` reads it, to name an `on_action` in a way that holds for every load.
+        module.__dict__["__app_module__"] = self.name.partition(".")[2]
         super().exec_module(module)
 
 

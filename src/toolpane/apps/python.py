@@ -10,6 +10,7 @@ from msgspec import Struct
 from toolpane.apps.functions import follow_ups, may_show_surface
 from toolpane.apps.model import HOST, AppModel, Tool, Verb, answerer_fault, derived_id
 from toolpane.apps.modules import Modules
+from toolpane.apps.sources import check_sources
 from toolpane.problems import Place, Report, did_you_mean
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -124,16 +125,18 @@ def load_python(folder: Path, file: str, report: Report, *, default_name: str) -
             report.error(Place(file), f"`{host}` in `image_hosts` is not a host; write `example.com`")
     if not app.declarations:
         report.warning(Place(file), "the app has no tools; put `@app.tool` above a function")
-    name = app.name or default_name
+    name, tools = app.name or default_name, _tools(app, modules, report)
+    # A tool is no follow-up: it may need approval.
+    functions = follow_ups(modules, [declared.function for declared in app.declarations])
+    check_sources(modules, functions, report)
     return AppModel(
         name=name,
         id=derived_id(name),
         format="python",
         title=app.title or name,
         description=app.description,
-        tools=_tools(app, modules, report),
-        # A tool is no follow-up: it may need approval.
-        functions=follow_ups(modules, [declared.function for declared in app.declarations]),
+        tools=tools,
+        functions=functions,
         scopes=app.scopes,
         image_hosts=tuple(host.lower() for host in app.image_hosts),
     )

@@ -1,5 +1,6 @@
 """Nested components, as the result that a handler returns."""
 
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any, TypedDict
 
@@ -70,10 +71,16 @@ def show(
 
 
 def _name(function: Callable[..., Any]) -> str:
-    name: str = getattr(function, "__name__", "")
-    if not name.isidentifier():
-        raise TypeError("`on_action` runs later, by name: pass a function of the app, not a lambda or a partial")
-    return name
+    """`module.name`. One from outside the app gets a name that none of the app's can have."""
+    name, home = getattr(function, "__name__", ""), getattr(function, "__module__", "")
+    names = vars(sys.modules[home]) if home in sys.modules else {}
+    is_own = "__app_module__" in names
+    if not name.isidentifier() or (is_own and names.get(name) is not function):
+        raise TypeError(
+            "`on_action` runs later, by name: pass a top-level function of the app, not a lambda, a partial, "
+            "a method or an inner function. Put what it needs in `state`"
+        )
+    return f"{names['__app_module__']}.{name}" if is_own else f"{home}:{name}"
 
 
 def _flatten(roots: Iterable[Component | None]) -> list[dict[str, Any]]:
