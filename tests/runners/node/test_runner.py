@@ -157,3 +157,39 @@ def is_gone(process):
         return process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+def test_a_secret_of_the_store_is_masked_once_it_is_set_or_read(script, tmp_path):
+    folder = script("""
+        const kvs = (path, body) =>
+          __forge_fetch__({ type: "kvs" }, `/api/v1/${path}`, { method: "POST", body: JSON.stringify(body) });
+        export async function keep() {
+          const value = { token: "hunter2-a", pin: 86420135, more: [JSON.stringify({ key: "hunter2-b" })] };
+          await kvs("secret/set", { key: "login", value });
+          await kvs("set", { key: "plain", value: "in the open" });
+          console.log("login", value, "in the open");
+        }
+        export async function tell() {
+          const { value } = await (await kvs("secret/get", { key: "login" })).json();
+          console.log("login", value, JSON.parse(value.more[0]).key);
+          throw new Error(`refused ${value.token}`);
+        }
+    """)
+    kept, told = (toolpane(tmp_path, "call", folder, name) for name in ("keep_", "tell_"))
+    assert "login {" in kept.stderr and "in the open" in kept.stderr and "refused [secret]" in told.stderr
+    for secret in ("hunter2", "86420135"):
+        assert secret not in kept.stderr + told.stdout + told.stderr
+
+
+def test_a_call_ends_only_once_its_use_of_the_store_has(start):
+    client = start("""
+        const kvs = (path, body) =>
+          __forge_fetch__({ type: "kvs" }, `/api/v1/${path}`, { method: "POST", body: JSON.stringify(body) });
+        async function save() {
+          await (await kvs("get", { key: "a" })).json();
+          await kvs("set", { key: "a", value: 1 });
+        }
+        export function forget() { save(); }
+    """)
+    assert not client.run("forget").is_error
+    assert client.stored() == {"a": 1}

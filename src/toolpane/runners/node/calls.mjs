@@ -2,6 +2,7 @@
 
 import { AsyncLocalStorage } from "node:async_hooks";
 import { encode, send } from "./channel.mjs";
+import { hideWithin, parsed } from "./log.mjs";
 
 /**
  * @typedef {object} Call
@@ -19,6 +20,9 @@ export const calls = new AsyncLocalStorage();
 
 /** @type {Map<number, (reply: Reply | string) => void>} */
 export const unanswered = new Map();
+
+/** The requests to the store that are under way. @type {Set<Promise<unknown>>} */
+export const storing = new Set();
 
 const BODILESS = [204, 205, 304];
 let count = 0;
@@ -40,16 +44,21 @@ export function progress(done, total, message) {
     send("q", encode([0, { target: { type: "" }, progress: [done, total, message] }]));
 }
 
-/** @param {object} target @param {string} path @param {RequestInit} [init] */
+/** @param {{type: string}} target @param {string} path @param {RequestInit} [init] */
 export async function request(target, path, init = {}) {
   const { method = "GET", redirect, signal } = init;
   const headers = new Headers(init.headers);
   const body = typeof init.body === "string" && headers.has("content-type") ? init.body : await bytesOf(init, headers);
   const content = body && Buffer.from(body).toString("base64");
   const fields = { target, path, method: method.toUpperCase(), redirect, body: content };
-  const reply = await exchange({ ...fields, headers: Object.fromEntries(headers) }, signal);
+  const isSecret = target.type === "kvs" && path.includes("secret/");
+  if (isSecret && body) hideWithin(parsed(Buffer.from(body).toString())?.value);
+  const pending = exchange({ ...fields, headers: Object.fromEntries(headers) }, signal);
+  if (target.type === "kvs") storing.add(pending);
+  const reply = await pending.finally(() => storing.delete(pending));
   if (typeof reply === "string") throw new ToolError(reply);
   const received = BODILESS.includes(reply.status) ? null : Buffer.from(reply.body, "base64");
+  if (isSecret && received) hideWithin(parsed(received.toString())?.value);
   const response = new Response(received, { ...reply, statusText: reply.status_text });
   return Object.defineProperty(response, "url", { value: reply.url });
 }

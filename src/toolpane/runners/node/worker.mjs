@@ -6,11 +6,11 @@
 
 import { setImmediate } from "node:timers";
 import { inspect } from "node:util";
-import { answer, calls, fetch, unanswered } from "./calls.mjs";
+import { answer, calls, fetch, storing, unanswered } from "./calls.mjs";
 import { encode, listen, send, takeTicket } from "./channel.mjs";
 import { runCode } from "./code.mjs";
 import { App } from "./forge.mjs";
-import { hide, log, masked } from "./log.mjs";
+import { hide, hidesTooMany, log, masked } from "./log.mjs";
 
 /** @typedef {import("./calls.mjs").Call} Call */
 
@@ -83,9 +83,13 @@ function begin(call, work) {
 /** @param {Call} call @param {string} kind @param {string} json */
 function end(call, kind, json) {
   if (call.hasEnded) return;
+  // Code that was not awaited may go on from a read to a write, which the end of the call would lose.
+  if (storing.size && !isBroken)
+    return void Promise.allSettled(storing).then(() => setImmediate(end, call, kind, json));
   call.hasEnded = true;
   // Whatever still runs could loop or throw during the next call, so then this process gets none.
-  const isSpent = isBroken || unanswered.size > 0 || process.getActiveResourcesInfo().length > ownResources;
+  const hasLeftovers = unanswered.size > 0 || process.getActiveResourcesInfo().length > ownResources;
+  const isSpent = isBroken || hasLeftovers || hidesTooMany();
   if (isSpent) send("s");
   else if (now() - begunAt > QUICK_MILLISECONDS) send("l");
   // The next call may crash, so it waits until this outcome is out of the process.
