@@ -9,6 +9,7 @@ import jsonschema_rs
 import msgspec
 
 from toolpane import jsontext
+from toolpane.egress.paths import no_remote
 from toolpane.errors import ToolError
 from toolpane.problems import Place, Report, did_you_mean
 
@@ -23,7 +24,7 @@ class InputSchema:
     def __init__(self, schema: dict[str, Any]) -> None:
         """Raises `ValueError` for a schema that is not valid."""
         self._schema = {"type": "object", **schema}
-        self._validator = jsonschema_rs.validator_for(self._schema, retriever=_no_remote, validate_formats=False)
+        self._validator = jsonschema_rs.validator_for(self._schema, retriever=no_remote, validate_formats=False)
         self.listed = for_listing(self._schema)
 
     def accept(self, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -189,7 +190,3 @@ def _allows_text(schema: dict[str, Any]) -> bool:
         return "string" in schema["type"]
     options = schema.get("enum", [schema.get("const", "")])
     return any(isinstance(option, str) for option in options)
-
-
-def _no_remote(uri: str) -> Any:
-    raise ValueError(f"`$ref` may only point inside the schema, not to {uri}")

@@ -10,6 +10,7 @@ from msgspec import Struct
 from toolpane.automations.errors import Fault
 from toolpane.automations.values import CONTAINERS, absent, member, size_of, to_text
 from toolpane.documents import Mapping, plain
+from toolpane.egress.paths import no_remote
 from toolpane.problems import Report
 
 _REQUEST = {"body", "headers", "method", "query", "pathParams"}
@@ -56,13 +57,9 @@ def _branch(conditions: Any, payload: Any) -> _Branch:
     if not (isinstance(conditions, dict) and isinstance(payload, dict)):
         raise ValueError("`conditions` and `payload` must be mappings")
     schema = _standard(payload)
-    validator = jsonschema_rs.validator_for(schema, validate_formats=True, retriever=_no_remote, mask="it")
+    validator = jsonschema_rs.validator_for(schema, validate_formats=True, retriever=no_remote, mask="it")
     named = [*schema.get("properties", ()), *schema.get("required", ())]
     return _Branch(conditions, validator, not _REQUEST.isdisjoint(named))
-
-
-def _no_remote(uri: str) -> Any:
-    raise ValueError(f"`$ref` may only point inside the schema, not to {uri}")
 
 
 def _standard(field: Any) -> Any:

@@ -1,6 +1,7 @@
 """Base URLs, and paths that stay under them."""
 
 import re
+from typing import NoReturn
 from urllib.parse import unquote
 
 from toolpane.errors import Refused
@@ -43,6 +44,11 @@ def under(base: str, path: str) -> str:
 def steps_up(url: str) -> bool:
     """Whether a URL, or a path, has a `..` before its query."""
     return bool(_STEP_UP.search(_decoded(url)))
+
+
+def no_remote(uri: str) -> NoReturn:
+    """A JSON Schema validator's retriever. Its own would fetch around the guarded client."""
+    raise ValueError(f"`$ref` may only point inside the schema, not to {uri}")
 
 
 def _decoded(url: str) -> str:

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import time
 import uuid
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-import msgspec
 from msgspec import Struct
 
-from toolpane import jsontext
 from toolpane.apps.context import ANONYMOUS, Context
 from toolpane.apps.model import AutomationHandler
 from toolpane.runners.code import run_function, run_javascript
@@ -55,14 +52,13 @@ class CallWorld(Struct):
         return await self.context.secrets.get(name)
 
     async def kept_secret(self, scope: str, name: str) -> Any:
-        value, until = msgspec.json.decode(await self._kept(scope).get(name) or "[null,null]")
-        return value if until is None or until > time.time() else None
+        return await self.context._services.database.read(self._kept(scope).read_json, name)
 
     async def keep_secret(self, scope: str, name: str, value: Any, ttl: float | None) -> None:
         if value is None:
             await self._kept(scope).delete(name)
         else:
-            await self._kept(scope).set(name, jsontext.dumps([value, None if ttl is None else time.time() + ttl]))
+            await self.context._services.database.write(self._kept(scope).write_json, name, value, ttl)
 
     async def fetch(self, request: Request) -> Response:
         return await send(self.context._services.egress, request)

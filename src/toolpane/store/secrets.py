@@ -7,10 +7,12 @@ import hmac
 import logging
 import os
 import re
+import time
 from collections import deque
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import msgspec
 from sqlalchemy import ColumnElement, Connection, delete, select
 
 from toolpane import jsontext
@@ -158,6 +160,15 @@ class Secrets:
         site_id, holder = self._address
         sealed = self._vault.seal(connection, value, site_id, holder, name)
         upsert(connection, secrets, site_id=site_id, holder=holder, name=name, sealed=sealed)
+
+    def read_json(self, connection: Connection, name: str, default: Any = None) -> Any:
+        """What `write_json` stored, unless it has expired."""
+        stored = self.read(connection, name)
+        value, expires_at = msgspec.json.decode(stored) if stored else (default, None)
+        return value if expires_at is None or expires_at > time.time() else default
+
+    def write_json(self, connection: Connection, name: str, value: Any, ttl: float | None) -> None:
+        self.write(connection, name, jsontext.dumps([value, None if ttl is None else time.time() + ttl]))
 
     def remove(self, connection: Connection, name: str) -> bool:
         return connection.execute(delete(secrets).where(self._ours(), secrets.c.name == name)).rowcount == 1

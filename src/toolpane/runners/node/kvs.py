@@ -1,7 +1,6 @@
 """The API that `@forge/kvs` calls, on the store that Python handlers know as `context.storage`."""
 
 import secrets
-import time
 from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, Literal
 
@@ -9,7 +8,6 @@ import msgspec
 from msgspec import Meta, Struct
 from sqlalchemy import Connection
 
-from toolpane import jsontext
 from toolpane.apps.context import Context
 from toolpane.errors import ToolError
 from toolpane.store.secrets import Secrets
@@ -164,21 +162,16 @@ def _secrets(context: Context) -> Secrets:
     return context._services.vault.of(context.site.id, f"{context.app}:kvs")
 
 
-def _opened(stored: str | None) -> Any:
-    value, until = msgspec.json.decode(stored) if stored else (_ABSENT, None)
-    return value if until is None or until > time.time() else _ABSENT
-
-
 async def _get_secret(context: Context, item: Item) -> dict[str, Any]:
-    return _found(item, _opened(await _secrets(context).get(item.key)))
+    return _found(item, await context._services.database.read(_secrets(context).read_json, item.key, _ABSENT))
 
 
 async def _set_secret(context: Context, item: Item) -> dict[str, Any] | None:
-    kept, until = _secrets(context), item.seconds and time.time() + item.seconds
+    kept = _secrets(context)
 
     def swap(connection: Connection) -> Any:
-        old = _opened(kept.read(connection, item.key))
-        kept.write(connection, item.key, jsontext.dumps([item.replacing(old), until]))
+        old = kept.read_json(connection, item.key, _ABSENT)
+        kept.write_json(connection, item.key, item.replacing(old), item.seconds)
         return old
 
     return item.receipt(await context._services.database.write(swap))
