@@ -114,3 +114,14 @@ def test_a_loop_that_waits_sees_the_write_of_another_run(shop):
         finish="do: [wait: {timeout: 0.03}, set: {name: global.done, value: true}]",
     )
     assert client.call("main").text == "ended"
+
+
+@pytest.mark.parametrize(
+    ("sum_", "total"),
+    [("({{global.n}} || 0) + 1", 20), ("2 + ({{global.n}} || 100)", 140), ("({{global.n}} || 50) - 1", 30)],
+)
+def test_concurrent_runs_lose_no_count(shop, sum_, total):
+    client = shop(add=f"do: [set: {{name: global.n, value: '{{% {sum_} %}}'}}]", read="output: '{{global.n}}'")
+    with ThreadPoolExecutor(20) as threads:
+        list(threads.map(lambda _: client.call("add"), range(20)))
+    assert client.call("read").value == total

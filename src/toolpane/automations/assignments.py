@@ -4,12 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from toolpane.automations.errors import Fault
-from toolpane.automations.expressions import compile_text, compile_value
+from toolpane.automations.expressions import compile_expression, compile_text, compile_value
 from toolpane.automations.frames import Frame
+from toolpane.automations.memory import Count
 from toolpane.automations.scopes import SCOPES, SHARED, STORED
-from toolpane.automations.syntax import Constant, Delete, Node, Path, Set
+from toolpane.automations.syntax import Apply, Constant, Delete, Logic, Node, Path, Set
 from toolpane.automations.terms import TERMS
-from toolpane.automations.values import MISSING, absent, size_of, to_seconds
+from toolpane.automations.values import MISSING, NUMBERS, absent, size_of, to_seconds
 from toolpane.automations.variables import WRITES, Keys, Position
 
 Assign = Callable[[Frame, Any], None]
@@ -34,14 +35,15 @@ def compile_assign(instruction: Set) -> Assign:
     suffix = "[]" if mode == "push" else ""
     lifespan = instruction.lifespan and compile_value(instruction.lifespan)
     terms = [(name, at + 1) for at, name in enumerate(target.names) if at and name in TERMS]
+    start_in = (start := _counted_from(instruction)) and compile_expression(start)
 
     def assign(frame: Frame, value: Any) -> None:
         keys, holder = keys_in(frame), frame.run.scope if root in SHARED else frame
         if lifespan or root in STORED:
             seconds = lifespan(frame) if lifespan else None
-            frame.run.memory.write(
-                holder, keys, mode, value, None if absent(seconds) else to_seconds(seconds, "lifespan")
-            )
+            seconds = None if absent(seconds) else to_seconds(seconds, "lifespan")
+            count = _count(holder.find(keys), start_in(frame), value) if start_in else None
+            frame.run.memory.write(holder, keys, mode, value, seconds, count)
         else:
             write(holder, keys, value)
         for name, end in terms:
@@ -60,6 +62,25 @@ def compile_assign(instruction: Set) -> Assign:
             frame.values[root] = value
 
     return assign_variable
+
+
+def _counted_from(instruction: Set) -> Node | None:
+    """Of `n = {{n}} + 1` or `n = ({{n}} || 0) - 1` in a stored scope, the operand that reads `n`."""
+    target, value = instruction.target, instruction.value
+    if instruction.mode != "replace" or target.names[0] not in STORED:
+        return None
+    pending = [value]
+    for node in pending:
+        read = node.left if isinstance(node, Logic) and node.stops_at else node
+        if isinstance(read, Path) and read.keys == target.keys and node is not value:
+            return node
+        if isinstance(node, Apply) and node.name in ("+", "-"):
+            pending += node.operands if node.name == "+" else node.operands[:1]
+    return None
+
+
+def _count(seen: Any, start: Any, value: Any) -> Count | None:
+    return Count(seen, value - start) if type(start) in NUMBERS and type(value) in NUMBERS else None
 
 
 def _keys(target: Path) -> Callable[[Frame], Keys]:

@@ -9,6 +9,7 @@ from toolpane.automations.functions import FUNCTIONS
 from toolpane.automations.scopes import SHARED
 from toolpane.automations.syntax import Apply, Constant, Items, Logic, Node, Pairs, Path, Text, walk
 from toolpane.automations.terms import TERMS
+from toolpane.automations.urls import Source
 from toolpane.automations.values import (
     CONTAINERS,
     MAX_SIZE,
@@ -22,6 +23,8 @@ from toolpane.automations.values import (
 
 Getter = Callable[[Frame], Any]
 
+# The texts that these give are already parts of a URL.
+_URL_FUNCTIONS = FUNCTIONS["URL"], FUNCTIONS["URLSearchParams"]
 _SCOPES: dict[str | None, Getter] = {
     "config": lambda frame: frame.run.config,
     "user": lambda frame: frame.run.user,
@@ -125,6 +128,7 @@ def _any_path(path: Path, *, kept: bool) -> Getter:
 def _text(node: Text) -> Getter:
     fixed = [_literal(part) for part in node.parts]
     holes = [(at, compile_expression(part)) for at, part in enumerate(node.parts) if type(fixed[at]) is not str]
+    sources = list(map(_source, node.parts))
 
     def text(frame: Frame) -> str:
         parts = fixed.copy()
@@ -134,9 +138,30 @@ def _text(node: Text) -> Getter:
         joined = "".join(parts)
         if len(joined) > MAX_SIZE:
             check_size(len(joined))
+        if texts := frame.run.texts:
+            texts.join(joined, parts, sources)
         return joined
 
     return text
+
+
+def _source(part: Node) -> Source | None:
+    if isinstance(part, Constant):
+        return "template"
+    return "workspace" if isinstance(part, Path) and part.names[0] in ("config", "secret") else None
+
+
+def _sum(node: Apply, left: Getter, right: Getter) -> Getter:
+    add, sources = node.function, list(map(_source, node.operands))
+
+    def plus(frame: Frame) -> Any:
+        value = add(first := left(frame), second := right(frame))
+        if type(value) is str and (texts := frame.run.texts):
+            head = first if type(first) is str else value.removesuffix(to_text(second))
+            texts.join(value, [head, second if type(second) is str else value[len(head) :]], sources)
+        return value
+
+    return plus
 
 
 def _logic(node: Logic) -> Getter:
@@ -152,6 +177,8 @@ def _apply(node: Apply) -> Getter:
         only = getters[0]
         return lambda frame: function(only(frame))
     left, right = getters
+    if node.name == "+":
+        return _sum(node, left, right)
     if isinstance(node.operands[1], Constant):
         value = node.operands[1].value
         return lambda frame: function(left(frame), value)
@@ -163,6 +190,10 @@ def _call(frame: Frame, function: Callable[..., Any], operands: list[Any]) -> An
         check_size(len(value))
         if secrets := frame.run.used_secrets:
             secrets.follow(operands, value)
+    elif function in _URL_FUNCTIONS and (texts := frame.run.texts):
+        for part in value.values():
+            if type(part) is str:
+                texts.note(part, "workspace")
     return value
 
 

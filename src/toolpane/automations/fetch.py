@@ -2,6 +2,7 @@
 
 import re
 from base64 import b64decode, b64encode
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlencode
@@ -12,6 +13,8 @@ from toolpane import jsontext
 from toolpane.automations.errors import Fatal, Fault
 from toolpane.automations.events import emit
 from toolpane.automations.frames import Frame
+from toolpane.automations.secrets import texts_in
+from toolpane.automations.syntax import Automation, Constant, Outside, nested, own_nodes, walk
 from toolpane.automations.values import absent, kind, member, to_json, to_seconds, to_text, truthy
 from toolpane.automations.world import Part, Request, Response
 from toolpane.egress.paths import steps_up
@@ -28,7 +31,10 @@ _HOST = re.compile(r"https?://(?:[^/?#]*@)?([^/?#]+)", re.IGNORECASE)
 async def fetch(frame: Frame, settings: dict[str, Any]) -> Any:
     if (mode := settings.get("outputMode") or "body") not in MODES:
         raise Fault(f"`outputMode` must be one of {', '.join(MODES)}")
-    request = _request(frame.run.secrets.resolve(settings))
+    url, resolve = settings.get("url"), frame.run.secrets.resolve
+    if frame.run.texts and type(url) is str:
+        settings = settings | {"url": frame.run.texts.encoded(url, lambda piece: to_text(resolve(piece)))}
+    request = _request(resolve(settings))
     response = await frame.run.world.fetch(request)
     if not 200 <= response.status_code < 300:
         host, details = _host(request.url), _detailed(response)
@@ -37,6 +43,16 @@ async def fetch(frame: Frame, settings: dict[str, Any]) -> Any:
         payload = {"request": {"method": request.method, "host": host}, "response": details}
         await emit(frame, {"event": "prismeai.fetch.error", "payload": payload})
     return _output(response, mode)
+
+
+def written_texts(automations: Collection[Automation], config: dict[str, Any]) -> frozenset[int]:
+    """The id of each text in a workspace's files, or none if it never fetches."""
+    instructions = list(nested([each for automation in automations for each in automation.body]))
+    if not any(isinstance(each, Outside) and each.act is fetch for each in instructions):
+        return frozenset()
+    roots = [node for each in instructions for node in own_nodes(each)] + [each.output for each in automations]
+    values = [node.value for root in roots for node in walk(root) if isinstance(node, Constant)]
+    return frozenset(map(id, texts_in([config, *values])))
 
 
 def _request(settings: dict[str, Any]) -> Request:

@@ -19,6 +19,7 @@ from toolpane.automations.memory import Memory
 from toolpane.automations.secrets import Secrets
 from toolpane.automations.syntax import Automation
 from toolpane.automations.terms import Written
+from toolpane.automations.urls import Texts
 from toolpane.automations.values import MAX_SIZE, size_of
 from toolpane.automations.variables import Variables
 from toolpane.automations.world import World
@@ -52,6 +53,7 @@ class Origin(Struct):
 
     correlation_id: str
     secrets: Secrets
+    texts: Texts | None
     # The name of the event that started it.
     event: str | None
     # It hears the events after this one.
@@ -70,6 +72,8 @@ class Run(Struct):
     pause_at: float
     terms: list[Written]
     origin: Origin | None
+    # Only a workspace that fetches pays for these.
+    texts: Texts | None = None
     weigh_at: float = 0.0
     steps: int = 0
     branches: int = 0
@@ -124,7 +128,7 @@ class Run(Struct):
         """Leave an automation running in the background."""
         if number is None and self.inbox:
             number = await self.world.last_event()
-        program = self.program.following(Origin(self.correlation_id, self.secrets, event, number))
+        program = self.program.following(Origin(self.correlation_id, self.secrets, self.texts, event, number))
         self.world.start(program, slug, variables)
 
     async def sleep(self, seconds: float) -> None:

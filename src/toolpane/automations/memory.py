@@ -19,7 +19,7 @@ from msgspec import Struct
 from toolpane.automations.errors import FAULTS, Fatal, Fault
 from toolpane.automations.scopes import FACTS, STORED, write_refusal
 from toolpane.automations.secrets import SETTING, filled, names_in
-from toolpane.automations.values import MISSING, member, size_of
+from toolpane.automations.values import MISSING, NUMBERS, member, size_of
 from toolpane.automations.variables import Keys, Variables
 
 if TYPE_CHECKING:
@@ -32,11 +32,19 @@ SESSION_SECONDS = 30 * 86_400
 Record = dict[str, Any]
 
 
+class Count(Struct):
+    """A write that adds to its own target: what the run saw there, and how much it added."""
+
+    seen: Any
+    added: float
+
+
 class _Write(Struct):
     keys: Keys
     mode: str
     value: Any
     until: float | None
+    count: Count | None = None
 
 
 class Memory:
@@ -64,7 +72,15 @@ class Memory:
                 await self._recall(scope, key)
             self._fresh.add((scope, key))
 
-    def write(self, holder: Variables, keys: Keys, mode: str, value: Any, seconds: float | None = None) -> None:
+    def write(
+        self,
+        holder: Variables,
+        keys: Keys,
+        mode: str,
+        value: Any,
+        seconds: float | None = None,
+        count: Count | None = None,
+    ) -> None:
         if len(keys) == 1 and keys[0] in STORED:
             if type(value) is not dict:
                 raise Fault(f"only a mapping can be merged into `{keys[0]}`")
@@ -78,7 +94,7 @@ class Memory:
             raise Fault("an item of a list cannot have a `lifespan`")
         holder.write(keys, mode, value)
         if keys[0] in STORED and not self._is_passing(keys[0]):
-            self._unsaved[keys[0], keys[1]].append(_Write(["value", *keys[2:]], mode, value, until))
+            self._unsaved[keys[0], keys[1]].append(_Write(["value", *keys[2:]], mode, value, until, count))
         elif until:
             holder.share(keys)
             self._fading.append((holder, _Write(keys, mode, holder.find(keys), until)))
@@ -138,10 +154,17 @@ def _replayed(writes: Iterable[_Write], stored: Record | None) -> Record:
     expiries = {"value": record.values.pop("expiry")} if "expiry" in record.values else {}
     _prune(record.values, expiries, time.time())
     for write in writes:
-        record.write(write.keys, write.mode, write.value)
+        record.write(write.keys, write.mode, _counted(write, record))
         _note_expiry(expiries, write)
     size_of(record.values)
     return record.values | ({"expiry": expiries["value"]} if expiries else {})
+
+
+def _counted(write: _Write, record: Variables) -> Any:
+    """Another run may have counted since this one read."""
+    if write.count and type(stored := record.find(write.keys)) in NUMBERS and stored != write.count.seen:
+        return stored + write.count.added
+    return write.value
 
 
 def _note_expiry(expiries: dict[str, Any], write: _Write) -> None:

@@ -13,11 +13,13 @@ from msgspec import Struct
 from toolpane.automations.blocks import Leave
 from toolpane.automations.errors import FAULTS, AutomationError, Fault
 from toolpane.automations.events import awaited_events
+from toolpane.automations.fetch import written_texts
 from toolpane.automations.frames import TURN_SECONDS, Frame, Origin, Run, Step
 from toolpane.automations.instructions import Routine
 from toolpane.automations.secrets import secret_settings
 from toolpane.automations.syntax import Automation
 from toolpane.automations.terms import Written, without_foreign_terms
+from toolpane.automations.urls import Texts
 from toolpane.automations.values import MISSING, absent, member, size_of, to_number, to_text, truthy
 from toolpane.automations.world import World
 
@@ -57,6 +59,7 @@ class Program:
         self.listeners: dict[str, list[str]] = {}
         self.origin: Origin | None = None
         self._config = config
+        self._written = written_texts(automations, config)
         self._bars = bars
         self._owner: str | None = None
         self._routines: dict[str, Routine] = {}
@@ -91,7 +94,10 @@ class Program:
         routine, now, origin = self._routines[slug], monotonic(), self.origin
         barred = self._bars(self._owner, frozenset(approvals))
         run = Run(self, world, self._config, user, barred, trace, now, now + TURN_SECONDS, [], origin)
-        run.used_secrets = origin.secrets if origin else None
+        if origin:
+            run.used_secrets, run.texts = origin.secrets, origin.texts
+        elif self._written:
+            run.texts = Texts(self._written)
         place, doing, payload = routine.automation.place, slug, MISSING
         try:
             try:

@@ -24,10 +24,10 @@ class Secrets:
         self._references: dict[str, Any] = {}
 
     def hide(self, value: Any) -> None:
-        self.known.update(filter(None, _texts(value)))
+        self.known.update(filter(None, texts_in(value)))
 
     def within(self, value: Any) -> list[str]:
-        texts = list(_texts(value)) if self.known else []
+        texts = list(texts_in(value)) if self.known else []
         return [each for each in self.known | self._derived if any(each in text for text in texts)]
 
     def follow(self, operands: list[Any], result: Any) -> None:
@@ -66,7 +66,7 @@ def secret_settings(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def names_in(setting: Any) -> set[str]:
-    return {name for text in _texts(setting) for name in SETTING.findall(text)}
+    return {name for text in texts_in(setting) for name in SETTING.findall(text)}
 
 
 def filled(value: Any, hole: re.Pattern[str], find: Callable[[re.Match[str]], Any]) -> Any:
@@ -93,9 +93,9 @@ def _mapped(value: Any, change: Callable[[str], Any], *, keys: bool) -> Any:
     return change(value) if type(value) is str else value
 
 
-def _texts(value: Any) -> Iterator[str]:
+def texts_in(value: Any) -> Iterator[str]:
     if type(value) is str:
         yield value
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
+            yield from texts_in(item)
