@@ -40,7 +40,8 @@ class Draft {
 
   /** @param {string} id */
   constructor(id) {
-    this.#key = `toolpane-draft ${id}`;
+    // Only on Toolpane's own pages can two people type into one ask.
+    this.#key = `toolpane-draft ${id} ${document.body.dataset.person ?? ""}`;
     this.#attempt(() => Object.assign(this.values, JSON.parse(sessionStorage.getItem(this.#key) ?? "{}")));
   }
 
