@@ -8,8 +8,17 @@ from bench.cases import browser, calls, chat, commands, growth, wrk
 CASES = {
     case.__name__: case
     for case in (
-        *(wrk.wrk, calls.card, calls.listing, calls.table, calls.storage, calls.ask, calls.javascript),
-        *(commands.stdio, chat.chat, browser.paint, browser.sort, growth.growth, growth.waiters, calls.postgres),
+        *(wrk.wrk, calls.card, calls.floor, calls.built, calls.listing, calls.table, calls.storage, calls.ask),
+        *(
+            calls.javascript,
+            commands.stdio,
+            chat.chat,
+            browser.paint,
+            browser.sort,
+            growth.growth,
+            growth.waiters,
+            calls.postgres,
+        ),
     )
 }
 

@@ -111,6 +111,10 @@ def python_sdk(mode="json"):
         yield target
 
 
+def bare_handler():
+    return started(sys.executable, "-m", "bench.peers.bare")
+
+
 @cache
 def install_node_packages():
     """The TypeScript SDK, and esbuild for Toolpane to bundle a handler with."""

@@ -6,7 +6,7 @@ import psutil
 
 from bench.client import LEGACY, MODERN, Session, check
 from bench.load import CARD_ROUNDS, compare, drive
-from bench.servers import install_node_packages, python_sdk, toolpane, typescript_sdk
+from bench.servers import bare_handler, install_node_packages, python_sdk, toolpane, typescript_sdk
 from bench.table import row
 from tests.postgres import Cluster
 
@@ -14,11 +14,17 @@ ERAS = {MODERN: "2026", LEGACY: "2025"}
 CARD = {"title": "Spring release", "status": "on track", "progress": 64}
 IN_CARD = (b"Spring release is on track, at 64%.", b"/release/progress")
 
-_writes, _reads = itertools.count(), itertools.count()
+_titles, _writes, _reads = itertools.count(), itertools.count(), itertools.count()
 
 
 async def show_card(session, connection, spare):
     check(await session.call(connection, "show_card", **CARD), *IN_CARD)
+
+
+async def show_built_card(session, connection, spare):
+    title = f"Release {next(_titles)}"
+    reply = await session.call(connection, "show_card", **CARD | {"title": title})
+    check(reply, f"{title} is on track, at 64%.".encode(), f'"content":"{title}"'.encode())
 
 
 def list_tools(last):
@@ -67,6 +73,18 @@ async def card():
             yield row(f"card from a Python tool, {era}", figures[0], "µs", "Python SDK", figures[2], 4)
             yield row(f"the same, {era}", figures[0], "µs", "TypeScript SDK, one long session", figures[3], 3)
             yield row(f"card through `mcp.yml`, {era}", figures[1], "µs", "Python SDK", figures[2], 3)
+
+
+async def floor():
+    with bare_handler() as bare, python_sdk() as sdk, typescript_sdk("session") as ts:
+        figures = await compare(show_card, (bare, MODERN), (sdk, MODERN), (ts, LEGACY), rounds=CARD_ROUNDS)
+    yield row("not Toolpane: the card from a bare ASGI handler", figures[0], "µs", "Python SDK", figures[1])
+    yield row("the same", figures[0], "µs", "TypeScript SDK, one long session", figures[2])
+
+
+async def built():
+    with toolpane("built") as ours, python_sdk("built") as sdk:
+        yield await against("card from a sync tool, with builders", show_built_card, ours, "Python SDK", sdk, None)
 
 
 async def listing():

@@ -1,6 +1,7 @@
 """The official Python SDK at its fastest: async tools, JSON replies, no sign-in and no log.
 
-Arguments: a mode, and the port. `many` has 500 tools, `streams` can prompt a 2025 client, and `stdio` takes no port.
+Arguments: a mode, and the port. `many` has 500 tools, `built` has a sync card, `streams` can prompt a 2025 client, and
+`stdio` takes no port.
 """
 
 import json
@@ -38,6 +39,18 @@ async def show_card(title: str, status: str, progress: float):
     return shown(*work.card(title, status, progress))
 
 
+def show_built_card(title: str, status: str, progress: float):
+    """Show how a release stands."""
+    components = [
+        {"id": "_0", "component": "Card", "children": ["_1", "_2", "_3"]},
+        {"id": "_1", "component": "Text", "content": title, "variant": "heading"},
+        {"id": "_2", "component": "Badge", "label": status},
+        {"id": "_3", "component": "Progress", "value": progress},
+    ]
+    surface = {"surface_id": "surface", "catalog_id": "prisme://blocks/v1", "components": components}
+    return shown(f"{title} is {status}, at {progress:g}%.", surface)
+
+
 async def show_table(count: int):
     """Show the first orders."""
     return shown(*work.table(count))
@@ -73,6 +86,8 @@ async def find_orders(customer: str, city: str = "", limit: int = 20):
 
 server = MCPServer("cards", log_level="ERROR", lifespan=None if MODE == "stdio" else open_notes)
 tools = {tool.__name__: tool for tool in (show_card, show_table, read_note, write_note, ask_name)}
+if MODE == "built":
+    tools["show_card"] = show_built_card
 for name, tool in ({f"find_orders_{n}": find_orders for n in range(500)} if MODE == "many" else tools).items():
     server.add_tool(tool, name, structured_output=False)
 

@@ -10,7 +10,8 @@ MAX_DEPTH = 100
 def _model(value: Any) -> Any:
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json", by_alias=True)
-    raise TypeError(f"a value of type `{type(value).__name__}`")
+    fix = "; add `await`" if hasattr(value, "__await__") else ""
+    raise TypeError(f"a value of type `{type(value).__name__}`{fix}")
 
 
 encode = msgspec.json.Encoder(enc_hook=_model).encode

@@ -29,6 +29,10 @@ class InputSchema:
 
     def accept(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The arguments as the handler should get them, or a `ToolError` that a model can act on."""
+        # What is valid as it stands needs no mending, unless it has a null that stands for "left out".
+        if None not in arguments.values() and self._validator.is_valid(arguments):
+            copy: dict[str, Any] = msgspec.to_builtins(arguments)  # the handler may change it
+            return copy
         mended: dict[str, Any] = self._mend(arguments, self._schema)
         if self._validator.is_valid(mended):
             return mended
