@@ -10,11 +10,14 @@ from toolpane.errors import Forbidden, NotFound, Refused
 from toolpane.sites import tokens
 from toolpane.sites.actors import Actor, record_change
 from toolpane.sites.stored import serving, standing
+from toolpane.sites.windows import WHOLE, Window
 from toolpane.store import audit, tables
 from toolpane.store.tables import connections, members, sites, users
 
 MAX_NAME = 100
 MAX_DAYS = 3650
+# The fields by which their list is ordered.
+KEY = ("created_at", "id")
 
 
 class Listed(Struct, frozen=True):
@@ -55,7 +58,12 @@ def personal_token(
 
 
 def list_connections(
-    connection: Connection, *, site_id: str | None = None, user_id: str | None = None, app: str | None = None
+    connection: Connection,
+    *,
+    site_id: str | None = None,
+    user_id: str | None = None,
+    app: str | None = None,
+    window: Window = WHOLE,
 ) -> list[Listed]:
     """Those that have not expired, the newest first."""
     given = {"site_id": site_id, "user_id": user_id, "app": app}
@@ -65,9 +73,10 @@ def list_connections(
         .select_from(connections.join(members).join(sites).join(users).join(tables.tokens))
         .where(*(connections.c[name] == value for name, value in given.items() if value is not None))
         .where(or_(expires_at.is_(None), expires_at > time.time()))
+        .where(window.finds(users.c.email, connections.c.name, connections.c.app, sites.c.slug))
         .group_by(connections.c.id, sites.c.slug, users.c.email)
-        .order_by(connections.c.created_at.desc())
     )
+    query = window.of(query, connections.c.created_at, connections.c.id, descending=True)
     return [Listed(*row) for row in connection.execute(query)]
 
 

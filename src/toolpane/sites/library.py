@@ -17,6 +17,7 @@ from toolpane.sites.actors import Actor, record_change
 from toolpane.sites.authority import require_org_admin
 from toolpane.sites.uploads import extract
 from toolpane.sites.versions import Versions, add_version
+from toolpane.sites.windows import WHOLE, Window
 from toolpane.store.database import Database
 from toolpane.store.facts import set_fact
 from toolpane.store.tables import installations, sites, versions
@@ -75,12 +76,12 @@ def delete_app(connection: Connection, actor: Actor, app: str) -> None:
     record_change(connection, actor, "delete app", app=app)
 
 
-def list_apps(connection: Connection) -> list[StoredApp]:
+def list_apps(connection: Connection, window: Window = WHOLE) -> list[StoredApp]:
     latest = select(func.max(versions.c.number)).group_by(versions.c.app)
     using = select(func.count(installations.c.site_id.distinct())).where(installations.c.app == versions.c.app)
     query = select(versions.c.app, versions.c.digest, versions.c.added_at, using.scalar_subquery())
-    rows = connection.execute(query.where(versions.c.number.in_(latest)).order_by(versions.c.app))
-    return [StoredApp(*row) for row in rows]
+    query = query.where(versions.c.number.in_(latest), window.finds(versions.c.app))
+    return [StoredApp(*row) for row in connection.execute(window.of(query, versions.c.app))]
 
 
 def list_versions(connection: Connection, app: str | None = None) -> list[Version]:

@@ -15,6 +15,7 @@ from toolpane.errors import NotFound, Refused
 from toolpane.sites.actors import Actor, record_change
 from toolpane.sites.authority import administer, lock_site
 from toolpane.sites.products import forget_person
+from toolpane.sites.windows import WHOLE, Window
 from toolpane.store import tables
 from toolpane.store.database import insert_new, upsert
 from toolpane.store.tables import links, members, users
@@ -115,10 +116,10 @@ def withdraw_invitation(connection: Connection, actor: Actor, site_id: str, emai
     record_change(connection, actor, "withdraw invitation", site_id, target=address)
 
 
-def list_invitations(connection: Connection, site_id: str) -> list[Invitation]:
+def list_invitations(connection: Connection, site_id: str, window: Window = WHOLE) -> list[Invitation]:
     query = select(links.c.email, links.c.role, links.c.groups, links.c.expires_at).filter_by(site_id=site_id)
-    rows = connection.execute(query.where(links.c.expires_at > time.time()).order_by(links.c.email))
-    return [Invitation(*row) for row in rows]
+    query = query.where(links.c.expires_at > time.time(), window.finds(links.c.email, links.c.role, links.c.groups))
+    return [Invitation(*row) for row in connection.execute(window.of(query, links.c.email))]
 
 
 def member_named(connection: Connection, site: Site, email: str) -> User:
@@ -128,15 +129,15 @@ def member_named(connection: Connection, site: Site, email: str) -> User:
     raise NotFound(f"{email} is not a member of the site `{site.slug}`. Invite them, or use `toolpane user add`.")
 
 
-def list_members(connection: Connection, site_id: str) -> list[User]:
-    rows = connection.execute(_MEMBERS.where(members.c.site_id == site_id).order_by(users.c.email))
+def list_members(connection: Connection, site_id: str, window: Window = WHOLE) -> list[User]:
+    query = _MEMBERS.where(members.c.site_id == site_id, window.finds(users.c.email, members.c.role, members.c.groups))
+    rows = connection.execute(window.of(query, users.c.email))
     return [User(row.id, row.email, row.role, tuple(row.groups)) for row in rows]
 
 
 def list_groups(connection: Connection, site_id: str) -> list[str]:
-    return sorted(
-        {name for names in connection.scalars(select(members.c.groups).filter_by(site_id=site_id)) for name in names}
-    )
+    held = connection.scalars(select(members.c.groups).filter_by(site_id=site_id).distinct())
+    return sorted({name for names in held for name in names})
 
 
 def has_answerer(connection: Connection, site_id: str, answered_by: str, caller_id: str) -> bool:

@@ -10,6 +10,7 @@ from toolpane.sites.actors import OPERATOR, Actor, record_change
 from toolpane.sites.authority import require_org_admin
 from toolpane.sites.members import checked_email, ensure_user, remove_member, set_member
 from toolpane.sites.passwords import confirm_owner, set_password
+from toolpane.sites.windows import WHOLE, Window
 from toolpane.store.tables import links, members, sites, users
 
 
@@ -76,13 +77,16 @@ def can_sign_in(connection: Connection, user_id: str) -> bool:
     return any(connection.execute(select(users.c.password_hash, users.c.oidc_subject).filter_by(id=user_id)).one())
 
 
-def list_people(connection: Connection, actor: Actor) -> list[Person]:
+def list_people(connection: Connection, actor: Actor, window: Window = WHOLE) -> list[Person]:
     require_org_admin(actor, "see everyone's account")
-    query = select(users.c.email, users.c.is_org_admin, sites.c.slug).select_from(
-        users.outerjoin(members).outerjoin(sites)
+    in_site = users.c.id.in_(select(members.c.user_id).join(sites).where(window.finds(sites.c.slug)))
+    wanted = select(users.c.id, users.c.email, users.c.is_org_admin).where(window.finds(users.c.email) | in_site)
+    shown = window.of(wanted, users.c.email).subquery()
+    query = select(shown.c.email, shown.c.is_org_admin, sites.c.slug).select_from(
+        shown.outerjoin(members).outerjoin(sites)
     )
     found: dict[str, Person] = {}
-    for email, is_org_admin, slug in connection.execute(query.order_by(users.c.email, sites.c.slug)):
+    for email, is_org_admin, slug in connection.execute(query.order_by(shown.c.email, sites.c.slug)):
         found.setdefault(email, Person(email, is_org_admin, [])).sites.extend([slug] if slug else [])
     return list(found.values())
 

@@ -14,6 +14,7 @@ from toolpane.sites.actors import Actor
 from toolpane.sites.offers import offers_to
 from toolpane.store import audit
 from toolpane.web.inputs import form_fields
+from toolpane.web.listings import listing
 from toolpane.web.login import WrongPassword, check_password, still_has
 from toolpane.web.pages import core_of, page, redirect
 from toolpane.web.visitors import admit, signed_in
@@ -89,7 +90,9 @@ async def _page(request: Request, person: Actor, status: int = 200, **outcome: A
     core = core_of(request)
     values = {
         "person": person,
-        "connections": await core.database.scan(connections.list_connections, user_id=person.id),
+        "connections": await listing(
+            request, "connections", connections.KEY, connections.list_connections, user_id=person.id
+        ),
         "offers": await offers_to(core.database, core.access, person.id),
         "products": await core.database.scan(products.connected_for, person.id),
         "lifetimes": _LIFETIMES,

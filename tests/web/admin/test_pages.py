@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from tests.people import ROOT
 from tests.servers import eventually
 from tests.sites.ledger import beacon, ledger, source, zipped
-from toolpane.sites import members
+from toolpane.sites import links, members
 from toolpane.sites.actors import OPERATOR
 from toolpane.store import audit
 
@@ -133,7 +133,7 @@ def test_the_audit_shows_who_asked_who_answered_and_what_ran(org, site, page, vi
     press(page, "Save: approval of write")
     eventually(lambda: org.setup.audit(app=site.app)[-1].event == "set approval")
     approve_a_call(org, site)
-    calls = [audit.Record(0, org.setup.site_id(site.slug), site.member, "mcp", "call", site.app, target="write")] * 50
+    calls = [audit.Record(0, org.setup.site_id(site.slug), site.member, "mcp", "call", site.app, target="write")] * 25
     org.setup.write(audit.append, *calls)
 
     page.get_by_role("link", name="Audit", exact=True).click()
@@ -149,17 +149,25 @@ def test_the_audit_shows_who_asked_who_answered_and_what_ran(org, site, page, vi
     assert "a private argument" not in page.content()
 
 
-def test_a_long_list_is_paged_and_searched(org, site):
+def test_a_long_list_is_paged_and_searched(org, site, page, visit, axe):
     def add_many(connection, site_id):
-        for number in range(60):
+        for number in range(30):
             user_id = members.ensure_user(connection, f"many-{number}@example.com")
             members.set_member(connection, OPERATOR, site_id, user_id, "viewer", [])
+            links.invitation(connection, OPERATOR, f"invited-{number}@example.com", site_id, "viewer", [])
 
     org.setup.write(add_many, org.setup.site_id(site.slug))
-    browser = org.browser(site.admin)
-    queries = ["", "page=1", "page=99", "page=-1", "search=MANY-5"]
-    counts = [browser.get(f"{site.base}/members?{query}").text.count('"Role: ') for query in queries]
-    assert counts == [50, 12, 12, 50, 11]
+    visit(site.admin, f"{site.base}/members")
+    roles, invited = page.get_by_label("Role: "), page.get_by_label("Withdraw: ")
+    assert axe(page) == []
+    for link, counts in [("Next", (7, 25)), ("Next", (7, 5)), ("First", (25, 5))]:
+        page.get_by_role("link", name=link).first.click()
+        expect(roles).to_have_count(counts[0])
+        expect(invited).to_have_count(counts[1])
+    page.get_by_label("Search members").fill("MANY-2")
+    page.keyboard.press("Enter")
+    expect(roles).to_have_count(11)
+    assert org.browser(site.admin).get(f"{site.base}/members?members-after=%00").status_code == 400
 
 
 def test_every_page_passes_axe_and_fits_a_phone(org, site, page, visit, axe, tmp_path):

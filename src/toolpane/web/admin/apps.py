@@ -12,6 +12,7 @@ from toolpane.sites.stored import serving
 from toolpane.web.admin.clients import configurations
 from toolpane.web.admin.visit import Visit, require_typed, route
 from toolpane.web.inputs import form_body
+from toolpane.web.listings import listing
 
 
 async def show_site(visit: Visit) -> Response:
@@ -49,7 +50,9 @@ async def purge(visit: Visit) -> Response:
 async def show_app(visit: Visit) -> Response:
     core, site, app = visit.core, visit.site, _app(visit)
     installed = await core.database.read(installations.installations_of, site, app)
-    connected = await core.database.scan(connections.list_connections, site_id=site.id, app=app)
+    connected = await listing(
+        visit.request, "connections", connections.KEY, connections.list_connections, site_id=site.id, app=app
+    )
     return visit.show(
         "app",
         name=app,
@@ -57,7 +60,7 @@ async def show_app(visit: Visit) -> Response:
         installed=installed,
         versions=await core.database.scan(library.list_versions, app),
         secrets=await core.database.scan(configuration.list_secrets, core.vault, site.id, app),
-        connections=visit.listing(connected, lambda each: f"{each.email} {each.name}"),
+        connections=connected,
         configurations=configurations(app, f"{core.public_url}/mcp/{app}"),
         **await _tools(visit),
     )

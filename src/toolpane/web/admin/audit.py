@@ -10,7 +10,8 @@ from toolpane.errors import Refused
 from toolpane.sites.authority import administered, require_org_admin
 from toolpane.store import asks
 from toolpane.store.audit_search import Entry, Filter, search
-from toolpane.web.admin.visit import PAGE_SIZE, Visit, route
+from toolpane.web.admin.visit import Visit, route
+from toolpane.web.listings import PAGE_SIZE
 
 _FILTERS = ("site", "actor", "app", "target", "kind", "outcome", "since", "until", "ask_id")
 _OUTCOMES = ("ok", "held", "refused", "invalid", "error", "cancelled", "verified", "relayed", "automatic")

@@ -3,20 +3,21 @@
 from starlette.responses import Response
 
 from toolpane.sites import links, members, people
+from toolpane.sites.stored import standing
 from toolpane.web.admin.organization import reset_link
 from toolpane.web.admin.visit import ShownOnce, Visit, route
+from toolpane.web.listings import listing
 from toolpane.web.pages import redirect
 
 
 async def show_members(visit: Visit, once: ShownOnce | None = None) -> Response:
-    scan, site_id = visit.core.database.scan, visit.site.id
-    found = await scan(members.list_members, site_id)
+    request, site_id = visit.request, visit.site.id
     return visit.show(
         "members",
         once,
-        members=visit.listing(found, lambda each: " ".join([each.email, each.role, *each.groups])),
-        is_member=any(each.id == visit.actor.id for each in found),
-        invitations=await scan(members.list_invitations, site_id),
+        members=await listing(request, "members", ("email",), members.list_members, site_id),
+        is_member=bool(await visit.core.database.read(standing, site_id, visit.actor.id)),
+        invitations=await listing(request, "invitations", ("email",), members.list_invitations, site_id),
         roles=members.ROLES,
     )
 

@@ -8,13 +8,15 @@ from toolpane.sites import directory, library, links, people
 from toolpane.sites.authority import require_org_admin
 from toolpane.web.admin.visit import ShownOnce, Visit, route
 from toolpane.web.inputs import Upload, is_multipart, multipart_body
+from toolpane.web.listings import listing
 
 
 async def show_sites(visit: Visit) -> Response:
-    sites = await visit.core.database.scan(directory.list_sites, visit.actor)
-    if not sites and not visit.actor.is_org_admin:
+    if not visit.request.state.session.administers:
         raise Forbidden("You are not an admin of any site. An admin of your site can make you one.")
-    return visit.show("sites", sites=visit.listing(sites, lambda site: site.slug))
+    return visit.show(
+        "sites", sites=await listing(visit.request, "sites", ("slug",), directory.list_sites, visit.actor)
+    )
 
 
 async def add_site(visit: Visit) -> Response:
@@ -23,8 +25,8 @@ async def add_site(visit: Visit) -> Response:
 
 
 async def show_people(visit: Visit, once: ShownOnce | None = None) -> Response:
-    everyone = await visit.core.database.scan(people.list_people, visit.actor)
-    return visit.show("people", once, people=visit.listing(everyone, lambda each: " ".join([each.email, *each.sites])))
+    everyone = await listing(visit.request, "people", ("email",), people.list_people, visit.actor)
+    return visit.show("people", once, people=everyone)
 
 
 async def set_org_admin(visit: Visit) -> Response:
@@ -50,7 +52,7 @@ async def delete_person(visit: Visit) -> Response:
 
 async def show_library(visit: Visit, added: library.Added | None = None) -> Response:
     require_org_admin(visit.actor, "manage the server's apps")
-    apps = await visit.core.database.scan(library.list_apps)
+    apps = await listing(visit.request, "apps", ("name",), library.list_apps)
     bundled = sorted(library.BUNDLED)
     return visit.show("library", apps=apps, added=added, bundled=bundled, megabytes=MAX_BYTES // 1_000_000)
 

@@ -1,9 +1,8 @@
 """What every admin page starts from: who is there, and which site they may administer."""
 
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
-from urllib.parse import urlencode
+from collections.abc import Awaitable, Callable
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from msgspec import Struct
 from sqlalchemy import Connection
@@ -22,8 +21,6 @@ from toolpane.web.visitors import signed_in
 P = ParamSpec("P")
 T = TypeVar("T")
 
-PAGE_SIZE = 50
-
 
 class ShownOnce(Struct, frozen=True):
     """A credential. It is in the reply to the request that made it, and never in a URL."""
@@ -31,16 +28,6 @@ class ShownOnce(Struct, frozen=True):
     title: str
     value: str
     advice: str
-
-
-class Listing(Struct, Generic[T], frozen=True):
-    """One page of a list, after its search."""
-
-    rows: Sequence[T]
-    search: str
-    is_long: bool
-    previous: str | None
-    next: str | None
 
 
 class Visit:
@@ -70,15 +57,6 @@ class Visit:
 
     def go(self, path: str) -> Response:
         return redirect(self.base + path)
-
-    def listing(self, rows: Sequence[T], text_of: Callable[[T], str]) -> Listing[T]:
-        search, number = (self.request.query_params.get(name, "").strip() for name in ("search", "page"))
-        found = [row for row in rows if search.lower() in text_of(row).lower()] if search else rows
-        last = max(len(found) - 1, 0) // PAGE_SIZE
-        at = min(int(number[:9]), last) if number.isdecimal() else 0
-        before, after = (f"?{urlencode({'search': search, 'page': each})}" for each in (at - 1, at + 1))
-        shown = found[at * PAGE_SIZE : (at + 1) * PAGE_SIZE]
-        return Listing(shown, search, len(rows) > 10, before if at else None, after if at < last else None)
 
 
 Handler = Callable[[Visit], Awaitable[Response]]
