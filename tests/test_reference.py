@@ -18,7 +18,7 @@ INTRO = """\
 `UPDATE_DOCS=1 uv run pytest tests/test_reference.py`.
 """
 OTHER_VARIABLES = """\
-`TOOLPANE_MODEL`, `TOOLPANE_MODEL_CONTEXT` and each provider's own variables are under [Models](agents.md#models).
+Each model provider's own variables are under [Models](agents.md#models).
 The local commands also read an app's [secrets](python-apps.md) and [products](products.md) from the environment.
 """
 
@@ -49,7 +49,7 @@ def commands(group, path):
 
 def settings():
     for field in msgspec.structs.fields(Settings):
-        default = f"`{field.default}`" if field.default != "" else ""
+        default = f"`{field.default}`" if field.default else ""
         yield row(f"`{PREFIX}{field.name.upper()}`", default, field.type.__metadata__[0].description)
 
 

@@ -12,6 +12,7 @@ from platformdirs import user_data_dir
 from toolpane.errors import Refused
 
 PREFIX = "TOOLPANE_"
+MODEL_NAME = re.compile(r"[a-z][a-z0-9_/-]{0,49}:[!-~]{1,200}")
 
 # With a bare `@` or `/` in it, part of the password would be taken for the host, and shown in errors.
 _DATABASE_URL = re.compile(r"postgres(ql)?://([^@/]*@)?[^@]*")
@@ -62,6 +63,13 @@ class Settings(Struct, frozen=True, kw_only=True):
     ] = ""
     oidc_client_id: Annotated[str, Meta(description="Toolpane's client id at that provider.")] = ""
     oidc_client_secret: Annotated[str, Meta(description="Toolpane's client secret at that provider.")] = ""
+    model: Annotated[
+        str, Meta(description="The [model](agents.md#models) of agents that name none, as `PROVIDER:NAME`.")
+    ] = ""
+    other_models: Annotated[str, Meta(description="The other models that an agent may name, with commas between.")] = ""
+    model_context: Annotated[
+        int, Meta(ge=1024, description="Every model's context, in tokens. By default it follows from the model.")
+    ] = 0
     metrics_token: Annotated[str, Meta(description="The bearer token with which a scraper may read `/metrics`.")] = ""
     call_seconds: Annotated[float, Meta(gt=0, description="How long a handler may run.")] = 55
     node_processes: Annotated[
@@ -79,6 +87,12 @@ class Settings(Struct, frozen=True, kw_only=True):
     @property
     def folder(self) -> Path:
         return Path(self.data or user_data_dir("toolpane", appauthor=False)).expanduser().absolute()
+
+    @property
+    def models(self) -> list[str]:
+        """All that may be used. Each spends the operator's keys."""
+        named = (each.strip() for each in [self.model, *self.other_models.split(",")])
+        return list(dict.fromkeys(filter(None, named)))
 
 
 def from_environment(**options: str) -> Settings:
@@ -100,4 +114,9 @@ def from_environment(**options: str) -> Settings:
         )
     if settings.oidc_issuer and not settings.oidc_client_id:
         raise Refused(f"Single sign-on needs {PREFIX}OIDC_CLIENT_ID as well as {PREFIX}OIDC_ISSUER.")
+    if bad := next((name for name in settings.models if not MODEL_NAME.fullmatch(name)), None):
+        raise Refused(
+            f"`{bad}` cannot name a model in {PREFIX}MODEL or {PREFIX}OTHER_MODELS. "
+            "Write `PROVIDER:NAME`, such as `openai-chat:NAME` or `anthropic:NAME`."
+        )
     return settings

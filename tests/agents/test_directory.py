@@ -63,7 +63,7 @@ async def test_a_file_as_people_save_it_gives_the_same_agent(core):
     [
         ("name: A\n\tmodel: x", "Line 2"),
         ("name: A\ninstruction: x", "unknown field `instruction`"),
-        ("name: A\nmodel: test", "PROVIDER:NAME"),
+        ("name: A\nmodel: test", "does not offer"),
         ("name: A\ncapabilities: [{app: office, confirm: no}]", r"capabilities\[0\].confirm"),
         ("name: A\ncapabilities: [{app: office}, {app: office}]", "attached twice"),
         ("name: A\ncapabilities: [{app: payroll}]", "not installed"),
@@ -112,7 +112,8 @@ def test_the_commands(data, tmp_path, monkeypatch, capsys):
 
 async def test_dev_has_a_default_agent_with_every_loaded_tool(tmp_path, model):
     model.script(call("count"), "Counted.")
-    async with open_folders(Settings(data=str(tmp_path)), [APPS / "office", bundled.SURFACES], "") as served:
+    local = Settings(data=str(tmp_path), model="openai-chat:scripted")
+    async with open_folders(local, [APPS / "office", bundled.SURFACES], "") as served:
         agents.start(core := served.core)
         user = await agents.caller_in(core, "local", "local")
         [agent] = await agents.list_agents(core, user)

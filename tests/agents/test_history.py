@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.agents.model import call, failure
-from tests.agents.workers import new_chat
+from tests.agents.workers import new_chat, worker
 from toolpane.agents import leases
 
 pytestmark = pytest.mark.anyio
@@ -11,9 +11,14 @@ pytestmark = pytest.mark.anyio
 ECHO = [{"app": "office", "tools": ["echo"]}]
 
 
-async def test_the_oldest_turns_are_left_out_whole(core, model, monkeypatch):
-    monkeypatch.setenv("TOOLPANE_MODEL_CONTEXT", "2000")
-    chat = await new_chat(core, ECHO)
+@pytest.fixture
+async def small(data):
+    async with worker(data, model_context=2000) as core:
+        yield core
+
+
+async def test_the_oldest_turns_are_left_out_whole(small, model):
+    chat = await new_chat(small, ECHO)
     for number in range(8):
         model.script(call("echo", value="é" * 200), f"Answer {number}")
         assert (await chat.say(f"Question {number}")).last.text == f"Answer {number}"
@@ -23,10 +28,9 @@ async def test_the_oldest_turns_are_left_out_whole(core, model, monkeypatch):
     assert 2 <= len(asked) <= 5 and len(chat.entries) == 24
 
 
-async def test_a_result_that_fills_the_context_is_cut_and_the_question_stays(core, model, monkeypatch):
-    monkeypatch.setenv("TOOLPANE_MODEL_CONTEXT", "2000")
+async def test_a_result_that_fills_the_context_is_cut_and_the_question_stays(small, model):
     model.script(call("show_table", data=[{"a": "x" * 60}] * 3), call("show_card", title="y" * 9000), "Done.")
-    await (await new_chat(core, [{"app": "surfaces", "tools": ["show_card", "show_table"]}])).say("Question")
+    await (await new_chat(small, [{"app": "surfaces", "tools": ["show_card", "show_table"]}])).say("Question")
     assert model.messages[0]["content"] == "Question" and len(model.results) == 1
     assert len(model.results[0]) < 4000 and "characters were left out" in model.results[0]
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.agents.workers import new_chat
+from tests.agents.workers import new_chat, worker
 from tests.loopback import service
 
 pytestmark = pytest.mark.anyio
@@ -43,13 +43,14 @@ def stream(stop_reason, *blocks):
     return 200, {"content-type": "text/event-stream"}, body.encode()
 
 
-async def test_an_agents_own_model_gets_its_signed_reasoning_back_after_a_pause(core, monkeypatch):
+async def test_an_agents_own_model_gets_its_signed_reasoning_back_after_a_pause(data, monkeypatch):
     replies = iter([stream("tool_use", THINKING, CALL), stream("end_turn", TEXT)])
     with service(lambda request: next(replies)) as provider:
         monkeypatch.setenv("ANTHROPIC_BASE_URL", provider.url)
         monkeypatch.setenv("ANTHROPIC_API_KEY", "key-of-the-scripted-model")
-        chat = await (await new_chat(core, model="anthropic:scripted", instructions="Be brief.")).say()
-        await chat.answer("confirm")
+        async with worker(data, other_models="anthropic:scripted") as core:
+            chat = await (await new_chat(core, model="anthropic:scripted", instructions="Be brief.")).say()
+            await chat.answer("confirm")
 
     assert [entry.text for entry in chat.entries if entry.kind == "assistant"] == ["Done."]
     sent = json.loads(provider.requests[1].body)

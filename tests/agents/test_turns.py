@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from tests.agents.model import HANG_UP, Call, call, failure
-from tests.agents.workers import eventually, make_agent, new_chat, person
+from tests.agents.workers import eventually, make_agent, new_chat, person, worker
 from toolpane import agents
 from toolpane.agents import turns
 from toolpane.calls.asks import find_ask
@@ -225,25 +225,23 @@ async def test_a_user_first_tool_is_offered_for_one_message(core, model):
     assert "show_feedback" not in model.tools
 
 
-async def test_tools_run_with_no_model_and_a_later_model_sees_them(core, model, monkeypatch):
-    monkeypatch.delenv("TOOLPANE_MODEL")
-    chat = await (await new_chat(core)).run("office/count")
-    await (await chat.run("surfaces/show_confirmation", question="Sure?")).answer("confirm")
-    assert shape(chat) == [("user", "done"), ("call", "done")] * 2
-    assert ((await chat.say()).last.text, model.requests) == (agents.NO_MODEL, [])
+async def test_tools_run_with_no_model_and_a_later_model_sees_them(data, model):
+    async with worker(data, model="") as core:
+        chat = await (await new_chat(core)).run("office/count")
+        await (await chat.run("surfaces/show_confirmation", question="Sure?")).answer("confirm")
+        assert shape(chat) == [("user", "done"), ("call", "done")] * 2
+        assert ((await chat.say()).last.text, model.requests) == (agents.NO_MODEL, [])
 
-    monkeypatch.setenv("TOOLPANE_MODEL", "openai-chat:scripted")
     model.script("You counted to one.")
-    await chat.do(agents.retry)
-    assert (await chat.settled()).last.text == "You counted to one." and model.results[0] == "1"
+    async with worker(data) as chat.core:
+        await chat.do(agents.retry)
+        assert (await chat.settled()).last.text == "You counted to one." and model.results[0] == "1"
 
 
-@pytest.mark.parametrize(
-    ("name", "words"), [("test", "PROVIDER:NAME"), ("nobody:x", "not set up"), ("ollama:x", "OLLAMA_BASE_URL")]
-)
-async def test_a_model_that_is_not_set_up_says_so(core, monkeypatch, name, words):
-    monkeypatch.setenv("TOOLPANE_MODEL", name)
-    assert words in (await (await new_chat(core)).say()).last.text
+@pytest.mark.parametrize(("name", "words"), [("nobody:x", "not set up"), ("ollama:x", "OLLAMA_BASE_URL")])
+async def test_a_model_that_is_not_set_up_says_so(data, name, words):
+    async with worker(data, model=name) as core:
+        assert words in (await (await new_chat(core)).say()).last.text
 
 
 async def test_a_viewer_reaches_only_tools_that_read(core, model):

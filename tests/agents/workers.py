@@ -21,6 +21,7 @@ APPS = [{"app": "office"}, {"app": "surfaces"}]
 @asynccontextmanager
 async def worker(data, *, runs_agents=True, **settings):
     settings = {"public_url": "http://127.0.0.1:9", "allow_hosts": "127.0.0.1", "calls_per_minute": 10**6} | settings
+    settings.setdefault("model", "openai-chat:scripted")
     async with open_server_core(Settings(data=str(data), **settings_of(data), **settings), chores=True) as core:
         if runs_agents:
             agents.start(core)

@@ -10,8 +10,6 @@ from msgspec import Meta, Struct
 
 from toolpane.errors import Refused
 
-MODEL_NAME = re.compile(r"[a-z][a-z0-9_/-]{0,49}:[!-~]{1,200}")
-
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,100}")
 _HEADER_VALUE = re.compile(r"[!-~]([ -~]{0,8000}[!-~])?")
 _OWN_HEADERS = {"host", "content-length", "content-type", "transfer-encoding", "connection", "accept-encoding"}
@@ -53,7 +51,7 @@ class Definition(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_u
 
     name: _Label
     description: Annotated[str, Meta(max_length=1000)] = ""
-    # A pydantic-ai model name. By default it is `TOOLPANE_MODEL`.
+    # One of the operator's models. By default it is `TOOLPANE_MODEL`.
     model: str = ""
     instructions: Annotated[str, Meta(max_length=100_000)] = ""
     starters: Annotated[tuple[Annotated[str, Meta(max_length=500)], ...], Meta(max_length=20)] = ()
@@ -91,8 +89,6 @@ def checked(given: Definition | dict[str, Any]) -> Definition:
         raise Refused(f"The agent is not valid. {str(error).replace('`$.', '`')}.") from None
     if not definition.name.strip() or not definition.name.isprintable():
         raise Refused("An agent needs a name, on one line.")
-    if definition.model and not MODEL_NAME.fullmatch(definition.model):
-        raise Refused("A model is named `PROVIDER:NAME`, such as `openai-chat:NAME` or `anthropic:NAME`.")
     seen = set()
     for capability in definition.capabilities:
         _check_capability(capability)

@@ -11,6 +11,7 @@ from sqlalchemy import Connection, bindparam, delete, func, select
 
 from toolpane.agents.built_in import app_names, find_built_in, list_built_in
 from toolpane.agents.definitions import Agent, Capability, Definition, checked
+from toolpane.agents.models import require_offered
 from toolpane.apps.model import AppModel
 from toolpane.calls.core import Core
 from toolpane.errors import Forbidden, NotFound, Refused
@@ -91,6 +92,8 @@ async def save_agent(
     """
     require_author(caller)
     definition = checked(definition)
+    if definition.model:
+        require_offered(core, definition.model)
     earlier = await find_agent(core, caller, agent_id) if agent_id else None
     for app in (each.app for each in definition.capabilities if each.app):
         if not (earlier and earlier.capability(app)):

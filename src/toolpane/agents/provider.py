@@ -77,7 +77,7 @@ class Reply(Struct, frozen=True):
 
 
 class Provider:
-    def __init__(self, name: str, context_tokens: int | None, clients: dict[str, Any]) -> None:
+    def __init__(self, name: str, context_tokens: int, clients: dict[str, Any]) -> None:
         """Models of one provider share its client, in `clients`."""
         try:
             self._model = infer_model(

@@ -49,7 +49,7 @@ async def about(request: Request, caller: Caller) -> object:
                 "name": agent.name,
                 "description": agent.definition.description,
                 "starters": agent.definition.starters,
-                "hasModel": bool(agents.model_of(agent)),
+                "hasModel": bool(agents.model_of(core_of(request), agent)),
             }
             for agent in await agents.list_agents(core_of(request), caller)
         ],

@@ -112,8 +112,8 @@ async def _editor(request: Request, caller: Caller, agent: agents.Agent) -> Resp
         "apps": {app.name: app.title for app in await agents.installed_apps(core, caller)},
         "widget": widget,
     }
-    default_model = agents.model_of(replace(agent, definition=agents.Definition(name="")))
-    return page(request, "studio_agent.html", agent=agent, may_embed=may_embed, default_model=default_model, data=data)
+    models = {"default_model": core.settings.model, "models": core.settings.models}
+    return page(request, "studio_agent.html", 200, agent=agent, may_embed=may_embed, **models, data=data)
 
 
 _SITE = "/studio/{site}"
