@@ -33,7 +33,8 @@ class Settings(Struct, frozen=True, kw_only=True):
         str,
         Meta(
             pattern=r"^(https?://[^/?#@\s]+/?)?$",
-            description="The address at which people and clients reach `serve`, with no path.",
+            description="The address at which people and clients reach `serve`, with no path. "
+            "It must use HTTPS, unless it is on loopback.",
         ),
     ] = ""
     secret_key: Annotated[

@@ -1,10 +1,14 @@
 """`toolpane serve`."""
 
+import re
 from typing import Annotated
 
 from cyclopts import Parameter, validators
 
+from toolpane.errors import Refused
 from toolpane.settings import from_environment
+
+_LOOPBACK = r"(localhost|127(\.\d+){3}|::1|\[::1\])"
 
 
 def serve(
@@ -17,11 +21,24 @@ def serve(
     """Run the real server, where everything needs sign-in.
 
     Args:
-        host: The address to listen on.
+        host: The address to listen on. Any but loopback needs a public URL.
         port: The port to listen on.
         workers: How many processes serve requests.
-        public_url: The address at which people and clients reach the server, if not its own.
+        public_url: The HTTPS address at which people and clients reach the server. Only loopback may use HTTP.
     """
     from toolpane.server import serve as server
 
-    server.serve(from_environment(public_url=public_url), host, port, workers)
+    settings = from_environment(public_url=public_url)
+    require_https(settings.public_url, host, port)
+    server.serve(settings, host, port, workers)
+
+
+def require_https(public_url: str, host: str, port: int) -> None:
+    """OAuth 2.1 and MCP allow plain HTTP on loopback only."""
+    url = public_url or f"http://{host}:{port}"
+    if not re.fullmatch(rf"https://.*|http://{_LOOPBACK}(:\d+)?/?", url, re.IGNORECASE):
+        raise Refused(
+            f"At {url}, passwords and tokens would cross the network unencrypted. Put a proxy with TLS in front, and "
+            "set TOOLPANE_PUBLIC_URL (--public-url) to its https:// address. For a container whose port is published "
+            f"on loopback only, set it to http://localhost:{port}."
+        )
