@@ -6,7 +6,7 @@ from tests.people import ADMIN, MEMBER, OUTSIDER, ROOT, new_address, sign_in, si
 from tests.servers import eventually
 from tests.sites.setup import PASSWORD
 from toolpane.errors import Forbidden, Refused
-from toolpane.sites import links, members, sessions
+from toolpane.sites import links, members, sessions, tokens
 from toolpane.sites.actors import OPERATOR
 
 NEW = {"password": "a brand new password"}
@@ -100,10 +100,24 @@ def test_who_may_issue_links(org):
             invite(org, issuer, new_address())
 
 
-def test_a_reset_works_once_and_ends_other_sessions(org):
+def test_a_reset_works_once_and_ends_other_sessions_and_all_connections(org):
     earlier, browser = org.browser(email := org.newcomer(password=PASSWORD)), org.browser()
     token, path = org.setup.token(email, "acme", "pantry"), org.setup.write(links.reset, actor(org, ROOT), email)
+    connected = (client := org.register()).connect(earlier)
     browser.post(path, data=NEW)
-    assert (signed_in_as(browser), signed_in_as(earlier), org.accepts(token)) == (email, None, True)
+    assert (signed_in_as(browser), signed_in_as(earlier)) == (email, None)
+    assert (org.accepts(token), org.accepts(connected["access_token"])) == (False, False)
+    assert client.refresh(connected).json()["error"] == "invalid_grant"
     assert [sign_in(earlier, email, each).status_code for each in (PASSWORD, NEW["password"])] == [401, 303]
     assert browser.post(path, data=NEW).status_code == 404
+
+
+def test_the_operators_new_password_ends_connections_unless_it_is_the_first(org):
+    def is_known():
+        return org.setup.write(tokens.find, token, "access") is not None
+
+    token = org.setup.token(email := org.newcomer(), "acme", "pantry")
+    org.setup.user(email, "acme", password=PASSWORD)
+    assert is_known()
+    org.setup.user(email, "acme", password=NEW["password"])
+    assert not is_known()

@@ -1,3 +1,6 @@
+import re
+import time
+
 import pytest
 from joserfc.jwk import OctKey, RSAKey
 
@@ -6,8 +9,9 @@ from tests.servers import eventually
 from tests.sites.setup import PASSWORD
 from toolpane.errors import Refused
 from toolpane.settings import from_environment
-from toolpane.sites import links, sessions
+from toolpane.sites import links, sessions, tokens
 from toolpane.sites.actors import OPERATOR
+from toolpane.store import tables
 
 
 def verified(email):
@@ -91,6 +95,37 @@ def test_the_owner_of_an_address_displaces_whoever_claimed_it_first(org, provide
     assert who_gets_in(org) == email
     assert (signed_in_as(claimant), sign_in(claimant, email).status_code) == (None, 401)
     eventually(lambda: not org.accepts(token), 1)
+
+
+def test_nothing_outlasts_a_single_sign_on_by_more_than_a_week(org, provider):
+    provider.claims, browser, client, day = verified(org.newcomer()), org.browser(), org.register(), 86_400
+    browser.get("/login/sso", follow_redirects=True)
+    cookie = browser.cookies["toolpane-session"]
+    stored = tables.sessions.select().filter_by(hash=tokens.hashed(cookie))
+    assert org.setup.write(lambda c: c.execute(stored).one().expires_at) <= time.time() + day
+
+    org.change_row("sessions", cookie, expires_at=(ends := time.time() + 60))
+    refreshed = client.refresh(client.refresh(client.connect(browser)).json()).json()
+    offer = re.search(r'value="(acme pantry [^"]+)"', browser.get("/account").text)[1]
+    made = browser.post("/account/tokens", data={"name": "nightly", "offer": offer, "expires": "Never"})
+    for token, kind in [(refreshed["refresh_token"], "refresh"), (re.search(r"tp_[\w-]+", made.text)[0], "access")]:
+        assert org.setup.write(tokens.find, token, kind).expires_at == pytest.approx(ends + 6 * day, abs=1)
+
+    org.change_row("tokens", refreshed["refresh_token"], terms={"until": time.time() + 60})
+    assert 0 < client.refresh(refreshed).json()["expires_in"] <= 60
+
+
+def test_a_single_sign_on_leaves_no_way_around_the_provider(org, provider):
+    earlier, client = org.browser(email := org.newcomer(password=PASSWORD)), org.register()
+    connected, provider.claims = client.connect(earlier), verified(email)
+    assert who_gets_in(org) == email
+    assert (signed_in_as(earlier), sign_in(earlier, email).status_code) == (None, 401)
+    assert client.refresh(connected).status_code == 400
+
+    earlier.get("/login/sso", follow_redirects=True)
+    connected = client.connect(earlier)
+    assert who_gets_in(org) == signed_in_as(earlier) == email
+    assert client.refresh(connected).is_success
 
 
 def test_an_invited_person_joins_without_a_password(org, provider, page):

@@ -9,7 +9,7 @@ from toolpane.cli.operator import Email, Several, SiteName, Yes, confirm, on_ser
 from toolpane.cli.output import AsJson, print_json, print_rows, say
 from toolpane.sites import links, members, people
 from toolpane.sites.actors import OPERATOR
-from toolpane.sites.passwords import hash_password
+from toolpane.sites.passwords import can_sign_in, hash_password
 
 commands = App(name="user")
 
@@ -24,13 +24,13 @@ async def add(
     """Make someone a member of a site, with a new account or the one that they have.
 
     Args:
-        password_stdin: Set their password to the text on standard input.
+        password_stdin: Set their password to the text on standard input. That ends their sessions and connections.
     """
     password_hash = hash_password(read_hidden("Password")) if password_stdin else None
     async with on_site(site) as (core, found):
         user_id = await core.database.write(people.add_person, OPERATOR, found.id, email, role, group, password_hash)
         say(f"Added {email} to {site} as {role}.")
-        if not await core.database.read(people.can_sign_in, user_id):
+        if not await core.database.read(can_sign_in, user_id):
             say(f"They have no password yet. For a link that lets them choose one: toolpane user reset {email}")
 
 

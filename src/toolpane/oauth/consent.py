@@ -61,7 +61,7 @@ async def authorize(request: Request) -> Response:
         return redirect(asking.url(_DENIED.fields))
     if not (offer := next((each for each in installed if each.is_exposed and each.key == form["offer"]), None)):
         return _screen(request, asking, app, installed, "The app has changed since this page was shown. Look again.")
-    terms = grants.Terms(query["code_challenge"], asking.redirect_uri)
+    terms = grants.Terms(query["code_challenge"], asking.redirect_uri, person.until)
     code = await core.database.write(grants.allow, asking.client, offer, terms, asking.destination)
     return redirect(asking.url({"code": code}))
 

@@ -27,6 +27,8 @@ class Terms(Struct, frozen=True):
 
     challenge: str
     redirect_uri: str
+    # When the connection ends, however often it is refreshed. Each refresh token hands this on.
+    until: float | None = None
 
 
 def allow(connection: Connection, client: clients.Client, offer: Offer, terms: Terms, destination: str) -> str:
@@ -38,7 +40,7 @@ def allow(connection: Connection, client: clients.Client, offer: Offer, terms: T
     record = audit.Record(time.time(), offer.site.id, offer.user.email, "page", "consent", app.name, version)
     record.target, record.detail = client.name, f"To {destination}. Scopes: {', '.join(app.scopes) or 'none'}."
     audit.append(connection, record)
-    return tokens.issue(connection, connection_id, "code", CODE_SECONDS, terms)
+    return tokens.issue(connection, connection_id, "code", tokens.expiry(CODE_SECONDS, terms.until), terms)
 
 
 def check_proof(code: Token, verifier: str, redirect_uri: str) -> None:
@@ -62,11 +64,16 @@ def exchange(connection: Connection, credential: str, kind: Kind, connection_id:
         return OAuthError("invalid_grant", "This has expired or was revoked. Connect again.")
     used = update(tables.tokens).filter_by(hash=tokens.hashed(credential))
     connection.execute(used.values(used_at=token.used_at or now))
+    until = (token.terms or {}).get("until")
+    seconds = min(ACCESS_SECONDS, int(until - now)) if until else ACCESS_SECONDS
+    refresh_token = tokens.issue(
+        connection, connection_id, "refresh", tokens.expiry(REFRESH_SECONDS, until), {"until": until}
+    )
     return {
         "token_type": "Bearer",
-        "access_token": tokens.issue(connection, connection_id, "access", ACCESS_SECONDS),
-        "expires_in": ACCESS_SECONDS,
-        "refresh_token": tokens.issue(connection, connection_id, "refresh", REFRESH_SECONDS),
+        "access_token": tokens.issue(connection, connection_id, "access", now + seconds),
+        "expires_in": seconds,
+        "refresh_token": refresh_token,
     } | ({"scope": " ".join(token.scopes)} if token.scopes else {})
 
 

@@ -17,6 +17,8 @@ class Actor(Struct, frozen=True):
     email: str
     door: str
     is_org_admin: bool = False
+    # When all that they grant must end, if it rests on a single sign-on.
+    until: float | None = None
 
 
 OPERATOR = Actor("", "operator", "cli", is_org_admin=True)

@@ -39,7 +39,7 @@ class Listed(Struct, frozen=True):
 def personal_token(
     connection: Connection, actor: Actor, site_id: str, user_id: str, app: AppModel, name: str, days: float | None
 ) -> str:
-    """With no `days`, it lasts until it is revoked."""
+    """With no `days`, it lasts until it is revoked, or as long as the actor's single sign-on allows."""
     if actor.id != user_id and not actor.is_org_admin:
         raise Forbidden("A token acts as its owner, so only they or an org admin can make one.")
     if not (member := standing(connection, site_id, user_id)):
@@ -54,7 +54,7 @@ def personal_token(
     record = audit.Record(time.time(), site_id, actor.email, actor.door, "token create", app.name, detail=name)
     record.target = member[0].email
     audit.append(connection, record)
-    return tokens.issue(connection, connection_id, "access", days and days * 86_400)
+    return tokens.issue(connection, connection_id, "access", tokens.expiry(days and days * 86_400, actor.until))
 
 
 def list_connections(

@@ -23,7 +23,17 @@ class Identity(Struct, frozen=True):
 def sign_in(connection: Connection, identity: Identity) -> str:
     """Returns the session's cookie. An address matters only the first time: providers let it change hands."""
     known = select(users.c.id).filter_by(oidc_issuer=identity.issuer, oidc_subject=identity.subject)
-    return sessions.start(connection, connection.scalar(known) or _link(connection, identity), "single sign-on")
+    user_id = connection.scalar(known) or _link(connection, identity)
+    _drop_password(connection, user_id)
+    return sessions.start(connection, user_id, "single sign-on", sessions.SSO_SECONDS)
+
+
+def _drop_password(connection: Connection, user_id: str) -> None:
+    """It, and what was granted with it, would let in someone whom the provider has disabled."""
+    user = connection.execute(select(users).filter_by(id=user_id).with_for_update()).one()
+    if user.password_hash:
+        passwords.replace_password(connection, Actor(user_id, user.email, "page"), user_id, None)
+        audit.append(connection, audit.Record(time.time(), None, user.email, "page", "remove password"))
 
 
 def _link(connection: Connection, identity: Identity) -> str:

@@ -54,12 +54,24 @@ async def off_the_loop(work: Callable[..., T], *arguments: str | None) -> T:
         return await asyncio.get_running_loop().run_in_executor(_THREAD, work, *arguments)
 
 
-def set_password(connection: Connection, user_id: str, password_hash: str) -> None:
+def set_password(connection: Connection, user_id: str, password_hash: str | None) -> None:
     """Signs the person out everywhere, and voids their reset links."""
     changed = update(users).where(users.c.id == user_id).values(password_hash=password_hash)
     email = connection.scalar(changed.returning(users.c.email))
     connection.execute(delete(links).filter_by(kind="reset", email=email))
     sessions.end_all(connection, user_id)
+
+
+def replace_password(connection: Connection, actor: Actor, user_id: str, password_hash: str | None) -> None:
+    """Without proof of the old one. Whoever could sign in until now may have made connections, so those end too."""
+    if can_sign_in(connection, user_id):
+        revoke_all(connection, actor, user_id)
+    confirm_owner(connection, actor, user_id)
+    set_password(connection, user_id, password_hash)
+
+
+def can_sign_in(connection: Connection, user_id: str) -> bool:
+    return any(connection.execute(select(users.c.password_hash, users.c.oidc_subject).filter_by(id=user_id)).one())
 
 
 def confirm_owner(connection: Connection, actor: Actor, user_id: str) -> None:

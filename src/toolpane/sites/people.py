@@ -9,7 +9,7 @@ from toolpane.errors import NotFound, Refused
 from toolpane.sites.actors import OPERATOR, Actor, record_change
 from toolpane.sites.authority import require_org_admin
 from toolpane.sites.members import checked_email, ensure_user, remove_member, set_member
-from toolpane.sites.passwords import confirm_owner, set_password
+from toolpane.sites.passwords import replace_password
 from toolpane.sites.windows import WHOLE, Window
 from toolpane.store.tables import links, members, sites, users
 
@@ -33,8 +33,7 @@ def add_person(
     require_org_admin(actor, "add someone without an invitation")
     user_id = ensure_user(connection, email)
     if password_hash:
-        confirm_owner(connection, actor, user_id)
-        set_password(connection, user_id, password_hash)
+        replace_password(connection, actor, user_id, password_hash)
         record_change(connection, actor, "set password", target=checked_email(email))
     if (held := connection.scalar(select(members.c.groups).filter_by(site_id=site_id, user_id=user_id))) is None:
         _require_confirmed(connection, user_id)
@@ -71,10 +70,6 @@ def user_named(connection: Connection, email: str) -> str:
     if user_id is None:
         raise NotFound(f"Nobody has the address {email}. Invite them to a site first, or use `toolpane user add`.")
     return user_id
-
-
-def can_sign_in(connection: Connection, user_id: str) -> bool:
-    return any(connection.execute(select(users.c.password_hash, users.c.oidc_subject).filter_by(id=user_id)).one())
 
 
 def list_people(connection: Connection, actor: Actor, window: Window = WHOLE) -> list[Person]:

@@ -21,8 +21,7 @@ def make_first_admin(connection: Connection, token: str, email: str, password_ha
     """The operator may have added the person or the site already."""
     links.take(connection, "setup", token)
     admin = Actor(ensure_user(connection, email), checked_email(email), "page", is_org_admin=True)
-    passwords.confirm_owner(connection, admin, admin.id)
-    passwords.set_password(connection, admin.id, password_hash)
+    passwords.replace_password(connection, admin, admin.id, password_hash)
     set_org_admin(connection, admin, admin.email, True)
     site = site_named(connection, slug) or add_site(connection, admin, slug)
     member = standing(connection, site.id, admin.id)
@@ -49,8 +48,7 @@ def join(connection: Connection, token: str, person: Actor) -> None:
 def reset_password(connection: Connection, token: str, password_hash: str) -> str:
     email = links.take(connection, "reset", token).email
     person = Actor(user_named(connection, email), email, "page")
-    passwords.confirm_owner(connection, person, person.id)
-    passwords.set_password(connection, person.id, password_hash)
+    passwords.replace_password(connection, person, person.id, password_hash)
     audit.append(connection, audit.Record(time.time(), None, email, "page", "reset password"))
     return sessions.start(connection, person.id, "reset link")
 

@@ -64,11 +64,16 @@ def add_connection(
     return connection_id
 
 
-def issue(connection: Connection, connection_id: str, kind: Kind, seconds: float | None, terms: Any = None) -> str:
-    """A new token that lasts for the seconds given, or until it is revoked."""
+def expiry(seconds: float | None, until: float | None) -> float | None:
+    """The earlier of the two, if there is either."""
+    return min(filter(None, [seconds and time.time() + seconds, until]), default=None)
+
+
+def issue(connection: Connection, connection_id: str, kind: Kind, expires_at: float | None, terms: Any = None) -> str:
+    """A new token. With no expiry, it lasts until it is revoked."""
     token = f"tp_{secrets.token_urlsafe(32)}"
     row = {"connection_id": connection_id, "kind": kind, "terms": terms}
-    connection.execute(insert(tokens), row | {"hash": hashed(token), "expires_at": seconds and time.time() + seconds})
+    connection.execute(insert(tokens), row | {"hash": hashed(token), "expires_at": expires_at})
     return token
 
 
