@@ -2,6 +2,8 @@
 
 import base64
 from collections import defaultdict
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any
 from urllib.parse import unquote_plus
 
@@ -9,7 +11,7 @@ from starlette.requests import Request
 
 from toolpane.bodies import read_body
 from toolpane.calls.core import Core
-from toolpane.oauth import clients, grants
+from toolpane.oauth import clients, failures, grants
 from toolpane.oauth.cors import open_route
 from toolpane.oauth.errors import OAuthError
 from toolpane.oauth.resources import app_at
@@ -32,22 +34,25 @@ async def token(request: Request) -> dict[str, Any]:
     core, form = core_of(request), await form_fields(request)
     if _required(form, "grant_type") not in _CREDENTIALS:
         raise OAuthError("unsupported_grant_type", "The `grant_type` is `authorization_code` or `refresh_token`.")
-    client_id, (kind, field) = await _client_id(request, form), _CREDENTIALS[form["grant_type"]]
-    found = await core.database.read(tokens.find, _required(form, field), kind)
-    if not found or found.client_id != client_id:
-        raise OAuthError("invalid_grant", f"This `{field}` is not known. It may have been revoked. Connect again.")
-    if kind == "code":
-        grants.check_proof(found, _required(form, "code_verifier"), form["redirect_uri"])
-    await _check_app(core, found, form["resource"])
-    outcome = await core.database.write(grants.exchange, form[field], kind, found.connection_id)
-    if isinstance(outcome, OAuthError):
-        raise outcome
-    return outcome
+    kind, field = _CREDENTIALS[form["grant_type"]]
+    async with _as_client(request, form, form[field]) as client_id:
+        found = await core.database.read(tokens.find, _required(form, field), kind)
+        if not found or found.client_id != client_id:
+            raise OAuthError("invalid_grant", f"This `{field}` is not known. It may have been revoked. Connect again.")
+        if kind == "code":
+            grants.check_proof(found, _required(form, "code_verifier"), form["redirect_uri"])
+        await _check_app(core, found, form["resource"])
+        outcome = await core.database.write(grants.exchange, form[field], kind, found.connection_id)
+        if isinstance(outcome, OAuthError):
+            raise outcome
+        return outcome
 
 
 async def revoke(request: Request) -> dict[str, Any]:
-    form = await form_fields(request)
-    await core_of(request).database.write(grants.revoke, _required(form, "token"), await _client_id(request, form))
+    database, form = core_of(request).database, await form_fields(request)
+    async with _as_client(request, form, _required(form, "token")) as client_id:
+        if await database.read(tokens.exists, form["token"]):
+            await database.write(grants.revoke, form["token"], client_id)
     return {}
 
 
@@ -60,8 +65,9 @@ async def _check_app(core: Core, token: tokens.Token, resource: str) -> None:
         raise OAuthError("invalid_grant", f"The app now asks for more ({', '.join(wider)}). Connect again.")
 
 
-async def _client_id(request: Request, form: defaultdict[str, str]) -> str:
-    """Of the client that is calling, once it has shown its secret, if it has one."""
+@asynccontextmanager
+async def _as_client(request: Request, form: defaultdict[str, str], credential: str) -> AsyncIterator[str]:
+    """Gives the id of the client that is calling, once it has shown its secret, if it has one."""
     client_id, secret = form["client_id"], form["client_secret"]
     scheme, _, encoded = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() == "basic":
@@ -71,8 +77,9 @@ async def _client_id(request: Request, form: defaultdict[str, str]) -> str:
             raise OAuthError("invalid_client", "The `Authorization` header is not valid.") from None
     if not client_id:
         raise OAuthError("invalid_client", "The form lacks `client_id`.")
-    await core_of(request).database.read(clients.authenticate, client_id, secret)
-    return client_id
+    async with failures.limited(request, client_id, credential):
+        await core_of(request).database.read(clients.authenticate, client_id, secret)
+        yield client_id
 
 
 def _required(form: defaultdict[str, str], name: str) -> str:

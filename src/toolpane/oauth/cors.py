@@ -8,7 +8,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from toolpane.errors import Refused, Unavailable
-from toolpane.oauth.errors import OAuthError
+from toolpane.oauth.errors import OAuthError, TooManyFailures
 from toolpane.web.pages import json_reply
 
 
@@ -26,6 +26,8 @@ def open_route(path: str, method: str, answer: Callable[[Request], Awaitable[Any
             code = "temporarily_unavailable" if isinstance(refusal, Unavailable) else "invalid_request"
             error = refusal if isinstance(refusal, OAuthError) else OAuthError(code, str(refusal))
             response = json_reply(error.fields, refusal.status)
+            if isinstance(error, TooManyFailures):
+                response.headers["retry-after"] = str(error.seconds)
         # RFC 6749, 5.2. Without the condition, a browser would ask its user for a password.
         if response.status_code == 401 and "authorization" in request.headers:
             response.headers["www-authenticate"] = 'Basic realm="Toolpane"'

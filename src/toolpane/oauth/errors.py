@@ -12,3 +12,11 @@ class OAuthError(Refused):
     @property
     def fields(self) -> dict[str, str]:
         return {"error": self.code, "error_description": str(self)}
+
+
+class TooManyFailures(OAuthError):
+    """It keeps the failure's own code, by which a client knows to register or connect again."""
+
+    def __init__(self, code: str, minutes: int) -> None:
+        super().__init__(code, f"Too many requests like this one have failed. Connect again, or wait {minutes} min.")
+        self.status, self.seconds = 429, minutes * 60

@@ -1,4 +1,4 @@
-"""How often a password may be guessed. The count is in the database, so it holds across workers."""
+"""How often a password or a token may be guessed. The count is in the database, so it holds across workers."""
 
 import math
 import time
@@ -20,10 +20,13 @@ def spend(connection: Connection, subject: str) -> int:
     connection.execute(delete(attempts).where(ours, attempts.c.at <= now - SECONDS))
     insert_new(connection, attempts, subject=hashed(subject), count=0, at=now)
     counted = update(attempts).where(ours, attempts.c["count"] < MOST).values(count=attempts.c["count"] + 1)
-    if connection.execute(counted).rowcount:
-        return 0
-    since = connection.scalar(select(attempts.c.at).where(ours)) or 0
-    return max(1, math.ceil((since + SECONDS - now) / 60))
+    return 0 if connection.execute(counted).rowcount else wait(connection, subject) or 1
+
+
+def wait(connection: Connection, subject: str) -> int:
+    """The minutes until the next attempt, or 0."""
+    since = connection.scalar(select(attempts.c.at).filter_by(subject=hashed(subject), count=MOST)) or 0
+    return max(0, math.ceil((since + SECONDS - time.time()) / 60))
 
 
 def forgive(connection: Connection, subject: str) -> None:

@@ -77,6 +77,10 @@ def issue(connection: Connection, connection_id: str, kind: Kind, expires_at: fl
     return token
 
 
+def exists(connection: Connection, token: str) -> bool:
+    return connection.scalar(select(tokens.c.kind).filter_by(hash=hashed(token))) is not None
+
+
 def find(connection: Connection, token: str, kind: Kind) -> Token | None:
     """It may have expired."""
     row = connection.execute(_FIND, {"hash": hashed(token), "kind": kind}).first()
