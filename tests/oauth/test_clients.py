@@ -107,7 +107,8 @@ def publish(request):
         "/nameless": {"client_name": None},
         "/keyed": {"token_endpoint_auth_method": "private_key_jwt"},
     }.get(request.path, {})
-    return 302 if request.path == "/moved" else 200, {"location": "/client.json"}, json.dumps(document).encode()
+    headers = {"location": "/client.json", "cache-control": request.path.partition("?")[2]}
+    return 302 if request.path == "/moved" else 200, headers, json.dumps(document).encode()
 
 
 @pytest.fixture(scope="module")
@@ -155,6 +156,29 @@ def test_a_bad_document_is_refused(publisher, path, cause):
     reply = member.get(published(org, host, path).path())
     assert reply.is_error
     assert cause in reply.text
+
+
+@pytest.mark.parametrize(("path", "fetches"), [("/a", 1), ("/a?max-age=60", 1), ("/a?no-store", 3), ("/nameless", 3)])
+def test_a_valid_document_is_kept_as_its_headers_say(publisher, path, fetches):
+    host, org, member = publisher
+    host.requests.clear()
+    for _ in range(3):
+        member.get(published(org, host, path).path())
+    assert len(host.requests) == fetches
+
+
+def test_only_the_latest_documents_are_kept(publisher, tmp_path, monkeypatch):
+    host, org, _ = publisher
+    monkeypatch.setenv("SSL_CERT_FILE", str(org.setup.data.parent / "tls.pem"))
+    monkeypatch.setattr(clients, "MAX_DOCUMENTS", 2)
+    host.requests.clear()
+
+    async def find_each(core):
+        for name in "abacab":
+            await clients.find(core, f"https://{host.host}/{name}")
+
+    Setup(tmp_path, allow_hosts=host.host).run(find_each)
+    assert [each.path for each in host.requests] == ["/a", "/b", "/c", "/b"]
 
 
 def test_no_document_is_fetched_for_a_stranger_or_from_a_private_host(publisher, org, member):

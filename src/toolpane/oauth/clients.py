@@ -14,6 +14,7 @@ from toolpane import jsontext
 from toolpane.calls.core import Core
 from toolpane.oauth import redirects
 from toolpane.oauth.errors import OAuthError
+from toolpane.oauth.freshness import fresh_seconds
 from toolpane.sites.tokens import hashed
 from toolpane.store.tables import clients
 
@@ -24,6 +25,7 @@ MAX_BYTES = 16_000
 MAX_NAME = 80
 # Anyone may register, so only this many clients that nobody has allowed are kept.
 MAX_NEVER_ALLOWED = 5_000
+MAX_DOCUMENTS = 500
 
 _DOCUMENT_URL = re.compile(r"https://([A-Za-z0-9.-]+(?::\d+)?)/[\w.~/?=&%+:@-]{1,500}", re.ASCII)
 _UNKNOWN = "This client is not registered here. Remove the server from the client, and add it again."
@@ -36,6 +38,10 @@ class Client(Struct, frozen=True):
     redirect_uris: list[str]
     # The host that serves its document.
     publisher: str | None = None
+
+
+# This worker's valid documents by URL, each with the time until which it is fresh.
+_documents: dict[str, tuple[float, Client]] = {}
 
 
 class _Described(Struct):
@@ -106,6 +112,15 @@ def _add(connection: Connection, client: Client, secret: str | None) -> None:
 
 
 async def _from_document(core: Core, url: str) -> Client:
+    if not (kept := _documents.pop(url, None)) or kept[0] <= time.monotonic():
+        kept = await _fetch_document(core, url)
+    if len(_documents) >= MAX_DOCUMENTS:
+        del _documents[next(iter(_documents))]  # the one that was used longest ago
+    _documents[url] = kept
+    return kept[1]
+
+
+async def _fetch_document(core: Core, url: str) -> tuple[float, Client]:
     if not (parts := _DOCUMENT_URL.fullmatch(url)) or {".", ".."} & set(url.split("/")):
         raise _invalid("A client's URL needs a path, and can have no user name, fragment or dot segment.")
     response = await core.egress.fetch("GET", url, seconds=5, max_bytes=MAX_BYTES)
@@ -119,7 +134,8 @@ async def _from_document(core: Core, url: str) -> Client:
     methods = [described.token_endpoint_auth_method or "none", *(described.token_endpoint_auth_methods_supported or [])]
     if "none" not in methods:
         raise _invalid("A client with a document must support the `token_endpoint_auth_method` `none`.")
-    return Client(url, described.name, described.redirect_uris, parts[1])
+    client = Client(url, described.name, described.redirect_uris, parts[1])
+    return time.monotonic() + fresh_seconds(response.headers), client
 
 
 def _read(body: bytes) -> _Described:
