@@ -10,7 +10,7 @@ from toolpane import agents
 from toolpane.apps.load import load_app
 from toolpane.calls.call import Call
 from toolpane.calls.path import UnknownTool, perform
-from toolpane.errors import NotFound, Unauthorized
+from toolpane.errors import NotFound, Refused, Unauthorized
 from toolpane.problems import Report
 from toolpane.sites.access import Caller
 
@@ -60,6 +60,17 @@ async def test_it_comes_with_its_app_and_alone_reaches_its_own_actions(core, dat
 
     Setup(data).uninstall("library", "acme")
     assert [each.id for each in await agents.list_agents(core, member)] == [other.id]
+
+
+async def test_an_admin_can_require_approval_for_its_own_action_but_not_expose_it(core, data, model, tmp_path):
+    (setup := Setup(data)).install(library(tmp_path / "library"), "acme")
+    setup.approval("library", "acme", "waive", "group:finance")
+    with pytest.raises(Refused, match="only for the app's own agent"):
+        setup.expose("library", "acme", "waive")
+    [clerk] = await agents.list_agents(core, await person(core))
+    chat = await (await new_chat(core, agent=clerk)).run("library/waive")
+    assert (await chat.ask()).answered_by == "group:finance"
+    assert "Ran." in (await chat.answer("approve", by=await person(core, "manager"))).last.text
 
 
 async def test_its_widget_outlasts_an_upgrade_but_not_an_uninstall(core, data, tmp_path):

@@ -4,6 +4,8 @@ import pytest
 
 from tests.agents.model import call
 from tests.agents.workers import make_agent, new_chat, person
+from tests.sites.ledger import ledger as ledger_app
+from tests.sites.setup import Setup
 from toolpane import agents
 from toolpane.agents import Widget, widgets
 from toolpane.calls.asks import find_ask
@@ -81,6 +83,30 @@ async def test_a_tool_taken_off_the_list_does_not_run_on_a_later_approval(core, 
     chat = await (await new_chat(core, agent=agent, caller=await visitor(core, key))).say()
     assert await agents.set_widget(core, await person(core, "admin"), agent.id, Widget((SHOP,), ())) is None
     assert "It did not run" in (await chat.answer("approve")).calls[0].text
+
+
+@pytest.mark.parametrize(("how", "left"), [("uninstall", []), ("upgrade", ["read"]), ("detach", [])])
+async def test_a_tool_that_comes_back_is_not_ticked(core, data, tmp_path, how, left):
+    setup, admin, ticked = Setup(data), await person(core, "admin"), ("office/count", "ledger/read", "ledger/write")
+    setup.install(ledger_app(tmp_path), "acme")
+    agent = await make_agent(core, [{"app": "office"}, {"app": "ledger"}])
+    key = await agents.set_widget(core, admin, agent.id, Widget((SHOP,), ticked))
+    if how == "uninstall":
+        setup.uninstall("ledger", "acme")
+    elif how == "upgrade":
+        setup.install(ledger_app(tmp_path, 2, []), "acme")
+    else:
+        await agents.save_agent(core, admin, {"name": "Less", "capabilities": [{"app": "office"}]}, agent.id)
+    await core.database.hear_others()
+    with pytest.raises(Refused, match="is not a tool of"):
+        await agents.set_widget(core, admin, agent.id, Widget((SHOP,), ticked))
+
+    setup.install(ledger_app(tmp_path, 3), "acme")
+    await core.database.hear_others()
+    await agents.save_agent(core, admin, agent.definition, agent.id)
+    guest = await visitor(core, key)
+    assert [tool.name for tool in (await agents.tools_of(core, guest, agent.id)).tools] == ["count", *left]
+    assert (await perform(core, Call(guest, "ledger", "write", {"entry": "x"}))).status == 403
 
 
 async def test_a_token_needs_its_origin_its_key_and_its_time(core, agent, key, monkeypatch):

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import Connection, bindparam, delete, func, select
+from sqlalchemy import Connection, bindparam, delete, func, select, update
 
 from toolpane.agents.built_in import app_names, find_built_in, list_built_in
 from toolpane.agents.definitions import Agent, Capability, Definition, checked
@@ -162,8 +162,22 @@ def _save(connection: Connection, vault: Vault, caller: Caller, definition: Defi
     _forget_secrets(connection, agent, but=(each.app_in(agent.id) for each in kept))
     agent = replace(agent, definition=replace(definition, capabilities=tuple(kept)), updated_at=time.time())
     upsert(connection, agents, **{column.name: getattr(agent, column.name) for column in agents.columns})
+    _trim_widget(connection, agent)
     record(connection, caller, "change agent" if earlier else "add agent", agent)
     return agent.id
+
+
+def _trim_widget(connection: Connection, agent: Agent) -> None:
+    """So a tool that is given back to the agent is not given back to visitors."""
+
+    def has(app: str, _: str, tool: str) -> bool:
+        return (capability := agent.capability(app)) is not None and (
+            capability.tools is None or tool in capability.tools
+        )
+
+    if ticked := connection.scalar(select(widgets.c.tools).filter_by(agent_id=agent.id)):
+        kept = [each for each in ticked if has(*each.partition("/"))]
+        connection.execute(update(widgets).filter_by(agent_id=agent.id).values(tools=kept))
 
 
 def _keep_headers(connection: Connection, stored: Secrets, capability: Capability) -> Capability:

@@ -9,6 +9,7 @@ from itsdangerous import BadData, URLSafeTimedSerializer
 from msgspec import Struct, convert
 from sqlalchemy import Connection, delete, select, update
 
+from toolpane.agents.built_in import tools_for
 from toolpane.agents.definitions import Agent
 from toolpane.agents.directory import caller_in, find_agent, record
 from toolpane.calls.core import Core
@@ -53,7 +54,7 @@ async def set_widget(core: Core, caller: Caller, agent_id: str, widget: Widget) 
     if max(len(widget.origins), len(widget.tools)) > MAX_LISTED:
         raise Refused(f"A widget lists up to {MAX_LISTED:,} origins, and as many tools.")
     for tool in widget.tools:
-        if not agent.capability(tool.partition("/")[0]):
+        if not await _has_tool(core, agent, tool):
             raise Refused(f"`{tool[:300]}` is not a tool of `{agent.name}`.")
     row = {"agent_id": agent.id, "site_id": agent.site_id, "origins": _origins(widget.origins), "tools": widget.tools}
     key = _new_key()
@@ -124,6 +125,15 @@ async def visitor_of(core: Core, token: str, origin: str | None) -> Caller:
 def stored_widget(connection: Connection, agent_id: str) -> StoredWidget | None:
     row = connection.execute(select(widgets).filter_by(agent_id=agent_id)).mappings().first()
     return None if row is None else convert(row, StoredWidget)
+
+
+async def _has_tool(core: Core, agent: Agent, tool: str) -> bool:
+    """A tick for a tool that has gone would grant it when it comes back. A remote server may only be down."""
+    app, _, name = tool.partition("/")
+    if not (capability := agent.capability(app)) or capability.url:
+        return capability is not None
+    installation = await core.access.installation(agent.site_id, app)
+    return installation is not None and name in tools_for(agent.id, installation.app)
 
 
 async def _administered(core: Core, caller: Caller, agent_id: str) -> Agent:

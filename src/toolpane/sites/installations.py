@@ -2,14 +2,14 @@
 
 import re
 import time
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
 from msgspec import Struct
 from sqlalchemy import Connection, bindparam, delete, select, union, update
 
 from toolpane.apps.context import ANONYMOUS, Site
-from toolpane.apps.model import AppModel
+from toolpane.apps.model import AppModel, Tool
 from toolpane.errors import NotFound, Refused
 from toolpane.problems import did_you_mean
 from toolpane.sites.actors import Actor, record_change
@@ -125,6 +125,11 @@ def earlier_version(connection: Connection, site: Site, installed: Installed) ->
     return version
 
 
+def switchable(app: AppModel) -> dict[str, Tool]:
+    """Its tools and endpoints, and the actions that only its agents list."""
+    return app.targets | app.agent_tools
+
+
 def _holders(connection: Connection, site_id: str) -> dict[str, str]:
     """Each name under which the site keeps an app's data, with that app."""
     names = union(*(select(column).filter_by(site_id=site_id) for column in _HOLDER_COLUMNS))
@@ -201,13 +206,22 @@ def _hide_what_is_gone(
     connection.execute(
         update(switches).filter_by(site_id=site_id, app=app).where(gone), {"exposed": False, "public": False}
     )
-    _remove_widgets(connection, actor, site_id, app, but=loaded[served.version].agents if served else ())
+    _trim_widgets(connection, actor, site_id, app, loaded[served.version] if served else None)
 
 
-def _remove_widgets(connection: Connection, actor: Actor, site_id: str, app: str, but: Container[str]) -> None:
-    """Those of the agents that the app declares, whose ids are `SITE.KEY.APP`."""
-    for agent_id in connection.scalars(select(widgets.c.agent_id).filter_by(site_id=site_id)).all():
+def _trim_widgets(connection: Connection, actor: Actor, site_id: str, app: str, model: AppModel | None) -> None:
+    """A widget loses the tools that have gone. It goes with an agent of the app, whose id is `SITE.KEY.APP`."""
+    for agent_id, ticked in connection.execute(
+        select(widgets.c.agent_id, widgets.c.tools).filter_by(site_id=site_id)
+    ).all():
         key, _, declared_by = agent_id.partition(".")[2].partition(".")
-        if declared_by == app and key not in but:
+        owner = model.agents.get(key) if model and declared_by == app else model
+        gone = [each for each in ticked if each.startswith(f"{app}/")]
+        gone = [each for each in gone if not owner or each.partition("/")[2] not in owner.tools]
+        if declared_by == app and not owner:
             connection.execute(delete(widgets).filter_by(agent_id=agent_id))
             record_change(connection, actor, "remove widget", site_id, app=app, target=key, detail=agent_id)
+        elif gone:
+            kept = [each for each in ticked if each not in gone]
+            connection.execute(update(widgets).filter_by(agent_id=agent_id).values(tools=kept))
+            record_change(connection, actor, "change widget", site_id, app=app, detail=agent_id)

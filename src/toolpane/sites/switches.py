@@ -12,7 +12,7 @@ from toolpane.errors import NotFound, Refused
 from toolpane.problems import did_you_mean, sentence
 from toolpane.sites.actors import Actor, record_change
 from toolpane.sites.authority import administer
-from toolpane.sites.installations import installations_of
+from toolpane.sites.installations import installations_of, switchable
 from toolpane.sites.library import load_version
 from toolpane.sites.members import list_groups
 from toolpane.sites.versions import Versions
@@ -36,7 +36,8 @@ class Switch(Struct, frozen=True):
     # An endpoint's name starts with a slash.
     name: str
     verb: str
-    exposure: Exposure
+    # An action that only an agent of the app lists can never be exposed.
+    exposure: Exposure | Literal["agent only"]
     # Who must approve each call on the admin's orders, and on the app's own.
     approval: str | None
     app_approval: str | None
@@ -49,19 +50,23 @@ async def find_served(database: Database, stored: Versions, site: Site, app: str
 
 def list_switches(connection: Connection, served: Served) -> list[Switch]:
     rows = connection.execute(select(switches).filter_by(site_id=served.site.id, app=served.app.name)).all()
-    exposures: dict[str, Exposure] = {row.name: "public" if row.public else "exposed" for row in rows if row.exposed}
+    exposures: dict[str, Exposure | Literal["agent only"]]
+    exposures = {row.name: "public" if row.public else "exposed" for row in rows if row.exposed}
     approvals = {row.name: row.approval for row in rows}
+    exposures |= dict.fromkeys(served.app.agent_tools.keys() - served.app.tools.keys(), "agent only")
     return [
         Switch(name, target.verb, exposures.get(name, "hidden"), approvals.get(name), target.approval)
-        for name, target in served.app.targets.items()
+        for name, target in switchable(served.app).items()
     ]
 
 
 def list_gone(connection: Connection, served: Served) -> list[Switch]:
     """The tools for which the site requires an approval, and which this version lacks. One may have been renamed."""
     query = select(switches).filter_by(site_id=served.site.id, app=served.app.name).order_by(switches.c.name)
-    rows = connection.execute(query.where(switches.c.approval.is_not(None)))
-    return [Switch(row.name, "", "hidden", row.approval, None) for row in rows if row.name not in served.app.targets]
+    rows = connection.execute(
+        query.where(switches.c.approval.is_not(None), switches.c.name.not_in(switchable(served.app)))
+    )
+    return [Switch(row.name, "", "hidden", row.approval, None) for row in rows]
 
 
 def count_exposed(connection: Connection, site_id: str) -> dict[str, int]:
@@ -74,6 +79,8 @@ def set_exposure(
     connection: Connection, actor: Actor, served: Served, names: Iterable[str], exposure: Exposure
 ) -> None:
     for switch in _begin(connection, actor, served, names):
+        if switch.exposure == "agent only":
+            raise Refused(f"`{switch.name}` is only for the app's own agent, so no outside client can ever call it.")
         if exposure == "public" and switch.name in served.app.tools:
             raise Refused(f"`{switch.name}` is a tool, and tools always need a token. Only an endpoint can be public.")
         if switch.exposure != exposure:

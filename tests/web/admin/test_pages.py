@@ -6,6 +6,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.agents.test_built_in import library
 from tests.people import ROOT
 from tests.servers import eventually
 from tests.sites.ledger import beacon, ledger, source, zipped
@@ -216,3 +217,15 @@ def test_the_page_tells_of_a_gone_tool_and_of_what_a_roll_back_cancelled(org, si
     press(page, "Drop: approval of amend")
     confirm(page, "Drop")
     expect(page.get_by_text("This version has no tool")).to_have_count(0)
+
+
+def test_an_action_of_the_apps_agent_has_an_approver_and_no_switch(org, site, page, visit, axe, tmp_path):
+    org.setup.install(library(tmp_path / "library"), site.slug)
+    visit(site.admin, f"{site.base}/apps/library")
+    page.get_by_label("Approval by: waive").select_option("admin")
+    press(page, "Save: approval of waive")
+    press(page, "Expose all")
+    expect(page.get_by_role("switch")).to_be_checked()
+    expect(page.get_by_label("Approval by: waive")).to_have_value("admin")
+    expect(page.get_by_text("This version has no tool")).to_have_count(0)
+    assert axe(page) == []

@@ -118,8 +118,9 @@ async def _tools(visit: Visit) -> dict[str, Any]:
     groups = await visit.core.database.scan(members.list_groups, visit.site.id)
     return {
         "app": served.app,
-        "tools": [each for each in listed if each.name in served.app.tools],
-        "endpoints": [each for each in listed if each.name not in served.app.tools],
+        "declared": installations.switchable(served.app),
+        "tools": [each for each in listed if not each.name.startswith("/")],
+        "endpoints": [each for each in listed if each.name.startswith("/")],
         "gone": await visit.core.database.read(switches.list_gone, served),
         "groups": [f"group:{group}" for group in groups],
     }
