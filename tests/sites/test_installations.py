@@ -31,7 +31,18 @@ def test_a_tool_that_is_new_or_comes_back_starts_hidden_and_keeps_its_approval(s
     setup.approval("ledger", "acme", "write", "admin")
     setup.install(ledger(tmp_path, 2, ["amend"]), "acme")
     setup.install(ledger(tmp_path, 3, ["write", "amend"]), "acme")
-    assert (served(setup, site).exposed, served(setup, site).approvals) == ({"read"}, {"write": "admin"})
+    assert (served(setup, site).exposed, served(setup, site).approvals["write"]) == ({"read"}, "admin")
+
+
+def test_a_renamed_tool_keeps_its_approval(setup, site, tmp_path):
+    setup.install(ledger(tmp_path, 1, ["write"]), "acme")
+    setup.approval("ledger", "acme", "write", "admin")
+    setup.install(ledger(tmp_path, 2, ["write", "added"]), "acme")
+    setup.install(ledger(tmp_path, 3, ["amend", "added"]), "acme")
+    assert served(setup, site).approvals == {"write": "admin", "amend": "admin"}
+    setup.approval("ledger", "acme", "write", None)
+    setup.install(ledger(tmp_path, 4, ["amend", "later"]), "acme")
+    assert served(setup, site).approvals == {"amend": "admin"}
 
 
 def test_any_order_of_changes_serves_the_latest_version_and_exposes_only_what_was_chosen(setup, site, tmp_path):

@@ -251,6 +251,6 @@ async def _warn_of_gone(core: Core, served: switches.Served) -> None:
     for each in await core.database.read(switches.list_gone, served):
         say(
             f"The site requires approval by {each.approval} for `{each.name}`, which this version lacks. "
-            f"If it was renamed, require it again: toolpane app approval {served.app.name} "
-            f"--site {served.site.slug} --tool NAME --by {shlex.quote(str(each.approval))}"
+            f"In case it was renamed, new tools need approval too, until: toolpane app approval {served.app.name} "
+            f"--site {served.site.slug} --tool {each.name} --by none"
         )

@@ -21,7 +21,7 @@ from toolpane.sites.versions import ROLLED_BACK, Versions
 from toolpane.store import asks as stored_asks
 from toolpane.store.agent_tables import widgets
 from toolpane.store.audit import Record, append
-from toolpane.store.database import Database, upsert
+from toolpane.store.database import Database, insert_new, upsert
 from toolpane.store.tables import asks, audit, connections, installations, secrets, storage, switches, versions
 
 T = TypeVar("T")
@@ -206,7 +206,24 @@ def _hide_what_is_gone(
     connection.execute(
         update(switches).filter_by(site_id=site_id, app=app).where(gone), {"exposed": False, "public": False}
     )
+    if served:
+        _hand_on_approval(connection, actor, site_id, loaded[served.version])
     _trim_widgets(connection, actor, site_id, app, loaded[served.version] if served else None)
+
+
+def _hand_on_approval(connection: Connection, actor: Actor, site_id: str, app: AppModel) -> None:
+    """A new tool may be one that was renamed, and agents need no exposure to call it. A tool is new if it has no row."""
+    ours, gone = {"site_id": site_id, "app": app.name}, switches.c.name.not_in(switchable(app))
+    connection.execute(delete(switches).filter_by(**ours, approval=None).where(gone))
+    # The caller's own approval is the weakest.
+    left = select(switches.c.approval).filter_by(**ours).where(gone)
+    approver = connection.scalar(left.order_by(switches.c.approval == "caller", switches.c.name).limit(1))
+    for name in app.tools | app.agent_tools:
+        if (
+            insert_new(connection, switches, **ours, name=name, exposed=False, public=False, approval=approver)
+            and approver
+        ):
+            record_change(connection, actor, "set approval", site_id, app=app.name, target=name, detail=approver)
 
 
 def _trim_widgets(connection: Connection, actor: Actor, site_id: str, app: str, model: AppModel | None) -> None:
