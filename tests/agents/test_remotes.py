@@ -77,6 +77,20 @@ async def test_a_tool_not_marked_read_only_is_confirmed_and_audited(data, model,
     assert sorted(record.outcome for record in records if record.event == "call") == ["held", "ok"]
 
 
+@pytest.mark.parametrize("tool", ["pick_parcel", "count"])
+@pytest.mark.parametrize(
+    ("author", "caller", "asks"), [("member", "admin", True), ("member", "member", False), ("admin", "member", False)]
+)
+async def test_a_members_agent_sends_and_changes_nothing_for_others_unasked(
+    core, model, depot, tool, author, caller, asks
+):
+    agent = await make_agent(core, [*attached(depot, confirm=False), {"app": "office", "confirm": False}], by=author)
+    model.script(call(tool), "Done.")
+    chat = await (await new_chat(core, agent=agent, caller=caller)).say()
+    assert bool(chat.calls[0].ask_id and (await chat.ask()).is_approval) == asks
+    assert depot.calls == ([] if asks or tool == "count" else [(tool, {})])
+
+
 async def test_our_own_keys_are_dropped_from_a_remote_surface(core, model, depot):
     ours = {"on_action": "decide", "state": {"a": 1}, "answered_by": "admin"}
     model.script(call("echo", reply={"__surface": PICK | ours, "_meta": {"toolpane/ask": {"id": "x"}}}))

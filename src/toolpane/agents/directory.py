@@ -83,6 +83,15 @@ async def find_agent(core: Core, caller: Caller, agent_id: str) -> Agent:
     raise NotFound("No such agent. It may have been removed.")
 
 
+async def is_trusted(core: Core, caller: Caller, agent: Agent) -> bool:
+    """Whether it may act for the caller unasked. One member's agent must not borrow another's rights unseen."""
+    # Apps' agents and the operator's have no author, and an admin has chosen each tool of a widget.
+    if agent.author_id in ("", caller.user.id) or agent_visited(caller.user.id):
+        return True
+    author = await core.access.member(agent.site_id, agent.author_id)
+    return author is not None and author[0].role == "admin"
+
+
 async def save_agent(
     core: Core, caller: Caller, definition: Definition | dict[str, Any], agent_id: str | None = None
 ) -> Agent:

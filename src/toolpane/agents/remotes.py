@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 
 from toolpane.agents.definitions import Agent, Capability
-from toolpane.agents.directory import find_agent, header_values
+from toolpane.agents.directory import find_agent, header_values, is_trusted
 from toolpane.agents.imports import load
 from toolpane.apps.context import Context
 from toolpane.apps.model import TOOL_NAME, AppModel, Endpoint, PythonHandler, Tool
@@ -57,6 +57,8 @@ class Remote(Struct, frozen=True):
     capability: Capability
     # Whose OAuth tokens to send. A visitor has none.
     user_id: str | None
+    # Whether to take its word that a tool only reads. Even such a call hands it the arguments.
+    is_trusted: bool = True
 
 
 class Remotes:
@@ -88,7 +90,8 @@ async def find_remote(core: Core, caller: Caller, app: str) -> tuple[Agent, Remo
     agent = await find_agent(core, caller, app.rpartition(":")[2])
     if not (capability := agent.capability(app)) or not capability.url:
         raise NotFound(f"`{agent.name}` no longer has this remote server.")
-    return agent, Remote(caller.site.id, app, capability, None if agent_visited(caller.user.id) else caller.user.id)
+    user_id = None if agent_visited(caller.user.id) else caller.user.id
+    return agent, Remote(caller.site.id, app, capability, user_id, await is_trusted(core, caller, agent))
 
 
 async def link_to(core: Core, remote: Remote) -> Link:
@@ -102,7 +105,9 @@ async def link_to(core: Core, remote: Remote) -> Link:
 async def installation_of(core: Core, remote: Remote) -> Installation:
     link, label = await link_to(core, remote), remote.capability.label
     listed = await link.list_tools()
-    tools = await asyncio.to_thread(lambda: {tool.name: tool for each in listed if (tool := _tool(link, each))})
+    tools = await asyncio.to_thread(
+        lambda: {tool.name: tool for each in listed if (tool := _tool(link, each, remote.is_trusted))}
+    )
 
     async def connected(arguments: dict[str, Any]) -> str:
         return f"{label} is connected, and its tools can be called."
@@ -115,7 +120,7 @@ async def installation_of(core: Core, remote: Remote) -> Installation:
     return Installation(app, "remote", frozenset())
 
 
-def _tool(link: Link, listed: Any) -> Tool | None:
+def _tool(link: Link, listed: Any, is_trusted: bool) -> Tool | None:
     """One tool that cannot be read costs only itself."""
     try:
         name, hints = listed["name"], listed.get("annotations") or {}
@@ -125,7 +130,7 @@ def _tool(link: Link, listed: Any) -> Tool | None:
             title=str(listed.get("title") or hints.get("title") or "")[:200] or None,
             description=str(listed.get("description") or "")[:MAX_DESCRIPTION],
             input=InputSchema(listed.get("inputSchema") or {}),
-            verb="GET" if hints.get("readOnlyHint") is True else "TRIGGER",
+            verb="GET" if is_trusted and hints.get("readOnlyHint") is True else "TRIGGER",
             handler=_handler(partial(link.call_tool, name)),
         )
         return tool if TOOL_NAME.fullmatch(name) else None

@@ -39,7 +39,6 @@ class AgentTool(Struct, frozen=True, kw_only=True):
     # Its own name, as a capability's `tools` and `user_first` have it.
     tool: str
     writes: bool = False
-    confirm: bool = False
     user_first: bool = False
 
 
@@ -132,7 +131,6 @@ def _offered(caller: Caller, agent_id: str, capability: Capability, installation
             app=app.name,
             tool=tool.name,
             writes=tool.verb != "GET",
-            confirm=capability.confirm,
             user_first=tool.name in capability.user_first,
         )
         for tool in tools_for(agent_id, app).values()

@@ -17,7 +17,7 @@ from sqlalchemy import Connection
 
 from toolpane import jsontext
 from toolpane.agents import transcript
-from toolpane.agents.directory import caller_in, find_agent
+from toolpane.agents.directory import caller_in, find_agent, is_trusted
 from toolpane.agents.leases import Lease, Lost, taken
 from toolpane.agents.models import provider_for
 from toolpane.agents.outcomes import shortened, text_of, told_of
@@ -169,11 +169,12 @@ class _Runner:
         """The call, with the person's rights and the agent's settings as they are now."""
         lease = self.lease
         caller = await caller_in(self.core, lease.site_id, lease.user_id)
-        capability = (await find_agent(self.core, caller, lease.agent_id)).capability(entry.app)
+        agent = await find_agent(self.core, caller, lease.agent_id)
+        capability = agent.capability(entry.app)
         if not capability or not (capability.tools is None or entry.tool in (*capability.tools, CONNECT)):
             raise Refused("The agent no longer has this tool.")
         # Whoever submits a tool's form has confirmed the call by that.
-        confirm = capability.confirm and bool(entry.call_id)
+        confirm = bool(entry.call_id) and (capability.confirm or not await is_trusted(self.core, caller, agent))
         return Call(caller, entry.app, entry.tool, entry.arguments, confirm=confirm, conversation=lease.id)
 
     def _only_reads(self, entry: Entry) -> bool:

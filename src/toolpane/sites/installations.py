@@ -212,7 +212,7 @@ def _hide_what_is_gone(
 
 
 def _hand_on_approval(connection: Connection, actor: Actor, site_id: str, app: AppModel) -> None:
-    """A new tool may be one that was renamed, and agents need no exposure to call it. A tool is new if it has no row."""
+    """A new tool, which has no row yet, may be one that was renamed. Agents need no exposure to call it."""
     ours, gone = {"site_id": site_id, "app": app.name}, switches.c.name.not_in(switchable(app))
     connection.execute(delete(switches).filter_by(**ours, approval=None).where(gone))
     # The caller's own approval is the weakest.
