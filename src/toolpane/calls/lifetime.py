@@ -51,7 +51,7 @@ async def open_core(
             task.cancel()
         await asyncio.wait(leftovers)
         await core.closing.aclose()
-        await core.runners.node.close()
+        await core.runners.close()
         await core.audit.close()
         await core.egress.close()
         database.close()

@@ -10,11 +10,10 @@ import msgspec
 
 from toolpane import jsontext
 from toolpane.apps.context import Context
-from toolpane.apps.model import PythonHandler
 from toolpane.errors import ToolError
 from toolpane.runners.node.process import NodeStopped
 from toolpane.runners.node.runner import JavaScriptError, Node
-from toolpane.runners.python import Threads
+from toolpane.runners.threads import Threads
 
 if TYPE_CHECKING:
     from toolpane.automations.code import Function
@@ -27,8 +26,7 @@ class CustomCodeError(ToolError):
 async def run_function(
     threads: Threads, context: Context, function: Function, parameters: dict[str, Any], printed: list[str]
 ) -> Any:
-    handler = PythonHandler(lambda payload, _: _call(function, payload, printed), is_async=False)
-    return await threads.run(context.app, handler, parameters, context)
+    return await threads.run(context.app, _call, function, parameters, printed)
 
 
 async def run_javascript(

@@ -9,7 +9,8 @@ from toolpane.apps.context import Context
 from toolpane.apps.model import AutomationHandler, Handler, NodeHandler
 from toolpane.runners.automation import run_automation
 from toolpane.runners.node.runner import Node
-from toolpane.runners.python import Threads, finish
+from toolpane.runners.python import finish, run_in_thread
+from toolpane.runners.threads import Threads
 from toolpane.runners.world import CallWorld
 from toolpane.settings import Settings
 
@@ -30,5 +31,9 @@ class Runners:
         if isinstance(handler, NodeHandler):
             return self.node.run(handler, payload, context)
         if not handler.is_async:
-            return self._threads.run(context.app, handler, payload, context)
+            return run_in_thread(self._threads, handler, payload, context)
         return finish(handler.function(payload, context), context)
+
+    async def close(self) -> None:
+        self._threads.close()
+        await self.node.close()

@@ -13,7 +13,7 @@ from toolpane.apps.model import AutomationHandler
 from toolpane.runners.code import run_function, run_javascript
 from toolpane.runners.fetch import send
 from toolpane.runners.node.runner import Node
-from toolpane.runners.python import Threads
+from toolpane.runners.threads import Threads
 from toolpane.store.events import Events
 from toolpane.store.secrets import Secrets
 from toolpane.store.storage import Storage, is_key
