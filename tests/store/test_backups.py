@@ -11,6 +11,7 @@ from alembic import command
 from alembic.config import Config
 from sqlalchemy import create_engine, select, update
 
+from tests.calls.office import Office, arrange_office
 from tests.postgres import KEY, settings_of
 from tests.servers import APPS, Server, eventually, text_of, toolpane
 from tests.sites.setup import PASSWORD, Setup
@@ -140,6 +141,26 @@ def test_a_follow_up_that_was_about_to_run_does_not_run_again_after_a_restore(tm
     ask = setup.run(hold)
     restore(setup, back_up(setup.data, tmp_path / "backup.db"), replace=True)
     assert (setup.run(lambda core: catch_up(core, ask)).status, ledger.exists()) == ("interrupted", False)
+
+
+def test_a_restore_brings_back_nothing_that_was_revoked_or_answered_since(data, tmp_path):
+    setup, ledger = arrange_office(data), tmp_path / "ledger"
+    with Server(data, "serve") as server:
+        office = Office(setup, server)
+        paid, waiting = (office.client().ask("pay", ledger=str(ledger), amount=amount) for amount in (1, 2))
+        leaver, cookie, _ = office.client("colleague"), office.cookie("admin"), office.cookie("finance")
+        file = back_up(data, tmp_path / "backup.db")
+        office.press("finance", paid, "approve")
+        assert office.client().wait(paid)["status"] == "answered"
+        setup.remove("colleague@example.com", "acme")
+        server.http.post("/logout", headers=cookie)
+
+        restore(setup, file, replace=True)
+        assert office.press("finance", paid, "approve").json()["status"] == "cancelled"
+        assert "earlier backup" in office.client().wait(paid)["result"]
+        assert office.client().wait(waiting, 0)["status"] == "pending"
+        assert (leaver.send("tools/list").status_code, office.get("admin", "/asks").status_code) == (401, 303)
+    assert len(ledger.read_text().splitlines()) == 1
 
 
 def test_a_backup_is_of_one_moment(data, tmp_path):

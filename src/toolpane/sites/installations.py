@@ -173,10 +173,10 @@ def _cancel_later_asks(connection: Connection, actor: Actor, site_id: str, app: 
     order, served = [each.version for each in list_versions(connection, app)], serving(connection, site_id, app)
     withdrawn = order[: order.index(served.version)] if served else []
     query = select(asks.c.id).filter_by(site_id=site_id, status="pending").where(asks.c.version.in_(withdrawn))
-    result, count = {"content": [{"type": "text", "text": ROLLED_BACK}], "is_error": True}, 0
+    count = 0
     for ask_id in connection.scalars(query.order_by(asks.c.id)).all() if withdrawn else ():
         ask = stored_asks.lock(connection, ask_id)
-        if (ask.is_approval or ask.on_action) and stored_asks.close(connection, ask, "cancelled", result=result):
+        if (ask.is_approval or ask.on_action) and stored_asks.cancel(connection, ask, ROLLED_BACK):
             who, where = (site_id, actor.email, actor.door), (ask.app, ask.version, ask.tool)
             append(connection, Record(time.time(), *who, "cancel", *where, ask_id=ask.id, detail="rolled back"))
             count += 1

@@ -147,5 +147,10 @@ def close(connection: Connection, ask: Ask, status: Status, /, **changes: Any) -
     return msgspec.structs.replace(ask, **changes)
 
 
+def cancel(connection: Connection, ask: Ask, reason: str) -> Ask | None:
+    """Withdraw a pending ask, and tell its caller why."""
+    return close(connection, ask, "cancelled", result={"content": [{"type": "text", "text": reason}], "is_error": True})
+
+
 def _ask(row: Any) -> Ask | None:
     return None if row is None else msgspec.convert(dict(zip(_COLUMNS, row, strict=True)), Ask)

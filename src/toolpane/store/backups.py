@@ -10,7 +10,7 @@ from pathlib import Path
 from sqlalchemy import Connection, MetaData, Table, delete, func, insert, inspect, select, update
 
 from toolpane.errors import Refused, Unavailable
-from toolpane.store import rotation, tables
+from toolpane.store import endings, rotation, tables
 from toolpane.store.agent_tables import conversations
 from toolpane.store.backend import Backend
 from toolpane.store.facts import KEY_ID, PUBLIC_URL, get_fact, set_fact
@@ -70,6 +70,7 @@ def restore(connection: Connection, backup: Connection, vault: Vault, *, replace
         raise Refused("This server already has data. To delete all of it and restore the backup, add --replace.")
     key_id, public_url = get_fact(connection, KEY_ID), get_fact(connection, PUBLIC_URL)
     assert key_id
+    ended = endings.since(backup, connection)
     for table in reversed(targets):
         connection.execute(delete(table))
     _copy(backup, connection, names)
@@ -80,6 +81,7 @@ def restore(connection: Connection, backup: Connection, vault: Vault, *, replace
     if not with_secrets:
         rotation.forget_sealed(connection)
     _adopt_secrets(connection, vault, key_id)
+    endings.end_again(connection, ended)
     _halt_work(connection)
     announce(connection, EVERYTHING)
 
