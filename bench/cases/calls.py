@@ -4,8 +4,8 @@ import itertools
 
 import psutil
 
-from bench.client import LEGACY, MODERN, Session, check
-from bench.load import CARD_ROUNDS, compare, drive
+from bench.client import LEGACY, MODERN, check
+from bench.load import CARD_ROUNDS, TURNS, compare
 from bench.servers import bare_handler, install_node_packages, python_sdk, toolpane, typescript_sdk
 from bench.table import row
 from tests.postgres import Cluster
@@ -57,10 +57,10 @@ async def ask_and_answer(session, connection, spare):
     check(await session.call_and_answer(connection, spare, params, {"name": "Bluebell"}), b"answered", b"Bluebell")
 
 
-async def against(name, work, ours, peer_name, peer, target, versions=ERAS):
+async def against(name, work, ours, peer_name, peer, target, versions=ERAS, turns=TURNS):
     rows = []
     for version in versions:
-        figures = await compare(work, (ours, version), (peer, version))
+        figures = await compare(work, (ours, version), (peer, version), turns=turns)
         rows.append(row(f"{name}, {ERAS[version]}", figures[0], "µs", peer_name, figures[1], target))
     return "\n".join(rows)
 
@@ -68,11 +68,11 @@ async def against(name, work, ours, peer_name, peer, target, versions=ERAS):
 async def card():
     with toolpane("cards") as ours, toolpane("workspace") as flow, python_sdk() as sdk, typescript_sdk("session") as ts:
         for version, era in ERAS.items():
-            entrants = (ours, version), (flow, version), (sdk, version), (ts, LEGACY)
+            entrants = (ours, version), (flow, version), (ts, LEGACY), (sdk, version)
             figures = await compare(show_card, *entrants, rounds=CARD_ROUNDS)
-            yield row(f"card from a Python tool, {era}", figures[0], "µs", "Python SDK", figures[2], 4)
-            yield row(f"the same, {era}", figures[0], "µs", "TypeScript SDK, one long session", figures[3], 3)
-            yield row(f"card through `mcp.yml`, {era}", figures[1], "µs", "Python SDK", figures[2], 3)
+            yield row(f"card from a Python tool, {era}", figures[0], "µs", "Python SDK", figures[3], 4)
+            yield row(f"the same, {era}", figures[0], "µs", "TypeScript SDK, one long session", figures[2], 3)
+            yield row(f"card through `mcp.yml`, {era}", figures[1], "µs", "Python SDK", figures[3], 3)
 
 
 async def floor():
@@ -96,8 +96,8 @@ async def listing():
 
 async def table():
     with toolpane("cards") as ours, python_sdk() as sdk:
-        for count in (100, 10_000):
-            yield await against(f"table of {count:,} rows", show_table(count), ours, "Python SDK", sdk, 3)
+        for count, turns in [(100, TURNS), (10_000, 2)]:
+            yield await against(f"table of {count:,} rows", show_table(count), ours, "Python SDK", sdk, 3, turns=turns)
 
 
 async def storage():
@@ -126,7 +126,6 @@ async def postgres():
     try:
         with toolpane("cards", cluster.new_database()) as ours:
             ours.processes.append(psutil.Process(int((cluster.folder / "data/postmaster.pid").read_text().split()[0])))
-            await drive(await Session(ours, MODERN).open(), write_note, 0.5)
             works = {"card": show_card, "durable write": write_note, "storage read": read_note, "ask": ask_and_answer}
             for name, work in works.items():
                 yield row(f"on PostgreSQL, its CPU included: {name}", *await compare(work, (ours, MODERN)), "µs")
