@@ -149,6 +149,7 @@ def test_a_restore_brings_back_nothing_that_was_revoked_or_answered_since(data, 
         office = Office(setup, server)
         paid, waiting = (office.client().ask("pay", ledger=str(ledger), amount=amount) for amount in (1, 2))
         leaver, cookie, _ = office.client("colleague"), office.cookie("admin"), office.cookie("finance")
+        assert office.get("admin", "/asks").status_code == 200
         file = back_up(data, tmp_path / "backup.db")
         office.press("finance", paid, "approve")
         assert office.client().wait(paid)["status"] == "answered"
@@ -159,7 +160,7 @@ def test_a_restore_brings_back_nothing_that_was_revoked_or_answered_since(data, 
         assert office.press("finance", paid, "approve").json()["status"] == "cancelled"
         assert "earlier backup" in office.client().wait(paid)["result"]
         assert office.client().wait(waiting, 0)["status"] == "pending"
-        assert (leaver.send("tools/list").status_code, office.get("admin", "/asks").status_code) == (401, 303)
+        assert (leaver.send("tools/list").status_code, office.get("admin", "/asks").status_code) == (401, 401)
     assert len(ledger.read_text().splitlines()) == 1
 
 
