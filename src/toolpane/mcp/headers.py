@@ -1,7 +1,6 @@
 """The headers in which a 2026 request repeats its body, for proxies. They must agree with it."""
 
 import base64
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache, reduce
@@ -15,8 +14,6 @@ from toolpane.mcp.messages import HEADER_MISMATCH, Message, RpcError
 from toolpane.sites.access import Installation
 
 Headers = dict[bytes, bytes]
-
-_PLAIN = re.compile(rb"[\t -~]*")
 
 
 def check_mirrors(headers: Headers, message: Message, installation: Installation) -> None:
@@ -49,13 +46,11 @@ def _compare(headers: Headers, name: bytes, value: Any) -> None:
 
 def _agrees(sent: bytes, value: Any) -> bool:
     try:
-        if sent.startswith(b"=?base64?") and sent.endswith(b"?="):
-            sent = base64.b64decode(sent[9:-2], validate=True)
-        elif not _PLAIN.fullmatch(sent):
-            return False
-        if isinstance(value, str):
-            return sent.decode() == value
-        return sent.decode() == str(value).lower() if isinstance(value, bool) else bool(float(sent) == value)
+        is_wrapped = sent.startswith(b"=?base64?") and sent.endswith(b"?=")
+        text = base64.b64decode(sent[9:-2], validate=True).decode() if is_wrapped else sent.decode("ascii")
+        if type(value) is str:
+            return text == value
+        return text == str(value).lower() if type(value) is bool else bool(float(text) == value)
     except ValueError:
         return False
 

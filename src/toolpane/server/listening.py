@@ -3,12 +3,16 @@
 import contextlib
 import socket
 from collections.abc import Iterator
+from typing import cast
 
 import uvicorn
 from starlette.types import ASGIApp
 
 from toolpane.calls.core import Core
 from toolpane.server.protocol import Http
+
+# Longer than common proxies keep a connection idle, so that it is they who close it.
+IDLE_SECONDS = 75
 
 
 class Server(uvicorn.Server):
@@ -25,8 +29,7 @@ class Server(uvicorn.Server):
             access_log=False,
             proxy_headers=False,
             server_header=False,
-            # Longer than common proxies keep a connection idle, so that it is they who close it.
-            timeout_keep_alive=75,
+            timeout_keep_alive=IDLE_SECONDS,
             timeout_graceful_shutdown=int(core.settings.call_seconds) + 5,
         )
         super().__init__(config)
@@ -37,6 +40,9 @@ class Server(uvicorn.Server):
         yield
 
     async def on_tick(self, counter: int) -> bool:
+        if counter % 10 == 0:  # once a second
+            for connection in list(self.server_state.connections):
+                cast(Http, connection).close_if_idle()
         return await super().on_tick(counter) or self._core.stopping
 
 

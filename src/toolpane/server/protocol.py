@@ -1,7 +1,8 @@
-"""uvicorn's HTTP, with two changes: a limit on a request's head, and one write for a response."""
+"""uvicorn's HTTP, with limits on the size and time of a request's head, and one write for a response."""
 
 import asyncio
 from functools import cache
+from time import monotonic
 from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
@@ -16,6 +17,7 @@ class Http(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.transport = cast(asyncio.Transport, _Joining(transport, self.loop))
+        self._idle_since = monotonic()
 
     def data_received(self, data: bytes) -> None:
         request = self.scope
@@ -29,6 +31,20 @@ class Http(HttpToolsProtocol):
     def on_body(self, body: bytes) -> None:
         self._kept_bytes = 0
         super().on_body(body)
+
+    def on_response_complete(self) -> None:
+        """uvicorn would set a timer here, and cancel it at the next byte. That costs a tenth of a call."""
+        self._idle_since = monotonic()
+        if self.pipeline:
+            super().on_response_complete()
+        elif not self.transport.is_closing():
+            self.flow.resume_reading()
+
+    def close_if_idle(self) -> None:
+        """A client that is slow to finish a request's head counts as idle."""
+        is_answering = self.cycle and not self.cycle.response_complete
+        if not is_answering and monotonic() - self._idle_since > self.timeout_keep_alive:
+            self.transport.close()
 
 
 class _Joining:
