@@ -57,27 +57,27 @@ async def ask_and_answer(session, connection, spare):
     check(await session.call_and_answer(connection, spare, params, {"name": "Bluebell"}), b"answered", b"Bluebell")
 
 
-async def against(name, work, ours, peer_name, peer, target, versions=ERAS, turns=TURNS):
+async def against(name, work, ours, peer_name, peer, target, versions=ERAS, **options):
     rows = []
     for version in versions:
-        figures = await compare(work, (ours, version), (peer, version), turns=turns)
+        figures = await compare(work, (ours, version), (peer, version), **options)
         rows.append(row(f"{name}, {ERAS[version]}", figures[0], "µs", peer_name, figures[1], target))
     return "\n".join(rows)
 
 
 async def card():
-    with toolpane("cards") as ours, toolpane("workspace") as flow, python_sdk() as sdk, typescript_sdk("session") as ts:
-        for version, era in ERAS.items():
-            entrants = (ours, version), (flow, version), (ts, LEGACY), (sdk, version)
-            figures = await compare(show_card, *entrants, rounds=CARD_ROUNDS)
-            yield row(f"card from a Python tool, {era}", figures[0], "µs", "Python SDK", figures[3], 4)
-            yield row(f"the same, {era}", figures[0], "µs", "TypeScript SDK, one long session", figures[2], 3)
-            yield row(f"card through `mcp.yml`, {era}", figures[1], "µs", "Python SDK", figures[3], 3)
+    with toolpane("cards") as ours, python_sdk() as sdk:
+        yield await against("card from a Python tool", show_card, ours, "Python SDK", sdk, 4, rounds=CARD_ROUNDS)
+    with toolpane("cards") as ours, typescript_sdk("session") as sdk:
+        peer = "TypeScript SDK, one long session"
+        yield await against("card from a Python tool", show_card, ours, peer, sdk, 3, [LEGACY])
+    with toolpane("workspace") as ours, python_sdk() as sdk:
+        yield await against("card through `mcp.yml`", show_card, ours, "Python SDK", sdk, 3)
 
 
 async def floor():
     with bare_handler() as bare, python_sdk() as sdk, typescript_sdk("session") as ts:
-        figures = await compare(show_card, (bare, MODERN), (sdk, MODERN), (ts, LEGACY), rounds=CARD_ROUNDS)
+        figures = await compare(show_card, (bare, MODERN), (sdk, MODERN), (ts, LEGACY))
     yield row("not Toolpane: the card from a bare ASGI handler", figures[0], "µs", "Python SDK", figures[1])
     yield row("the same", figures[0], "µs", "TypeScript SDK, one long session", figures[2])
 

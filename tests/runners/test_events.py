@@ -105,6 +105,6 @@ def test_under_serve(workspace, tmp_path):
         headers = {"authorization": f"Bearer {tokens['north']}"}
         assert two.http.post("/v2/workspaces/slug:shop/webhooks/hook", headers=headers).status_code == 500
         assert (north.call("direct")["isError"], north.call("due")["isError"]) == (True, False)
-        [errand] = eventually(lambda: [each for each in setup.audit() if each.event == "errand"])
+        [errand] = eventually(lambda: [each for each in setup.audit(kind="calls") if each.event == "errand"])
         assert (errand.target, errand.outcome, text_of(north.call("paid"))) == ("pay", "error", "null")
         assert not south.call("direct")["isError"]

@@ -11,8 +11,8 @@ from toolpane.errors import Refused, Unavailable
 from toolpane.store.events import Events
 from toolpane.store.keys import Keys, key_id
 from toolpane.store.rotation import rotate
-from toolpane.store.secrets import Vault
 from toolpane.store.tables import secrets
+from toolpane.store.vault import Vault
 
 pytestmark = pytest.mark.anyio
 
@@ -59,6 +59,7 @@ async def test_after_a_rotation_the_new_key_alone_opens_everything(vault_of):
 def test_only_the_modules_that_rotation_knows_of_encrypt():
     sources = Path(toolpane.__file__).parent.rglob("*.py")
     assert {path.name for path in sources if re.search(r"vault\.seal\(|AESGCM", path.read_text())} == {
+        "vault.py",
         "secrets.py",
         "events.py",
     }

@@ -22,7 +22,8 @@ from toolpane.sites.stored import agent_visited
 from toolpane.store import audit, tables
 from toolpane.store.agent_tables import agents, widgets
 from toolpane.store.database import upsert
-from toolpane.store.secrets import Secrets, Vault
+from toolpane.store.secrets import Secrets
+from toolpane.store.vault import Vault
 
 MAX_AGENTS = 500
 # Starts the name of the secret that holds a header's value.

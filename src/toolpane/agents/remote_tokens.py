@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from toolpane.sites.authority import lock_site
 from toolpane.sites.members import OAUTH
-from toolpane.store.secrets import Vault
+from toolpane.store.vault import Vault
 
 _PENDING = OAUTH + "pending_authorization/"
 

@@ -16,9 +16,10 @@ if TYPE_CHECKING:
     from toolpane.apps.model import AppModel, Handler
     from toolpane.egress import Egress
     from toolpane.store.database import Database
-    from toolpane.store.secrets import Secrets, Vault
+    from toolpane.store.secrets import Secrets
     from toolpane.store.signing import Signer
     from toolpane.store.storage import Storage
+    from toolpane.store.vault import Vault
 
 # Starts the id of whoever calls a public endpoint. No member's id has a colon.
 ANONYMOUS = "anonymous:"

@@ -24,9 +24,9 @@ from toolpane.sites.versions import Versions
 from toolpane.store.audit import Audit, Record
 from toolpane.store.database import Database
 from toolpane.store.keys import Keys
-from toolpane.store.secrets import Vault
 from toolpane.store.signals import EVERYTHING
 from toolpane.store.signing import Signer
+from toolpane.store.vault import Vault
 
 log = logging.getLogger("toolpane")
 

@@ -132,14 +132,9 @@ def note_on(ask: Ask, can_answer: bool) -> str:
     if ask.is_stranded:
         return why_stranded(ask)
     if ask.status == "pending":
-        failed = next((state.error for state in (ask.loaders or {}).values() if state.error), None)
-        return (
-            f"The last check failed. {failed}"
-            if failed
-            else ""
-            if can_answer
-            else f"Waiting for {answerer_in_words(ask)}."
-        )
+        if failed := next((state.error for state in (ask.loaders or {}).values() if state.error), None):
+            return f"The last check failed. {failed}"
+        return "" if can_answer else f"Waiting for {answerer_in_words(ask)}."
     if ask.status in _NOTES or not ask.answer:
         return _NOTES.get(ask.status, "")
     if not ask.answer.email:

@@ -14,8 +14,8 @@ from toolpane.sites import webhooks
 from toolpane.sites.actors import Actor, record_change
 from toolpane.sites.authority import administer
 from toolpane.sites.installations import installations_of
-from toolpane.store.secrets import Vault
 from toolpane.store.tables import deliveries, sites
+from toolpane.store.vault import Vault
 
 MAX_IMAGE_HOSTS = 100
 

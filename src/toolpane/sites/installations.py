@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
 from msgspec import Struct
-from sqlalchemy import Connection, bindparam, delete, select, union, update
+from sqlalchemy import Connection, bindparam, delete, select, union
 
 from toolpane.apps.context import ANONYMOUS, Site
-from toolpane.apps.model import AppModel, Tool
+from toolpane.apps.model import AppModel
 from toolpane.errors import NotFound, Refused
 from toolpane.problems import did_you_mean
 from toolpane.sites.actors import Actor, record_change
@@ -17,11 +17,9 @@ from toolpane.sites.authority import administer
 from toolpane.sites.directory import add_product, list_products
 from toolpane.sites.library import list_versions, load_version, version_named
 from toolpane.sites.stored import VISITOR, serving
-from toolpane.sites.versions import ROLLED_BACK, Versions
-from toolpane.store import asks as stored_asks
-from toolpane.store.agent_tables import widgets
-from toolpane.store.audit import Record, append
-from toolpane.store.database import Database, insert_new, upsert
+from toolpane.sites.versions import Versions
+from toolpane.sites.withdrawals import cancel_later_asks, hide_what_is_gone
+from toolpane.store.database import Database, upsert
 from toolpane.store.tables import asks, audit, connections, installations, secrets, storage, switches, versions
 
 T = TypeVar("T")
@@ -125,11 +123,6 @@ def earlier_version(connection: Connection, site: Site, installed: Installed) ->
     return version
 
 
-def switchable(app: AppModel) -> dict[str, Tool]:
-    """Its tools and endpoints, and the actions that only its agents list."""
-    return app.targets | app.agent_tools
-
-
 def _holders(connection: Connection, site_id: str) -> dict[str, str]:
     """Each name under which the site keeps an app's data, with that app."""
     names = union(*(select(column).filter_by(site_id=site_id) for column in _HOLDER_COLUMNS))
@@ -158,29 +151,14 @@ def _install(
     if old and old.version == digest:
         return Change(digest)
     upsert(connection, installations, **key, version=digest, installed_at=old.installed_at if old else time.time())
-    _hide_what_is_gone(connection, loaded, actor, site_id, app)
+    hide_what_is_gone(connection, actor, site_id, app, _served(connection, loaded, site_id, app))
     order = [each.version for each in list_versions(connection, app)]
     event: Event = (
         "install" if not old else "upgrade" if order.index(digest) < order.index(old.version) else "roll back"
     )
     detail = f"from {old.version} to {digest}" if old else None
     record_change(connection, actor, event, site_id, app=app, version=digest, target=product, detail=detail)
-    return Change(digest, event, _cancel_later_asks(connection, actor, site_id, app))
-
-
-def _cancel_later_asks(connection: Connection, actor: Actor, site_id: str, app: str) -> int:
-    """An answer runs code of the version that asked, and none later than the one that serves may run."""
-    order, served = [each.version for each in list_versions(connection, app)], serving(connection, site_id, app)
-    withdrawn = order[: order.index(served.version)] if served else []
-    query = select(asks.c.id).filter_by(site_id=site_id, status="pending").where(asks.c.version.in_(withdrawn))
-    count = 0
-    for ask_id in connection.scalars(query.order_by(asks.c.id)).all() if withdrawn else ():
-        ask = stored_asks.lock(connection, ask_id)
-        if (ask.is_approval or ask.on_action) and stored_asks.cancel(connection, ask, ROLLED_BACK):
-            who, where = (site_id, actor.email, actor.door), (ask.app, ask.version, ask.tool)
-            append(connection, Record(time.time(), *who, "cancel", *where, ask_id=ask.id, detail="rolled back"))
-            count += 1
-    return count
+    return Change(digest, event, cancel_later_asks(connection, actor, site_id, app))
 
 
 def _uninstall(
@@ -189,56 +167,14 @@ def _uninstall(
     for each in installations_of(connection, administer(connection, actor, site_id), app, product):
         connection.execute(delete(installations).filter_by(site_id=site_id, app=app, product=each.product))
         record_change(connection, actor, "uninstall", site_id, app=app, version=each.version, target=each.product)
-    _hide_what_is_gone(connection, loaded, actor, site_id, app)
-    _cancel_later_asks(connection, actor, site_id, app)
+    hide_what_is_gone(connection, actor, site_id, app, _served(connection, loaded, site_id, app))
+    cancel_later_asks(connection, actor, site_id, app)
     if not serving(connection, site_id, app):
         connection.execute(delete(connections).filter_by(site_id=site_id, app=app))
 
 
-def _hide_what_is_gone(
-    connection: Connection, loaded: dict[str, AppModel], actor: Actor, site_id: str, app: str
-) -> None:
-    """So a tool that comes back starts hidden, as a new one does. An approval stays: dropping it would widen access."""
+def _served(connection: Connection, loaded: dict[str, AppModel], site_id: str, app: str) -> AppModel | None:
     served = serving(connection, site_id, app)
     if served and served.version not in loaded:
         raise _NotLoaded(served.version)
-    gone = switches.c.name.not_in(list(loaded[served.version].targets) if served else [])
-    connection.execute(
-        update(switches).filter_by(site_id=site_id, app=app).where(gone), {"exposed": False, "public": False}
-    )
-    if served:
-        _hand_on_approval(connection, actor, site_id, loaded[served.version])
-    _trim_widgets(connection, actor, site_id, app, loaded[served.version] if served else None)
-
-
-def _hand_on_approval(connection: Connection, actor: Actor, site_id: str, app: AppModel) -> None:
-    """A new tool, which has no row yet, may be one that was renamed. Agents need no exposure to call it."""
-    ours, gone = {"site_id": site_id, "app": app.name}, switches.c.name.not_in(switchable(app))
-    connection.execute(delete(switches).filter_by(**ours, approval=None).where(gone))
-    # The caller's own approval is the weakest.
-    left = select(switches.c.approval).filter_by(**ours).where(gone)
-    approver = connection.scalar(left.order_by(switches.c.approval == "caller", switches.c.name).limit(1))
-    for name in app.tools | app.agent_tools:
-        if (
-            insert_new(connection, switches, **ours, name=name, exposed=False, public=False, approval=approver)
-            and approver
-        ):
-            record_change(connection, actor, "set approval", site_id, app=app.name, target=name, detail=approver)
-
-
-def _trim_widgets(connection: Connection, actor: Actor, site_id: str, app: str, model: AppModel | None) -> None:
-    """A widget loses the tools that have gone. It goes with an agent of the app, whose id is `SITE.KEY.APP`."""
-    for agent_id, ticked in connection.execute(
-        select(widgets.c.agent_id, widgets.c.tools).filter_by(site_id=site_id)
-    ).all():
-        key, _, declared_by = agent_id.partition(".")[2].partition(".")
-        owner = model.agents.get(key) if model and declared_by == app else model
-        gone = [each for each in ticked if each.startswith(f"{app}/")]
-        gone = [each for each in gone if not owner or each.partition("/")[2] not in owner.tools]
-        if declared_by == app and not owner:
-            connection.execute(delete(widgets).filter_by(agent_id=agent_id))
-            record_change(connection, actor, "remove widget", site_id, app=app, target=key, detail=agent_id)
-        elif gone:
-            kept = [each for each in ticked if each not in gone]
-            connection.execute(update(widgets).filter_by(agent_id=agent_id).values(tools=kept))
-            record_change(connection, actor, "change widget", site_id, app=app, detail=agent_id)
+    return loaded[served.version] if served else None

@@ -12,8 +12,9 @@ from toolpane.egress.paths import base_url
 from toolpane.errors import NotFound, Refused
 from toolpane.sites.actors import Actor, record_change
 from toolpane.sites.authority import administer, lock_site
-from toolpane.store.secrets import Secrets, Vault
+from toolpane.store.secrets import Secrets
 from toolpane.store.tables import members, products, secrets, sites
+from toolpane.store.vault import Vault
 
 # No app's holder starts with a colon.
 HOLDER = ":product:"

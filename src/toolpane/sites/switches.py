@@ -12,10 +12,11 @@ from toolpane.errors import NotFound, Refused
 from toolpane.problems import did_you_mean, sentence
 from toolpane.sites.actors import Actor, record_change
 from toolpane.sites.authority import administer
-from toolpane.sites.installations import installations_of, switchable
+from toolpane.sites.installations import installations_of
 from toolpane.sites.library import load_version
 from toolpane.sites.members import list_groups
 from toolpane.sites.versions import Versions
+from toolpane.sites.withdrawals import switchable
 from toolpane.store.database import Database, upsert
 from toolpane.store.tables import switches
 

@@ -14,7 +14,7 @@ Kind = Literal["calls", "asks", "changes"]
 
 MAX_HOPS = 100
 
-_IS_CALL = audit.c.event.in_(["call", "on_action"])
+_IS_CALL = audit.c.event.in_(["call", "on_action", "errand"])
 _KINDS: dict[Kind, ColumnElement[bool]] = {
     "calls": _IS_CALL,
     "asks": audit.c.ask_id.is_not(None),

@@ -17,9 +17,9 @@ from toolpane.store.facts import KEY_ID, PUBLIC_URL, get_fact, set_fact
 from toolpane.store.keys import sync_folder
 from toolpane.store.migrations import is_current, migrate, revision
 from toolpane.store.outages import Outage
-from toolpane.store.secrets import Vault
 from toolpane.store.signals import EVERYTHING, announce
 from toolpane.store.sqlite import Sqlite
+from toolpane.store.vault import Vault
 
 _LEFT_OUT = {"alembic_version", "signals"}
 # Rows in memory at a time. One row of most tables can be megabytes, and a version far more.

@@ -7,9 +7,9 @@ from sqlalchemy import ColumnElement, Connection, Table, delete, select, true, u
 
 from toolpane.store import events
 from toolpane.store.facts import KEY_ID, set_fact
-from toolpane.store.secrets import KEY_CHANGED, SEALED_FACT, Vault
 from toolpane.store.signals import announce
 from toolpane.store.tables import facts, secrets, storage
+from toolpane.store.vault import KEY_CHANGED, SEALED_FACT, Vault
 
 # Gives the changes that seal a row under the key in use.
 _Reseal = Callable[[Connection, Vault, Any], dict[str, Any]]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from typing import TYPE_CHECKING, Any
 
-from toolpane.store.secrets import KEY_CHANGED, Vault
+from toolpane.store.vault import KEY_CHANGED, Vault
 
 if TYPE_CHECKING:
     from joserfc.jwk import RSAKey

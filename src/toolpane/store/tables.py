@@ -1,4 +1,4 @@
-"""Every table. A change here needs a migration; a test compares the two.
+"""Every table but those in `agent_tables`. A change here needs a migration; a test compares the two.
 
 Times are seconds since the epoch.
 """

@@ -9,6 +9,7 @@ from toolpane.apps.model import APP_NAME
 from toolpane.errors import NotFound, Refused
 from toolpane.sites import configuration, connections, directory, installations, library, members, switches
 from toolpane.sites.stored import serving
+from toolpane.sites.withdrawals import switchable
 from toolpane.web.admin.clients import configurations
 from toolpane.web.admin.visit import Visit, require_typed, route
 from toolpane.web.inputs import form_body
@@ -118,7 +119,7 @@ async def _tools(visit: Visit) -> dict[str, Any]:
     groups = await visit.core.database.scan(members.list_groups, visit.site.id)
     return {
         "app": served.app,
-        "declared": installations.switchable(served.app),
+        "declared": switchable(served.app),
         "tools": [each for each in listed if not each.name.startswith("/")],
         "endpoints": [each for each in listed if each.name.startswith("/")],
         "gone": await visit.core.database.read(switches.list_gone, served),
