@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.people import ADMIN, sign_in
+from tests.people import ADMIN, MEMBER, sign_in
 from tests.servers import Server, eventually
 from tests.sites.setup import Setup
 from toolpane import agents
@@ -42,6 +42,9 @@ def test_a_released_database_opens_whole(released, tmp_path):
         client = server.client("petty-cash", known["token"])
         assert client.call("balance")["structuredContent"] == {"balance": 70, "pin": "4711"}
         assert client.wait({"id": known["answered"]})["result"] == 70
+        sign_in(server.http, MEMBER)
+        server.http.post(f"/asks/{known['form']}/answer", json={"componentId": "send", "dataModel": {"counted": 68}})
+        assert client.wait({"id": known["form"]})["result"] == -2
         sign_in(server.http, ADMIN)
         server.http.post(f"/asks/{known['pending']}/answer", json={"componentId": "approve"})
         assert eventually(lambda: '"result":65' in setup.run(conversation)[-1])
