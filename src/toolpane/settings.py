@@ -33,8 +33,8 @@ class Settings(Struct, frozen=True, kw_only=True):
         str,
         Meta(
             pattern=r"^(https?://[^/?#@\s]+/?)?$",
-            description="The address at which people and clients reach `serve`, with no path. "
-            "It must use HTTPS, unless it is on loopback.",
+            description="The address at which people and clients reach `serve`, as `https://HOST` with no path. "
+            "Only a loopback address may use HTTP.",
         ),
     ] = ""
     secret_key: Annotated[
@@ -46,7 +46,11 @@ class Settings(Struct, frozen=True, kw_only=True):
         ),
     ] = ""
     next_secret_key: Annotated[
-        str, Meta(pattern=r"^(.{32,})?$", description="The key that `toolpane key rotate` changes to.")
+        str,
+        Meta(
+            pattern=r"^(.{32,})?$",
+            description="The key, of 32 characters or more, that `toolpane key rotate` changes to.",
+        ),
     ] = ""
     allow_hosts: Annotated[
         str,
@@ -107,7 +111,9 @@ def from_environment(**options: str) -> Settings:
         settings = msgspec.convert(given, Settings, strict=False)
     except msgspec.ValidationError as error:
         cause, _, name = str(error).rpartition(" - at `$.")
-        raise Refused(f"{PREFIX}{name.rstrip('`').upper()} is not valid. {cause}.") from None
+        name = name.rstrip("`")
+        wanted = Settings.__annotations__[name].__metadata__[0].description if "regex" in cause else f"{cause}."
+        raise Refused(f"{PREFIX}{name.upper()} is not valid. {wanted}") from None
     if settings.database_url and not _DATABASE_URL.fullmatch(settings.database_url):
         raise Refused(
             f"{PREFIX}DATABASE_URL must be `postgresql://USER:PASSWORD@HOST/NAME`. "

@@ -101,6 +101,7 @@ async def test_a_chain_of_asks_is_one_call_and_keeps_passwords_from_the_model(co
     await chat.answer("confirm", by=await person(core, "admin"))
     first, second = map(json.loads, model.results[0].splitlines())
     assert (first["dataModel"]["days"], second["result"]["verified"]) == (3, True)
+    assert "result" not in first
     assert "hunter2" not in json.dumps(model.requests)
 
 

@@ -55,6 +55,11 @@ def test_what_is_right_or_is_no_surface_passes(problems, line):
     assert problems(line) == []
 
 
+def test_a_call_to_the_context_that_is_not_awaited_is_found(problems):
+    [problem] = problems("context.storage.set('a', 1)")
+    assert "write `await context.storage.set(...)`" in problem
+
+
 def test_every_module_is_read_however_it_was_saved(problems):
     orders = "\ufeffimport toolpane.ui\r\ndef ship():\r\n    return toolpane.ui.show(on_action='shp')\r\n"
     assert [each.split(": ")[0] for each in problems("pass", orders)] == ["orders.py:3"]

@@ -32,6 +32,8 @@ def notes(tmp_path):
         ("store = context.storage; store.delete('a'); await store.get('a')", "storage.delete"),
         ("return {'saved': [context.storage.set('a', 1)]}", "storage.set"),
         ("return f'Key: {context.secrets.get(\"key\")}'", "secrets.get"),
+        ("return context.storage.query().values()", "storage.query"),
+        ("return context.storage.get('n') + 1", "storage.get"),
         ("context.request('jira', '/issue', method='POST')", "request"),
         ("context.storage.set('tries', 1); raise ToolError('Wrong PIN.')", "storage.set"),
     ],

@@ -158,7 +158,11 @@ def test_a_restore_brings_back_nothing_that_was_revoked_or_answered_since(data, 
 
         restore(setup, file, replace=True)
         assert office.press("finance", paid, "approve").json()["status"] == "cancelled"
-        assert "earlier backup" in office.client().wait(paid)["result"]
+        told = office.client().wait(paid)
+        assert "may have run" in told["result"] and "message" not in told
+        assert "nothing ran" not in office.get("caller", "/asks").text
+        events = [(each.event, each.outcome) for each in setup.audit(ask_id=paid["id"])]
+        assert events == [("call", "held"), ("answer", "verified"), ("call", "ok"), ("cancel", "ok")]
         assert office.client().wait(waiting, 0)["status"] == "pending"
         assert (leaver.send("tools/list").status_code, office.get("admin", "/asks").status_code) == (401, 401)
     assert len(ledger.read_text().splitlines()) == 1

@@ -30,7 +30,7 @@ async def _state(core: Core, ask: Ask) -> dict[str, Any]:
     state = (await outcome(core, ask, ask.caller_id)).structured or {}
     if ask.status == "answered" and not (ask.on_action or ask.is_approval):
         return {"action": state["action"], "dataModel": state["dataModel"]}
-    if (result := result_of(ask, ask.caller_id)) and result.structured is None:
+    if (result := result_of(ask, ask.caller_id)) and result.structured is None and (result.content or not ask.next_id):
         state["result"] = text_of(result)
     return state
 

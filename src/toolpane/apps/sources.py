@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from types import ModuleType
@@ -12,6 +13,7 @@ from toolpane.apps.model import answerer_fault
 from toolpane.apps.modules import Modules
 from toolpane.problems import Report, did_you_mean
 
+_ON_CONTEXT = re.compile(r"context\.(request|(storage|secrets)\.\w+)").fullmatch
 _TERMS = ("on_action", "answered_by")
 # A dict with one of these is a surface, and not some record with a field of the same name.
 _SURFACE_KEYS = {"components", "wait_for_action"}
@@ -38,6 +40,8 @@ def _mistakes(tree: ast.AST, module: ModuleType, follow_ups: Collection[str]) ->
             case ast.Expr(ast.Call(callee)) if inspect.iscoroutinefunction(_named(callee, names)):
                 name = ast.unparse(callee)
                 yield node.lineno, f"`{name}` is async, so this line does nothing; write `await {name}(...)`", True
+            case ast.Expr(ast.Call(ast.Attribute() as callee)) if _ON_CONTEXT(name := ast.unparse(callee)):
+                yield node.lineno, f"`{name}` does nothing without `await`; write `await {name}(...)`", False
         for key, value, is_sure in _terms(node, names):
             for literal in _literals(value):
                 if fault := _fault(key, str(literal.value), follow_ups):

@@ -88,6 +88,8 @@ def _meaning(core: Core, ask: Ask) -> str | None:
         return "No answer yet. " + next_step(core, ask)
     if ask.is_approval and ask.answer and ask.answer.name != APPROVE:
         return f"The call was rejected by {who_answered(ask, ask.answer)}, so it did not run."
+    if ask.status == "cancelled" and ask.result:
+        return None  # the result says why, and whether anything ran
     return _MEANINGS.get(ask.status, "").format(url=ask_url(core, ask.id))
 
 

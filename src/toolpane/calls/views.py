@@ -40,7 +40,7 @@ _VARIANTS = {
 }
 _NOTES = {
     "expired": "Nobody answered in time, and nothing ran.",
-    "cancelled": "It was cancelled, and nothing ran.",
+    "cancelled": "It was cancelled.",
     "interrupted": "The server stopped while this ran. Check whether it took effect before running it again.",
 }
 

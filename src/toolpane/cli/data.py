@@ -15,6 +15,7 @@ from toolpane.sites.actors import OPERATOR, record_change
 from toolpane.store import backups, keys, rotation, sqlite
 from toolpane.store.backend import backend_for
 from toolpane.store.database import explained
+from toolpane.store.endings import Endings
 
 key_commands = App(name="key")
 
@@ -30,6 +31,8 @@ def backup(file: Path, /, *, replace: bool = False) -> None:
     folder = server_folder(settings)
     if file.exists() and not replace:
         raise Refused(f"{file} exists. Choose another name, or add --replace.")
+    if not file.parent.is_dir():
+        raise Refused(f"There is no folder {file.parent}. Make it first.")
     if file.resolve().is_relative_to(folder.resolve()):
         raise Refused(f"A backup cannot go into the server's own folder, {folder}.")
     if not (settings.database_url or (folder / sqlite.FILE_NAME).exists()):
@@ -48,21 +51,24 @@ async def restore(
 
     Args:
         file: The backup, from either kind of database.
-        replace: Delete the data that the server has now.
+        replace: Delete the data that the server has now, but for its later audit records.
         key_file: A file with the key of the server that made the backup, if this one lacks it.
         without_secrets: Leave out all that is encrypted, since its key is lost.
     """
 
-    def change(connection: Connection) -> None:
-        backups.restore(connection, saved, core.vault, replace=replace, with_secrets=not without_secrets)
+    def change(connection: Connection) -> Endings:
+        ended = backups.restore(connection, saved, core.vault, replace=replace, with_secrets=not without_secrets)
         record_change(connection, OPERATOR, "restore", detail=file.name)
+        return ended
 
     with explained("restore the backup"), backups.opened(file) as saved:
         async with on_server() as core:
             core.vault.keys.add_files(*filter(None, [key_file]))
-            await core.database.write(change)
+            ended = await core.database.write(change)
     secrets = "were left out" if without_secrets else "are now encrypted with this server's key"
     say(f"Restored {file}. Its secrets {secrets}.")
+    if ended.asks:
+        say(f"Cancelled the asks that had ended since: {len(ended.asks):,}. The audit shows what they did.")
 
 
 @key_commands.command

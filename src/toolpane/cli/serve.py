@@ -38,7 +38,8 @@ def require_https(public_url: str, host: str, port: int) -> None:
     url = public_url or f"http://{host}:{port}"
     if not re.fullmatch(rf"https://.*|http://{_LOOPBACK}(:\d+)?/?", url, re.IGNORECASE):
         raise Refused(
-            f"At {url}, passwords and tokens would cross the network unencrypted. Put a proxy with TLS in front, and "
-            "set TOOLPANE_PUBLIC_URL (--public-url) to its https:// address. For a container whose port is published "
-            f"on loopback only, set it to http://localhost:{port}."
+            f"{'At' if public_url else 'With no public URL, at'} {url}, passwords and tokens would cross the network "
+            "unencrypted. Put a proxy with TLS in front, and set TOOLPANE_PUBLIC_URL (--public-url) to its https:// "
+            "address. For a container whose port is published on loopback only, set it to "
+            f"http://localhost:{port}."
         )

@@ -25,6 +25,10 @@ async def finish(running: Awaitable[Any], context: Context) -> Any:
         if mistake := await forgotten(context._made):
             raise ToolError(f"{error}\n{mistake}") from error
         raise
+    except (TypeError, AttributeError) as error:
+        if "coroutine" in str(error) and (mistake := await forgotten(context._made)):
+            raise ToolError(mistake) from error
+        raise
     if context._made and (mistake := await forgotten(context._made)):
         raise ToolError(mistake)
     return value

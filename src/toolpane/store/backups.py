@@ -12,6 +12,7 @@ from sqlalchemy import Connection, MetaData, Table, delete, func, insert, inspec
 from toolpane.errors import Refused, Unavailable
 from toolpane.store import endings, rotation, tables
 from toolpane.store.agent_tables import conversations
+from toolpane.store.audit import Record
 from toolpane.store.backend import Backend
 from toolpane.store.facts import KEY_ID, PUBLIC_URL, get_fact, set_fact
 from toolpane.store.keys import sync_folder
@@ -60,8 +61,10 @@ def opened(path: Path) -> Iterator[Connection]:
         yield backup
 
 
-def restore(connection: Connection, backup: Connection, vault: Vault, *, replace: bool, with_secrets: bool) -> None:
-    """Make the data that of the backup. The server keeps its key and its address."""
+def restore(
+    connection: Connection, backup: Connection, vault: Vault, *, replace: bool, with_secrets: bool
+) -> endings.Endings:
+    """Make the data that of the backup. The server keeps its key, its address and its later audit records."""
     targets = _tables(connection, names := _names(backup))
     if is_postgres := connection.dialect.name == "postgresql":
         listed = ", ".join(map(connection.dialect.identifier_preparer.format_table, targets))
@@ -71,11 +74,12 @@ def restore(connection: Connection, backup: Connection, vault: Vault, *, replace
     key_id, public_url = get_fact(connection, KEY_ID), get_fact(connection, PUBLIC_URL)
     assert key_id
     ended = endings.since(backup, connection)
-    for table in reversed(targets):
-        connection.execute(delete(table))
-    _copy(backup, connection, names)
-    if is_postgres:
-        _advance_sequences(connection, targets)
+    with _keeping_later_audit(connection, backup):
+        for table in reversed(targets):
+            connection.execute(delete(table))
+        _copy(backup, connection, names)
+        if is_postgres:
+            _advance_sequences(connection, targets)
     if public_url:
         set_fact(connection, PUBLIC_URL, public_url)
     if not with_secrets:
@@ -84,6 +88,19 @@ def restore(connection: Connection, backup: Connection, vault: Vault, *, replace
     endings.end_again(connection, ended)
     _halt_work(connection)
     announce(connection, EVERYTHING)
+    return ended
+
+
+@contextlib.contextmanager
+def _keeping_later_audit(connection: Connection, backup: Connection) -> Iterator[None]:
+    """A restore cannot undo what a call did elsewhere, so the record of it stays."""
+    ended_at = tables.audit.c.at + func.coalesce(tables.audit.c.milliseconds, 0) / 1000
+    later = select(tables.audit).where(ended_at > (backup.scalar(select(func.max(ended_at))) or 0))
+    connection.execute(set_aside := later.into("later_audit", temporary=True))
+    yield
+    kept, fields = set_aside.table, Record.__struct_fields__
+    connection.execute(insert(tables.audit).from_select(fields, select(*kept.c[fields]).order_by(kept.c.id)))
+    kept.drop(connection)
 
 
 @contextlib.contextmanager
