@@ -111,7 +111,8 @@ def _has_blocks(value: dict[str, Any]) -> bool:
 def _is_block(block: Any) -> bool:
     if type(block) is not dict or type(kind := block.get("type")) is not str or kind not in _BLOCK_FIELDS:
         return False
-    return all(type(block.get(name)) is wanted for name, wanted in _BLOCK_FIELDS[kind].items())
+    fields = _BLOCK_FIELDS[kind]
+    return all(map(isinstance, map(block.get, fields), fields.values()))
 
 
 def _passed_through(value: dict[str, Any]) -> Result:

@@ -52,7 +52,7 @@ class Endpoint:
         self._watchman = Watchman()
 
     async def serve(self, scope: Scope, receive: Receive, send: Send, headers: Headers, url: re.Match[str]) -> None:
-        reply = Reply(send, headers.get(b"accept", b"").lower())
+        reply = Reply(send, headers.get(b"accept", b""))
         if b"origin" in headers:
             reply.headers += _CORS
         try:

@@ -1,6 +1,7 @@
 """One HTTP reply: plain JSON, or an event stream if a message has to go ahead of it."""
 
 import asyncio
+from functools import lru_cache
 
 from starlette.types import Send
 
@@ -18,6 +19,14 @@ _STREAM = [
 ]
 
 
+@lru_cache(maxsize=16)
+def _formats(accept: bytes) -> tuple[bool, bool]:
+    """Whether the client takes a stream, and JSON. One that says `*/*` has probably never heard of streams."""
+    accept = accept.lower()
+    takes_stream = b"text/event-stream" in accept
+    return takes_stream, not takes_stream or b"application/" in accept or b"*/*" in accept
+
+
 class Reply:
     __slots__ = ("_finished", "_pump", "_queue", "_send", "headers", "takes_json", "takes_stream")
 
@@ -26,9 +35,7 @@ class Reply:
         self._queue: asyncio.Queue[bytes | None] | None = None
         self._finished = False
         self.headers: list[tuple[bytes, bytes]] = []
-        # A client that says `*/*` has probably never heard of event streams.
-        self.takes_stream = b"text/event-stream" in accept
-        self.takes_json = not self.takes_stream or b"application/" in accept or b"*/*" in accept
+        self.takes_stream, self.takes_json = _formats(accept)
 
     def push(self, message: bytes) -> None:
         if not self._finished and (queue := self.open_stream()).qsize() < MAX_QUEUED:
