@@ -3,7 +3,7 @@
 import asyncio
 from functools import cache
 from time import monotonic
-from typing import Any, cast
+from typing import cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -48,7 +48,7 @@ class Http(HttpToolsProtocol):
 
 
 class _Joining:
-    """Holds what is written until the event loop's next turn.
+    """As much of a transport as uvicorn uses. It holds what is written until the event loop's next turn.
 
     uvicorn writes a response's head and body apart, and each write is a system call and a packet.
     """
@@ -70,9 +70,6 @@ class _Joining:
     def close(self) -> None:
         self.flush()
         self._transport.close()
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._transport, name)
 
     def flush(self) -> None:
         held, self._held = self._held, []
