@@ -42,10 +42,11 @@ def test_a_session_expires_and_is_then_forgotten(org):
     kept, browser = org.browser(MEMBER), org.browser(MEMBER)
     org.change_row("sessions", browser.cookies["toolpane-session"], expires_at=time.time() - 1)
     assert signed_in_as(browser) is None
-    token, count = org.setup.token(MEMBER, "acme", "pantry"), select(func.count()).select_from(tables.sessions)
-    before = org.setup.write(lambda connection: connection.scalar(count))
+    token = org.setup.token(MEMBER, "acme", "pantry")
+    expired = select(func.count()).where(tables.sessions.c.expires_at < time.time())
+    assert org.setup.write(lambda connection: connection.scalar(expired))
     org.setup.run(lambda core: retention.clean(core.database, 365))
-    assert org.setup.write(lambda connection: connection.scalar(count)) == before - 1
+    assert org.setup.write(lambda connection: connection.scalar(expired)) == 0
     assert (signed_in_as(kept), org.accepts(token)) == (MEMBER, True)
 
 
