@@ -50,7 +50,8 @@ def _agrees(sent: bytes, value: Any) -> bool:
         text = base64.b64decode(sent[9:-2], validate=True).decode() if is_wrapped else sent.decode("ascii")
         if type(value) is str:
             return text == value
-        return text == str(value).lower() if type(value) is bool else bool(float(text) == value)
+        # As bytes, since `float` would read the digits of any script from text.
+        return text == str(value).lower() if type(value) is bool else bool(float(text.encode()) == value)
     except ValueError:
         return False
 
