@@ -1,7 +1,7 @@
 """The threads of sync handlers.
 
 A thread cannot be stopped, so one whose call has timed out is left to finish unheard. The standard executor would wait
-for it at exit, and anyio's costs as much as the rest of a call.
+for it at exit, and anyio's is slow to hand over to.
 """
 
 import asyncio

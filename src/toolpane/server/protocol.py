@@ -33,7 +33,7 @@ class Http(HttpToolsProtocol):
         super().on_body(body)
 
     def on_response_complete(self) -> None:
-        """uvicorn would set a timer here, and cancel it at the next byte. That costs a tenth of a call."""
+        """uvicorn would set a timer here, and cancel it at the next byte. `close_if_idle` does that job for less."""
         self._idle_since = monotonic()
         if self.pipeline:
             super().on_response_complete()
