@@ -13,8 +13,7 @@ from toolpane.calls.asks import answerer_in_words, ask_url, may_answer
 from toolpane.calls.core import Core
 from toolpane.errors import Forbidden, Refused
 from toolpane.store import asks as stored
-from toolpane.store import audit
-from toolpane.store.asks import Answer, Ask, Status
+from toolpane.store.asks import Answer, Ask, Status, record_of
 from toolpane.store.audit import Record
 
 
@@ -30,7 +29,7 @@ async def answer(core: Core, ask: Ask, user: User, component_id: str, data_model
         if ask.answered_by and not verified:
             raise Forbidden(f"This can be answered only on its page: {ask_url(core, ask.id)}")
     except Refused as error:
-        core.audit.note(follow_ups.record_of(ask, user.email, door, "answer", "refused", str(error)))
+        core.audit.note(record_of(ask, user.email, door, "answer", "refused", str(error)))
         raise
     if ask.status != "pending":
         return ask
@@ -53,7 +52,7 @@ async def record_answer(core: Core, ask: Ask, given: Answer, door: str) -> Ask:
     lease = follow_ups.new_lease(core) if ask.on_action or (ask.is_approval and given.name == APPROVE) else {}
     trust = "verified" if given.verified else "relayed" if given.email else "automatic"
     detail = f"{given.name[:200]} (asked by {ask.caller_email})"
-    record = follow_ups.record_of(ask, given.email or "Loader", door, "answer", trust, detail)
+    record = record_of(ask, given.email or "Loader", door, "answer", trust, detail)
     changes = lease | {"answer": given, "answerer_id": given.user_id, "closed_at": given.at}
     ask = await core.database.write(_close, ask, "running" if lease else "answered", record, **changes)
     if lease and ask.lease == lease["lease"]:
@@ -64,15 +63,13 @@ async def record_answer(core: Core, ask: Ask, given: Answer, door: str) -> Ask:
 async def cancel(core: Core, ask: Ask, user: User, door: str) -> Ask:
     if user.id != ask.caller_id:
         raise Forbidden("Only its caller can cancel an ask.")
-    return await core.database.write(_close, ask, "cancelled", follow_ups.record_of(ask, user.email, door, "cancel"))
+    return await core.database.write(_close, ask, "cancelled", record_of(ask, user.email, door, "cancel"))
 
 
 async def expire(core: Core, ask: Ask) -> Ask:
-    return await core.database.write(_close, ask, "expired", follow_ups.record_of(ask, "Toolpane", "clock", "expire"))
+    return await core.database.write(_close, ask, "expired", record_of(ask, "Toolpane", "clock", "expire"))
 
 
 def _close(connection: Connection, ask: Ask, status: Status, record: Record, /, **changes: Any) -> Ask:
     """The ask as it now stands, which may be with an earlier end."""
-    if closed := stored.close(connection, ask, status, **changes):
-        audit.append(connection, record)
-    return closed or stored.lock(connection, ask.id)
+    return stored.close(connection, ask, status, record, **changes) or stored.lock(connection, ask.id)

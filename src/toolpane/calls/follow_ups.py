@@ -19,16 +19,10 @@ from toolpane.errors import Forbidden
 from toolpane.sites.access import Caller
 from toolpane.store import asks as stored
 from toolpane.store import audit
-from toolpane.store.asks import Ask
-from toolpane.store.audit import Record
+from toolpane.store.asks import Ask, record_of
 from toolpane.store.outages import Outage
 
 log = logging.getLogger("toolpane")
-
-
-def record_of(ask: Ask, actor: str, door: str, event: str, outcome: str = "ok", detail: str | None = None) -> Record:
-    where = (ask.app, ask.version, ask.tool)
-    return Record(time.time(), ask.site_id, actor, door, event, *where, outcome, None, ask.id, detail)
 
 
 def new_lease(core: Core) -> dict[str, Any]:

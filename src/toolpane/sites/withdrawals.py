@@ -1,7 +1,5 @@
 """What a site loses when another version of an app comes to serve it, or none."""
 
-import time
-
 from sqlalchemy import Connection, delete, select, update
 
 from toolpane.apps.model import AppModel, Tool
@@ -11,7 +9,6 @@ from toolpane.sites.stored import serving
 from toolpane.sites.versions import ROLLED_BACK
 from toolpane.store import asks as stored_asks
 from toolpane.store.agent_tables import widgets
-from toolpane.store.audit import Record, append
 from toolpane.store.database import insert_new
 from toolpane.store.tables import asks, switches
 
@@ -29,9 +26,8 @@ def cancel_later_asks(connection: Connection, actor: Actor, site_id: str, app: s
     count = 0
     for ask_id in connection.scalars(query.order_by(asks.c.id)).all() if withdrawn else ():
         ask = stored_asks.lock(connection, ask_id)
-        if (ask.is_approval or ask.on_action) and stored_asks.cancel(connection, ask, ROLLED_BACK):
-            who, where = (site_id, actor.email, actor.door), (ask.app, ask.version, ask.tool)
-            append(connection, Record(time.time(), *who, "cancel", *where, ask_id=ask.id, detail="rolled back"))
+        record = stored_asks.record_of(ask, actor.email, actor.door, "cancel", detail="rolled back")
+        if (ask.is_approval or ask.on_action) and stored_asks.cancel(connection, ask, record, ROLLED_BACK):
             count += 1
     return count
 

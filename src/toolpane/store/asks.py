@@ -8,6 +8,7 @@ from msgspec import Struct
 from sqlalchemy import Connection, bindparam, func, insert, select, update
 
 from toolpane.errors import NotFound
+from toolpane.store.audit import Record, append
 from toolpane.store.signals import announce
 from toolpane.store.tables import asks
 
@@ -100,6 +101,11 @@ def inbox_topic(site_id: str) -> str:
     return f"inbox:{site_id}"
 
 
+def record_of(ask: Ask, actor: str, door: str, event: str, outcome: str = "ok", detail: str | None = None) -> Record:
+    where = (ask.app, ask.version, ask.tool)
+    return Record(time.time(), ask.site_id, actor, door, event, *where, outcome, None, ask.id, detail)
+
+
 def get(connection: Connection, ask_id: str) -> Ask | None:
     return _ask(connection.execute(_GET, {"ask": ask_id}).first())
 
@@ -138,18 +144,20 @@ def change(connection: Connection, ask: Ask, /, **changes: Any) -> Ask:
     return msgspec.structs.replace(ask, **changes)
 
 
-def close(connection: Connection, ask: Ask, status: Status, /, **changes: Any) -> Ask | None:
-    """End an ask if it is still pending. Of all who try, one gets it back."""
+def close(connection: Connection, ask: Ask, status: Status, record: Record, /, **changes: Any) -> Ask | None:
+    """End an ask if it is still pending, and audit that. Of all who try, one gets it back."""
     changes = {"status": status, "closed_at": time.time(), "due_at": None, "fingerprint": None} | changes
     if not connection.execute(_CLOSE, {"ask": ask.id, **changes}).rowcount:
         return None
+    append(connection, record)
     announce(connection, ask_topic(ask.id), inbox_topic(ask.site_id))
     return msgspec.structs.replace(ask, **changes)
 
 
-def cancel(connection: Connection, ask: Ask, reason: str) -> Ask | None:
+def cancel(connection: Connection, ask: Ask, record: Record, reason: str) -> Ask | None:
     """Withdraw a pending ask, and tell its caller why."""
-    return close(connection, ask, "cancelled", result={"content": [{"type": "text", "text": reason}], "is_error": True})
+    result = {"content": [{"type": "text", "text": reason}], "is_error": True}
+    return close(connection, ask, "cancelled", record, result=result)
 
 
 def _ask(row: Any) -> Ask | None:

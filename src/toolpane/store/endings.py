@@ -1,12 +1,9 @@
 """What has ended since a backup was made. Restoring it over the live data must not bring these back."""
 
-import time
-
 from msgspec import Struct
 from sqlalchemy import Column, Connection, delete, select
 
 from toolpane.store import asks as stored
-from toolpane.store.audit import Record, append
 from toolpane.store.tables import asks, connections, sessions, users
 
 _REASON = "This had already ended when an earlier backup was restored, so it may have run. Check before you repeat it."
@@ -36,6 +33,6 @@ def end_again(connection: Connection, endings: Endings) -> None:
         for value in values:
             connection.execute(delete(key.table).where(key == value))
     for ask_id in endings.asks:
-        stored.cancel(connection, ask := stored.lock(connection, ask_id), _REASON)
-        who, where = (ask.site_id, "Toolpane", "restore"), (ask.app, ask.version, ask.tool)
-        append(connection, Record(time.time(), *who, "cancel", *where, ask_id=ask.id, detail="had already ended"))
+        ask = stored.lock(connection, ask_id)
+        record = stored.record_of(ask, "Toolpane", "restore", "cancel", detail="had already ended")
+        stored.cancel(connection, ask, record, _REASON)
