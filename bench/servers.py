@@ -15,7 +15,7 @@ import psutil
 
 from tests.postgres import settings_of, use
 from tests.sites.setup import Setup
-from toolpane.sites import sessions
+from toolpane.accounts import sessions
 
 ROOT = Path(__file__).parent.parent
 APPS, PEERS = ROOT / "bench/apps", ROOT / "bench/peers"

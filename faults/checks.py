@@ -8,8 +8,7 @@ from sqlalchemy import select
 
 from faults.stage import LEASE_SECONDS
 from tests.postgres import programs, settings_of
-from toolpane.store.agent_tables import conversations, entries
-from toolpane.store.tables import asks, audit, storage
+from toolpane.store.tables import asks, audit, conversations, entries, storage
 
 SETTLE_SECONDS = 10 * LEASE_SECONDS + 30
 

@@ -11,8 +11,8 @@ from sqlalchemy import select, update
 
 from tests.servers import APPS, Server
 from tests.sites.setup import PASSWORD, Setup
-from toolpane.sites import sessions
-from toolpane.sites.tokens import hashed
+from toolpane.accounts import sessions
+from toolpane.accounts.tokens import hashed
 from toolpane.store import tables
 
 ROOT, ADMIN, MEMBER, VIEWER, OUTSIDER = (

@@ -11,7 +11,7 @@ from joserfc import jwt
 from joserfc.jwk import KeySet, RSAKey
 
 from tests.loopback import service
-from toolpane.sites.tokens import challenge_of
+from toolpane.accounts.tokens import challenge_of
 
 CLIENT_ID, CLIENT_SECRET = "toolpane", "a secret: with + signs"
 

@@ -4,7 +4,7 @@ from datetime import date
 import pytest
 
 from tests.servers import write_files
-from toolpane.store.audit_search import Filter, search
+from toolpane.store.audit.search import Filter, search
 from toolpane.testing import Client, Refused, person
 
 APP = """

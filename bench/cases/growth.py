@@ -12,7 +12,7 @@ from bench.client import MODERN, Session, check, connect
 from bench.load import compare
 from bench.servers import SITE, toolpane
 from bench.table import row
-from toolpane.sites.tokens import hashed
+from toolpane.accounts.tokens import hashed
 from toolpane.store import tables
 
 SITES, TOKENS, ASKS, RECORDS, WAITERS = 1000, 100_000, 100_000, 1_000_000, 1000

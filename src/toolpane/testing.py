@@ -12,7 +12,7 @@ from typing import Any, Self, TypeVar
 from anyio.from_thread import start_blocking_portal
 
 from toolpane import jsontext, surfaces
-from toolpane.apps.context import Role, Site, User
+from toolpane.access import Caller, local
 from toolpane.apps.load import load_app
 from toolpane.apps.model import AppModel
 from toolpane.apps.snapshots import take_snapshot
@@ -26,10 +26,9 @@ from toolpane.calls.path import perform
 from toolpane.calls.results import Result
 from toolpane.calls.waiting import watch
 from toolpane.errors import Refused
+from toolpane.people import Role, Site, User
 from toolpane.problems import Report, did_you_mean
 from toolpane.settings import Settings
-from toolpane.sites import local
-from toolpane.sites.access import Caller
 from toolpane.store.asks import Ask
 from toolpane.store.storage import Storage
 from toolpane.surfaces.bindings import Draft, pointer

@@ -7,12 +7,12 @@ from tests.agents.workers import make_agent, new_chat, person
 from tests.servers import write_files
 from tests.sites.setup import Setup
 from toolpane import agents
+from toolpane.access import Caller
 from toolpane.apps.load import load_app
 from toolpane.calls.call import Call
 from toolpane.calls.path import UnknownTool, perform
 from toolpane.errors import NotFound, Refused, Unauthorized
 from toolpane.problems import Report
-from toolpane.sites.access import Caller
 
 pytestmark = pytest.mark.anyio
 

@@ -13,7 +13,7 @@ from tests.sites.setup import Setup
 from toolpane import agents
 from toolpane.agents import Capability
 from toolpane.errors import Refused
-from toolpane.store.audit_search import Filter, search
+from toolpane.store.audit.search import Filter, search
 
 pytestmark = pytest.mark.anyio
 

@@ -9,9 +9,10 @@ from toolpane import agents
 from toolpane.agents import turns
 from toolpane.calls.asks import find_ask
 from toolpane.errors import NotFound, Refused
-from toolpane.sites import members, switches
-from toolpane.sites.actors import OPERATOR
-from toolpane.store.audit_search import Filter, search
+from toolpane.installs import switches
+from toolpane.sites import members
+from toolpane.sites.authority import OPERATOR
+from toolpane.store.audit.search import Filter, search
 
 pytestmark = pytest.mark.anyio
 

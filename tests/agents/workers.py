@@ -12,7 +12,7 @@ from toolpane.calls import answers
 from toolpane.calls.asks import find_ask
 from toolpane.server.data import open_server_core
 from toolpane.settings import Settings
-from toolpane.sites.stored import site_named
+from toolpane.sites.authority import site_named
 from toolpane.store.tables import users
 
 APPS = [{"app": "office"}, {"app": "surfaces"}]

@@ -5,7 +5,7 @@ from textwrap import dedent
 import pytest
 
 from toolpane.apps.model import derived_id
-from toolpane.apps.workspace import load_workspace
+from toolpane.apps.workspace.loader import load as load_workspace
 from toolpane.automations import AutomationError
 from toolpane.problems import Report
 
@@ -44,7 +44,7 @@ def dispatch(name=NAME):
 
 def run(handler, name=None):
     body = {"method": "tools/call", "params": {"name": name}}
-    return asyncio.run(handler.program.run(handler.slug, {"body": body}, user={}, world=None)).output
+    return asyncio.run(handler.program.run(handler.slug, {"body": body}, user={}, host=None)).output
 
 
 def test_an_export_loads(load):

@@ -4,7 +4,7 @@ from textwrap import dedent
 
 import pytest
 
-from toolpane.apps.workspace import load_workspace
+from toolpane.apps.workspace.loader import load as load_workspace
 from toolpane.problems import Report
 
 USER = {"id": "u1", "email": "member@example.com", "role": "member", "groups": ["sales"]}
@@ -26,7 +26,7 @@ class Workspace:
 
     def start(self, trace=None, **variables):
         assert not self.failed, self.problems
-        return self.program.run("main", variables, user=USER, world=None, trace=trace)
+        return self.program.run("main", variables, user=USER, host=None, trace=trace)
 
     def outcome(self, **variables):
         return asyncio.run(self.start(**variables))

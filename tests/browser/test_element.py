@@ -20,11 +20,11 @@ def test_inputs_are_off_without_wait_for_action(stage, page):
 def test_toggling_keeps_what_was_typed(stage, page):
     stage.show(NAME, part("literal", "TextField", label="Note", value="x"), SEND)
     page.get_by_label("Name").fill("Depot")
-    page.get_by_label("Note").fill("Kept")
+    page.get_by_label("Note").fill("EntryRow")
     page.evaluate("element.interactive = false")
     expect(stage["send"]).to_be_disabled()
     page.evaluate("element.interactive = true")
-    expect(page.get_by_label("Note")).to_have_value("Kept")
+    expect(page.get_by_label("Note")).to_have_value("EntryRow")
     assert stage.answer() == {"name": "Depot"}
 
 

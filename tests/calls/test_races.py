@@ -4,14 +4,13 @@ import random
 import pytest
 
 from tests.servers import APPS
+from toolpane.access import Caller, local
 from toolpane.calls import answers
 from toolpane.calls.call import Call
 from toolpane.calls.path import perform
 from toolpane.calls.waiting import watch
 from toolpane.server.folders import open_folders
 from toolpane.settings import Settings
-from toolpane.sites import local
-from toolpane.sites.access import Caller
 
 
 @pytest.mark.anyio

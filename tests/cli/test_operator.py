@@ -10,6 +10,8 @@ from tests.conftest import ROOT
 from tests.servers import text_of, toolpane, write_files
 from tests.sites.ledger import beacon, ledger, source, zipped
 from tests.sites.setup import PASSWORD, Setup
+from toolpane.access import Caller
+from toolpane.accounts import passwords
 from toolpane.calls.call import Call
 from toolpane.calls.path import perform
 from toolpane.cli import app
@@ -17,8 +19,6 @@ from toolpane.errors import Refused
 from toolpane.mcp.messages import MODERN
 from toolpane.mcp.peers import Client
 from toolpane.mcp.results import wire_result
-from toolpane.sites import passwords
-from toolpane.sites.access import Caller
 from toolpane.store import asks, audit
 
 

@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from tests.loopback import service
-from toolpane.automations.world import Request
+from toolpane.automations.host import Request
 from toolpane.egress import Egress, FetchFailed
 from toolpane.egress.addresses import Policy
 from toolpane.runners.fetch import send

@@ -3,7 +3,7 @@ import time
 import pytest
 from sqlalchemy import update
 
-from toolpane.sites.attempts import MOST, SECONDS
+from toolpane.accounts.attempts import MOST, SECONDS
 from toolpane.store.tables import sign_in_attempts
 
 

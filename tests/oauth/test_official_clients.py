@@ -51,7 +51,7 @@ def program(node, *command):
             process.kill()
 
 
-class Kept:
+class EntryRow:
     tokens = client = None
 
     async def get_tokens(self):
@@ -68,7 +68,7 @@ class Kept:
 
 
 def test_python_client(org, page, callback):
-    to_visit, arrived, kept = queue.Queue(), queue.Queue(), Kept()
+    to_visit, arrived, kept = queue.Queue(), queue.Queue(), EntryRow()
 
     async def show(url):
         to_visit.put(url)

@@ -11,11 +11,10 @@ from sqlalchemy import select
 from tests.people import MEMBER, OUTSIDER, PANTRY_ID, ROOT, VIEWER, new_address, organisation
 from tests.servers import APPS, BareClient, eventually
 from toolpane import agents
+from toolpane.accounts import connections, links
 from toolpane.apps.model import derived_id
 from toolpane.server.serve import server_pages
-from toolpane.sites import connections, links
-from toolpane.sites.actors import OPERATOR
-from toolpane.sites.stored import site_named
+from toolpane.sites.authority import OPERATOR, site_named
 from toolpane.store.tables import users
 
 APP = "office-workspace"

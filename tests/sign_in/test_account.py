@@ -5,8 +5,8 @@ import pytest
 from tests.people import ADMIN, MEMBER, OUTSIDER, VIEWER, sign_in, signed_in_as
 from tests.servers import eventually
 from tests.sites.setup import PASSWORD
+from toolpane.accounts import connections, sessions
 from toolpane.errors import Forbidden
-from toolpane.sites import connections, sessions
 
 
 def revoke_paths(browser):

@@ -5,9 +5,10 @@ import pytest
 from tests.people import ADMIN, MEMBER, OUTSIDER, ROOT, new_address, sign_in, signed_in_as
 from tests.servers import eventually
 from tests.sites.setup import PASSWORD
+from toolpane.accounts import links, sessions, tokens
 from toolpane.errors import Forbidden, Refused
-from toolpane.sites import links, members, sessions, tokens
-from toolpane.sites.actors import OPERATOR
+from toolpane.sites import members
+from toolpane.sites.authority import OPERATOR
 
 NEW = {"password": "a brand new password"}
 

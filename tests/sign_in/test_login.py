@@ -9,10 +9,11 @@ from sqlalchemy import func, select, update
 
 from tests.people import MEMBER, new_address, sign_in, signed_in_as
 from tests.sites.setup import PASSWORD
+from toolpane.accounts import attempts, passwords
 from toolpane.errors import Refused
-from toolpane.sites import attempts, passwords, retention
+from toolpane.server import retention
 from toolpane.store import tables
-from toolpane.web.visitors import own_path
+from toolpane.web.sessions import own_path
 
 
 def test_a_page_leads_to_sign_in_and_back(org):

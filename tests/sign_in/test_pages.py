@@ -3,8 +3,8 @@ import re
 from tests.people import MEMBER, new_address
 from tests.servers import APPS, Server
 from tests.sites.setup import PASSWORD, Setup
-from toolpane.sites import links
-from toolpane.sites.actors import OPERATOR
+from toolpane.accounts import links
+from toolpane.sites.authority import OPERATOR
 
 
 def check(page, axe):

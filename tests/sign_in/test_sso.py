@@ -7,10 +7,10 @@ from joserfc.jwk import OctKey, RSAKey
 from tests.people import ADMIN, new_address, sign_in, signed_in_as
 from tests.servers import eventually
 from tests.sites.setup import PASSWORD
+from toolpane.accounts import links, sessions, tokens
 from toolpane.errors import Refused
 from toolpane.settings import from_environment
-from toolpane.sites import links, sessions, tokens
-from toolpane.sites.actors import OPERATOR
+from toolpane.sites.authority import OPERATOR
 from toolpane.store import tables
 
 

@@ -16,13 +16,15 @@ from functools import cache
 from pathlib import Path
 
 from tests.postgres import settings_of
+from toolpane.accounts import connections, people
+from toolpane.accounts.passwords import hash_password
+from toolpane.installs import installations, library, switches
+from toolpane.installs import secrets as app_secrets
 from toolpane.server.data import open_server_core
 from toolpane.settings import Settings
-from toolpane.sites import configuration, connections, directory, installations, library, members, people, switches
-from toolpane.sites.actors import OPERATOR
-from toolpane.sites.authority import administered
-from toolpane.sites.passwords import hash_password
-from toolpane.store.audit_search import Filter, search
+from toolpane.sites import configuration, directory, members
+from toolpane.sites.authority import OPERATOR, administered
+from toolpane.store.audit.search import Filter, search
 
 PASSWORD = "correct horse battery"
 
@@ -116,7 +118,7 @@ class Setup:
         return self._on_site(site, work)
 
     def secret(self, app, site, name, value):
-        self._on_site(site, _configure, configuration.set_secret, app, name, value)
+        self._on_site(site, _configure, app_secrets.set_secret, app, name, value)
 
     def webhook(self, site, url):
         """Returns the signing secret."""

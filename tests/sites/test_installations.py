@@ -7,8 +7,10 @@ import pytest
 from tests.sites.ledger import beacon, ledger
 from tests.sites.setup import Setup
 from toolpane.errors import NotFound, Refused
-from toolpane.sites import directory, installations, library, switches, webhooks
-from toolpane.sites.actors import OPERATOR
+from toolpane.installs import installations, library, switches
+from toolpane.notify import webhooks
+from toolpane.sites import directory
+from toolpane.sites.authority import OPERATOR
 from toolpane.store.storage import Storage
 
 

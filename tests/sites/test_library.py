@@ -9,8 +9,8 @@ from tests.servers import write_files
 from tests.sites.ledger import ledger, source
 from tests.sites.setup import Setup
 from toolpane.errors import Forbidden, Refused
-from toolpane.sites import library
-from toolpane.sites.actors import OPERATOR, Actor
+from toolpane.installs import library
+from toolpane.sites.authority import OPERATOR, Actor
 from toolpane.store.tables import versions
 
 

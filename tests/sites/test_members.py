@@ -2,9 +2,10 @@ import pytest
 from sqlalchemy import update
 
 from tests.sites.setup import PASSWORD, Setup
+from toolpane.accounts import links, people
 from toolpane.errors import Forbidden, NotFound, Refused
-from toolpane.sites import directory, links, members, people
-from toolpane.sites.actors import OPERATOR, Actor
+from toolpane.sites import directory, members
+from toolpane.sites.authority import OPERATOR, Actor
 from toolpane.store.tables import users
 
 ADMIN, MEMBER = "admin@example.com", "member@example.com"

@@ -13,7 +13,7 @@ from toolpane import agents
 from toolpane.calls.call import Call
 from toolpane.calls.path import perform
 from toolpane.sites import directory, products
-from toolpane.sites.actors import OPERATOR
+from toolpane.sites.authority import OPERATOR
 from toolpane.testing import Client
 
 TRIAGE = APPS / "triage"

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tests.sites.ledger import zipped
 from toolpane.errors import Refused
-from toolpane.sites import uploads
+from toolpane.installs import uploads
 
 
 def files_in(folder):

@@ -3,11 +3,13 @@ from sqlalchemy import update
 
 from tests.sites.ledger import ledger
 from tests.sites.setup import Setup
+from toolpane.accounts import connections, links, people
 from toolpane.errors import Refused
-from toolpane.sites import connections, directory, library, links, members, people
-from toolpane.sites.actors import OPERATOR
-from toolpane.sites.windows import Window
+from toolpane.installs import library
+from toolpane.sites import directory, members
+from toolpane.sites.authority import OPERATOR
 from toolpane.store import tables
+from toolpane.store.pagination import Page
 
 
 @pytest.fixture(scope="module")
@@ -34,8 +36,8 @@ def test_pages_add_up_to_the_whole_list(setup):
         (["name"], library.list_apps),
         (connections.KEY, connections.list_connections),
     ]:
-        first = setup.write(*query, window=Window(size=2))
-        rest = setup.write(*query, window=Window(after=tuple(str(getattr(first[-1], each)) for each in key)))
+        first = setup.write(*query, window=Page(size=2))
+        rest = setup.write(*query, window=Page(after=tuple(str(getattr(first[-1], each)) for each in key)))
         assert len(first) == 2 and rest and first + rest == setup.write(*query)
 
 
@@ -44,15 +46,15 @@ def test_pages_add_up_to_the_whole_list(setup):
     [("A_B", ["a_b"]), ("éQUIPE", ["a_b"]), ("a.b", ["c"]), ("on-call", ["axb"]), ("%", []), ("(\\ '", [])],
 )
 def test_a_search_is_plain_text_in_any_case(setup, search, found):
-    listed = setup.write(members.list_members, setup.site_id("acme"), Window(search))
+    listed = setup.write(members.list_members, setup.site_id("acme"), Page(search))
     assert [each.email.partition("@")[0] for each in listed] == found
 
 
 def test_someone_found_by_one_site_is_shown_with_all(setup):
-    assert [each.sites for each in setup.write(people.list_people, OPERATOR, Window("of-c"))] == [["acme", "of-c"]]
+    assert [each.sites for each in setup.write(people.list_people, OPERATOR, Page("of-c"))] == [["acme", "of-c"]]
 
 
 @pytest.mark.parametrize("after", [("soon", "1"), ("1",)])
 def test_a_key_of_another_list_is_refused(setup, after):
     with pytest.raises(Refused, match="no such page"):
-        setup.write(connections.list_connections, window=Window(after=after))
+        setup.write(connections.list_connections, window=Page(after=after))

@@ -3,7 +3,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from tests.postgres import settings_of
-from toolpane.sites.local import add_local_user
+from toolpane.access.local import add_local_user
 from toolpane.store.database import Database
 
 

@@ -3,7 +3,7 @@ import pytest
 from tests.sites.setup import Setup
 from toolpane.errors import Refused
 from toolpane.store.audit import Record, append
-from toolpane.store.audit_search import Filter, search
+from toolpane.store.audit.search import Filter, search
 
 DAY = 86_400
 

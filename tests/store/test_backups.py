@@ -15,15 +15,16 @@ from tests.calls.office import Office, arrange_office
 from tests.postgres import KEY, settings_of
 from tests.servers import APPS, Server, eventually, text_of, toolpane
 from tests.sites.setup import PASSWORD, Setup
+from toolpane.access import Caller
 from toolpane.calls.call import Call
 from toolpane.calls.path import perform
 from toolpane.calls.waiting import catch_up
 from toolpane.cli import data as commands
 from toolpane.errors import Refused
-from toolpane.sites.access import Caller
-from toolpane.store import asks, backups, migrations, tables
-from toolpane.store.backend import backend_for
-from toolpane.store.facts import get_fact, set_fact
+from toolpane.store import asks, backups, tables
+from toolpane.store.database import migrate
+from toolpane.store.database.backend import backend_for
+from toolpane.store.server_metadata import get_metadata, set_metadata
 
 MEMBER, NEXT_KEY = "member@example.com", "the key that follows it, which is as long"
 
@@ -120,12 +121,12 @@ def test_data_moves_from_sqlite_to_postgres_and_back(saved, postgres, tmp_path):
 
 def test_a_restore_that_is_refused_changes_nothing(saved, data):
     (target := Setup(data)).site("other")
-    before = target.write(contents), target.write(get_fact, "key id")
+    before = target.write(contents), target.write(get_metadata, "key id")
     with pytest.raises(Refused, match="--replace"):
         restore(target, saved[1])
     with pytest.raises(Refused, match="--key-file"):
         restore(target, saved[1], replace=True)
-    assert (target.write(contents), target.write(get_fact, "key id")) == before
+    assert (target.write(contents), target.write(get_metadata, "key id")) == before
     assert secret(restore(target, saved[1], replace=True, with_secrets=False)) is None
 
 
@@ -173,7 +174,7 @@ def test_a_backup_is_of_one_moment(data, tmp_path):
     site_id = setup.site("acme").id
 
     def advance(connection, number):
-        set_fact(connection, "number", str(number))
+        set_metadata(connection, "number", str(number))
         connection.execute(update(tables.sites).filter_by(id=site_id).values(created_at=number))
 
     async def keep_writing(core):
@@ -183,13 +184,13 @@ def test_a_backup_is_of_one_moment(data, tmp_path):
 
     (writing := threading.Thread(target=setup.run, args=(keep_writing,))).start()
     try:
-        eventually(lambda: setup.write(get_fact, "number"))
+        eventually(lambda: setup.write(get_metadata, "number"))
         back_up(data, tmp_path / "backup.db")
     finally:
         stop.set()
         writing.join()
     with backups.opened(tmp_path / "backup.db") as backup:
-        assert float(get_fact(backup, "number")) == backup.scalar(select(tables.sites.c.created_at))
+        assert float(get_metadata(backup, "number")) == backup.scalar(select(tables.sites.c.created_at))
 
 
 def test_what_is_not_a_usable_backup_is_refused(saved, tmp_path, monkeypatch):
@@ -211,7 +212,7 @@ def test_a_backup_of_the_first_format_is_upgraded_and_left_as_it_is(tmp_path):
     engine = create_engine(f"sqlite:///{tmp_path}/first.db")
     with engine.begin() as connection:
         config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", str(migrations.FOLDER))
+        config.set_main_option("script_location", str(migrate.FOLDER))
         command.upgrade(config, "0001")
         connection.exec_driver_sql("INSERT INTO sites (id, slug, created_at) VALUES ('1', 'acme', 0)")
     engine.dispose()

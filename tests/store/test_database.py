@@ -8,17 +8,17 @@ from alembic.migration import MigrationContext
 
 from tests.servers import toolpane
 from toolpane.errors import Refused, Unavailable
-from toolpane.store import agent_tables, facts, tables
+from toolpane.store import server_metadata, tables
 from toolpane.store.audit import Audit, Record
-from toolpane.store.audit_search import Filter, search
+from toolpane.store.audit.search import Filter, search
 from toolpane.store.database import Database
-from toolpane.store.signals import announce
+from toolpane.store.database.signals import announce
 
 pytestmark = pytest.mark.anyio
 
 
 async def test_the_migrations_make_exactly_the_tables(database):
-    assert await database.scan(lambda c: compare_metadata(MigrationContext.configure(c), agent_tables.metadata)) == []
+    assert await database.scan(lambda c: compare_metadata(MigrationContext.configure(c), tables.metadata)) == []
 
 
 async def test_data_from_a_newer_release_is_refused_untouched(database, connect):
@@ -30,14 +30,14 @@ async def test_data_from_a_newer_release_is_refused_untouched(database, connect)
 
 async def test_a_failing_change_takes_none_of_its_group_with_it(database):
     def change(connection, number):
-        facts.set_fact(connection, str(number), "set")
+        server_metadata.set_metadata(connection, str(number), "set")
         if number % 7 == 0:
             raise ValueError(number)
         return number
 
     results = await asyncio.gather(*(database.write(change, n) for n in range(50)), return_exceptions=True)
     for number, result in enumerate(results):
-        stored = await database.read(facts.get_fact, str(number))
+        stored = await database.read(server_metadata.get_metadata, str(number))
         assert (type(result), stored) == ((int, "set") if number % 7 else (ValueError, None))
 
 
@@ -78,7 +78,7 @@ def test_workers_that_start_together_migrate_once(data):
 
 async def test_two_workers_that_check_and_then_insert_both_succeed(database, connect):
     def add(connection, name):
-        if not facts.get_fact(connection, name):
+        if not server_metadata.get_metadata(connection, name):
             connection.execute(tables.facts.insert().values(name=name, value="set"))
             return 1
         return 0
@@ -103,7 +103,7 @@ async def test_a_full_sqlite_refuses_writes_until_there_is_room(tmp_path):
     with closing(Database(tmp_path)) as database:
         await database.write(limit, 1)
         with pytest.raises(Unavailable, match="disk is full"):
-            await database.write(facts.set_fact, "large", "x" * 100_000)
-        assert await database.read(facts.get_fact, "large") is None
+            await database.write(server_metadata.set_metadata, "large", "x" * 100_000)
+        assert await database.read(server_metadata.get_metadata, "large") is None
         await database.write(limit, 10**6)
-        await database.write(facts.set_fact, "large", "x" * 100_000)
+        await database.write(server_metadata.set_metadata, "large", "x" * 100_000)

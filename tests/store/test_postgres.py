@@ -13,13 +13,13 @@ from tests.store.relay import relay_to
 from toolpane.errors import Refused
 from toolpane.server.data import open_server_core
 from toolpane.settings import from_environment
-from toolpane.store import postgres as backend
-from toolpane.store import writer
 from toolpane.store.audit import Audit, Record
-from toolpane.store.audit_search import Filter, search
-from toolpane.store.facts import get_fact, set_fact
-from toolpane.store.outages import Unconfirmed, Unreachable, Unrecorded
-from toolpane.store.signals import announce, until
+from toolpane.store.audit.search import Filter, search
+from toolpane.store.database import postgres as backend
+from toolpane.store.database import writer
+from toolpane.store.database.outages import Unconfirmed, Unreachable, Unrecorded
+from toolpane.store.database.signals import announce, until
+from toolpane.store.server_metadata import get_metadata, set_metadata
 from toolpane.store.storage import Storage
 
 pytestmark = pytest.mark.anyio
@@ -51,20 +51,20 @@ async def test_no_query_runs_on_the_event_loop(database):
 async def test_an_outage_gives_clear_errors_and_ends_by_itself(far, relay, monkeypatch):
     monkeypatch.setattr(writer, "PATIENCE_SECONDS", 0.3)
     relay.cut()
-    for attempt in (far.read(get_fact, "a"), far.scan(get_fact, "a"), far.write(set_fact, "a", "lost")):
+    for attempt in (far.read(get_metadata, "a"), far.scan(get_metadata, "a"), far.write(set_metadata, "a", "lost")):
         with pytest.raises(Unreachable, match=r"^The database cannot be reached\. Try again shortly\.$"):
             await attempt
     relay.mend()
-    assert await far.read(get_fact, "a") is None
-    await far.write(set_fact, "a", "kept")
-    assert await far.scan(get_fact, "a") == "kept"
+    assert await far.read(get_metadata, "a") is None
+    await far.write(set_metadata, "a", "kept")
+    assert await far.scan(get_metadata, "a") == "kept"
 
 
 async def test_a_write_outlasts_a_short_outage(far, relay):
     relay.cut()
     asyncio.get_running_loop().call_later(0.3, relay.mend)
-    await far.write(set_fact, "a", "kept")
-    assert await far.read(get_fact, "a") == "kept"
+    await far.write(set_metadata, "a", "kept")
+    assert await far.read(get_metadata, "a") == "kept"
 
 
 async def test_a_silent_database_makes_caches_lapse_and_reads_fail(far, relay, monkeypatch):
@@ -74,7 +74,7 @@ async def test_a_silent_database_makes_caches_lapse_and_reads_fail(far, relay, m
         assert [await until(dropped, 10) for _ in range(2)] == [True, True]
         assert not ordered.is_set()
     with pytest.raises(Unreachable):
-        await far.read(get_fact, "a")
+        await far.read(get_metadata, "a")
 
 
 async def test_a_signal_sent_while_cut_off_is_made_up_for_and_later_ones_arrive(database, far, relay):
@@ -96,7 +96,7 @@ async def test_a_commit_whose_outcome_is_unknown_is_not_run_again(database, far,
 
     def change(connection, name):
         runs.append(name)
-        set_fact(connection, name, "set")
+        set_metadata(connection, name, "set")
         announce(connection, "changed")
 
     with far.signals.watch("changed") as changed:
@@ -104,7 +104,7 @@ async def test_a_commit_whose_outcome_is_unknown_is_not_run_again(database, far,
         outcomes = await asyncio.gather(*(far.write(change, name) for name in "abcde"), return_exceptions=True)
         assert isinstance(outcomes[0], Unconfirmed) and changed.is_set()
     assert runs == list("abcde")
-    assert await database.read(get_fact, "a") == "set"
+    assert await database.read(get_metadata, "a") == "set"
 
 
 async def test_an_audit_batch_waits_out_an_outage_and_is_never_written_twice(far, relay, monkeypatch):
@@ -125,13 +125,13 @@ async def test_a_deadlock_between_nodes_is_survived(database, connect):
     met = threading.Barrier(2)
 
     def change(connection, first, second, tries):
-        set_fact(connection, first, first + second)
+        set_metadata(connection, first, first + second)
         if not tries:
             tries.append(met.wait(20))
-        set_fact(connection, second, first + second)
+        set_metadata(connection, second, first + second)
 
     await asyncio.gather(database.write(change, "a", "b", []), connect().write(change, "b", "a", []))
-    assert await database.read(get_fact, "a") == await database.read(get_fact, "b")
+    assert await database.read(get_metadata, "a") == await database.read(get_metadata, "b")
 
 
 async def test_groups_that_lock_in_opposite_orders_all_commit(database, connect):
@@ -144,7 +144,7 @@ async def test_groups_that_lock_in_opposite_orders_all_commit(database, connect)
 
 async def test_a_change_that_swallows_an_error_is_not_reported_as_saved(database):
     def change(connection):
-        set_fact(connection, "a", "set")
+        set_metadata(connection, "a", "set")
         with contextlib.suppress(DBAPIError):
             connection.exec_driver_sql("SELECT * FROM nowhere")
 
@@ -154,10 +154,12 @@ async def test_a_change_that_swallows_an_error_is_not_reported_as_saved(database
 
 async def test_nul_fails_only_its_own_change(database):
     values = ["a", "b\0", "c"]
-    outcomes = await asyncio.gather(*(database.write(set_fact, each, each) for each in values), return_exceptions=True)
+    outcomes = await asyncio.gather(
+        *(database.write(set_metadata, each, each) for each in values), return_exceptions=True
+    )
     assert list(map(str, outcomes)) == ["None", "Text cannot hold the NUL character.", "None"]
     with pytest.raises(Refused, match="NUL"):
-        await database.read(get_fact, "b\0")
+        await database.read(get_metadata, "b\0")
 
 
 async def test_each_mistake_in_the_settings_is_named_and_the_password_is_not(postgres, tmp_path, monkeypatch):

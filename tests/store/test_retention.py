@@ -6,15 +6,15 @@ from sqlalchemy import insert, select, update
 
 from tests.servers import APPS
 from tests.sites.setup import Setup
+from toolpane.access import Caller
 from toolpane.calls.call import Call
 from toolpane.calls.path import perform
-from toolpane.sites import retention
-from toolpane.sites.access import Caller
+from toolpane.server import retention
 from toolpane.store import tables
-from toolpane.store.agent_tables import conversations
 from toolpane.store.audit import Record, append
 from toolpane.store.database import insert_new
 from toolpane.store.storage import Storage
+from toolpane.store.tables import conversations
 
 DAY = 86_400
 

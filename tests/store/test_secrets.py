@@ -8,11 +8,11 @@ from sqlalchemy import select, update
 
 import toolpane
 from toolpane.errors import Refused, Unavailable
+from toolpane.store.encryption.keys import Keys, key_id
+from toolpane.store.encryption.vault import Vault
 from toolpane.store.events import Events
-from toolpane.store.keys import Keys, key_id
 from toolpane.store.rotation import rotate
 from toolpane.store.tables import secrets
-from toolpane.store.vault import Vault
 
 pytestmark = pytest.mark.anyio
 
@@ -47,13 +47,13 @@ async def test_after_a_rotation_the_new_key_alone_opens_everything(vault_of):
     vault = await vault_of("old", "new")
     await vault.of("local", "app").set("token", "hunter2")
     await Events(vault, "local", "app").publish({"pin": 1})
-    await vault.database.write(vault.add_fact, "signing key", "private")
+    await vault.database.write(vault.add_metadata, "signing key", "private")
     assert await vault.database.write(rotate, vault, key_id("new")) == 3
 
     vault = await vault_of("new")
     assert await vault.of("local", "app").get("token") == "hunter2"
     assert await Events(vault, "local", "app").after(0, 0) == {1: {"pin": 1}}
-    assert await vault.database.read(vault.get_fact, "signing key") == "private"
+    assert await vault.database.read(vault.get_metadata, "signing key") == "private"
 
 
 def test_only_the_modules_that_rotation_knows_of_encrypt():

@@ -1,10 +1,10 @@
 """The agents that nobody saved: those that apps declare, and the default one of `dev`."""
 
+from toolpane.access.local import LocalAccess
 from toolpane.agents.definitions import Agent, Capability, Definition
 from toolpane.apps.model import AppAgent, AppModel, Tool
 from toolpane.calls.core import Core
-from toolpane.sites.installations import list_installed
-from toolpane.sites.local import LocalAccess
+from toolpane.installs.installations import list_installed
 
 DEFAULT_ID = "default"
 

@@ -6,15 +6,15 @@ from collections.abc import Iterator
 
 from sqlalchemy import Connection, select
 
+from toolpane.access import Caller
 from toolpane.agents import transcript, turns
 from toolpane.agents.directory import caller_in
 from toolpane.agents.remotes import RELIST, NeedsConnection, find_remote, link_to
 from toolpane.calls.core import Core
 from toolpane.errors import Refused
-from toolpane.sites.access import Caller
 from toolpane.store import audit
-from toolpane.store.agent_tables import agents
-from toolpane.store.signals import announce
+from toolpane.store.database.signals import announce
+from toolpane.store.tables import agents
 
 
 async def begin_connect(core: Core, caller: Caller, app: str, session_id: str, return_to: str = "/") -> str:

@@ -12,20 +12,21 @@ from msgspec.structs import replace
 from sqlalchemy import Connection, bindparam, delete, func, select
 
 from toolpane import jsontext
+from toolpane.access import Caller
 from toolpane.agents import transcript, turns
 from toolpane.agents.directory import find_agent
 from toolpane.agents.leases import MAX_ENTRIES, interrupt, taken
 from toolpane.agents.sweep import catch_up
 from toolpane.agents.toolbox import AgentTool, tools_of
-from toolpane.agents.transcript import Conversation, Entry, Kept, Stored, Turn
+from toolpane.agents.transcript import Conversation, Entry, EntryRow, Stored, Turn
 from toolpane.calls import answers
 from toolpane.calls.core import Core
 from toolpane.calls.limits import TooMany
 from toolpane.errors import NotFound, Refused
-from toolpane.sites.access import ACCESS_CHANGED, Caller
-from toolpane.store.agent_tables import conversations
+from toolpane.sites.authority import ACCESS_CHANGED
 from toolpane.store.asks import ask_topic
-from toolpane.store.signals import announce, until
+from toolpane.store.database.signals import announce, until
+from toolpane.store.tables import conversations
 
 MAX_MESSAGE = 100_000
 MAX_ARGUMENTS = 1_000_000
@@ -73,7 +74,7 @@ async def create_conversation(core: Core, caller: Caller, agent_id: str) -> Conv
 async def delete_conversation(core: Core, caller: Caller, conversation_id: str) -> None:
     """Its turn is stopped, and the ask that it waits for is cancelled."""
 
-    def remove(connection: Connection) -> list[Kept]:
+    def remove(connection: Connection) -> list[EntryRow]:
         stored = _own(caller, transcript.lock(connection, conversation_id))
         latest = transcript.entries_from(connection, stored.id, stored.length - MAX_ENTRIES)
         connection.execute(delete(conversations).filter_by(id=stored.id))
@@ -138,7 +139,7 @@ async def retry(core: Core, caller: Caller, conversation_id: str) -> None:
         for kept in reversed(transcript.entries_from(connection, stored.id, stored.turn.start)):
             if kept.entry.kind in ("user", "call"):
                 break
-            removed.append(Kept(replace(kept.entry, status="removed", text="")))
+            removed.append(EntryRow(replace(kept.entry, status="removed", text="")))
         turn = replace(stored.turn, uses_model=True, steps=0, tokens=0)
         return transcript.change(connection, stored, removed, turn=turn, stopped=False, **taken(core))
 
@@ -185,7 +186,7 @@ async def _begin(core: Core, caller: Caller, found: Stored, turn: Turn, *entries
         if stored.status == "running":
             raise Busy("The agent is still working. Wait for it, or stop it.")
         _check_room(connection, stored)
-        written = [Kept(replace(entry, number=number)) for number, entry in enumerate(entries, stored.length)]
+        written = [EntryRow(replace(entry, number=number)) for number, entry in enumerate(entries, stored.length)]
         title = stored.title or " ".join(turn.text[:500].replace("\0", "").split())[:80]
         begun = {"turn": replace(turn, start=stored.length), "title": title, "stopped": False}
         return transcript.change(connection, stored, written, **begun, **taken(core))

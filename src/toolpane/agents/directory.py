@@ -9,6 +9,8 @@ import msgspec
 from msgspec.structs import replace
 from sqlalchemy import Connection, bindparam, delete, func, select, update
 
+from toolpane.access import Caller
+from toolpane.access.stored import agent_visited
 from toolpane.agents.built_in import app_names, find_built_in, list_built_in
 from toolpane.agents.definitions import Agent, Capability, Definition, checked
 from toolpane.agents.models import require_offered
@@ -16,14 +18,12 @@ from toolpane.apps.model import AppModel
 from toolpane.calls.core import Core
 from toolpane.errors import Forbidden, NotFound, Refused
 from toolpane.problems import did_you_mean
-from toolpane.sites.access import Caller
 from toolpane.sites.authority import lock_site
-from toolpane.sites.stored import agent_visited
 from toolpane.store import audit, tables
-from toolpane.store.agent_tables import agents, widgets
 from toolpane.store.database import upsert
-from toolpane.store.secrets import Secrets
-from toolpane.store.vault import Vault
+from toolpane.store.encryption.secrets import Secrets
+from toolpane.store.encryption.vault import Vault
+from toolpane.store.tables import agents, widgets
 
 MAX_AGENTS = 500
 # Starts the name of the secret that holds a header's value.

@@ -8,12 +8,12 @@ from typing import Any
 
 import msgspec
 
+from toolpane.access import Caller
 from toolpane.agents.definitions import Agent, checked
 from toolpane.agents.directory import get_agent, list_agents, require_author, save_agent
 from toolpane.calls.core import Core
 from toolpane.errors import Forbidden, Refused
 from toolpane.problems import Report
-from toolpane.sites.access import Caller
 
 
 async def export_agent(core: Core, caller: Caller, agent_id: str) -> str:

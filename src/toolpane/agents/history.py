@@ -14,7 +14,7 @@ from pydantic_ai.messages import (
 
 from toolpane import jsontext
 from toolpane.agents.outcomes import shortened
-from toolpane.agents.transcript import Entry, Kept, Turn
+from toolpane.agents.transcript import Entry, EntryRow, Turn
 
 RESPONSE = TypeAdapter(ModelResponse)
 
@@ -22,14 +22,14 @@ RESPONSE = TypeAdapter(ModelResponse)
 _FRAME = 30
 
 
-def messages_of(entries: list[Kept], turn: Turn, room: int) -> list[ModelMessage]:
+def messages_of(entries: list[EntryRow], turn: Turn, room: int) -> list[ModelMessage]:
     """`room` is in bytes. The turn's own message and its latest step are always there, cut short if need be."""
     steps = _steps(entries)
-    asked = Kept(Entry(kind="user", number=turn.start, text=turn.text, picked=turn.picked))
+    asked = EntryRow(Entry(kind="user", number=turn.start, text=turn.text, picked=turn.picked))
     before = [step for step in steps if step[0].entry.number < turn.start]
     since = [step for step in steps if step[0].entry.number > turn.start]
     room -= _size([asked])
-    chosen: list[list[Kept]] = []
+    chosen: list[list[EntryRow]] = []
     for step in reversed(before + since):
         if (size := _size(step)) > room and (chosen or not since):
             break
@@ -41,9 +41,9 @@ def messages_of(entries: list[Kept], turn: Turn, room: int) -> list[ModelMessage
     return [message for step in chosen[first:] for message in _messages(step)]
 
 
-def _steps(entries: list[Kept]) -> list[list[Kept]]:
+def _steps(entries: list[EntryRow]) -> list[list[EntryRow]]:
     """A reply stays with the results of its calls: a provider refuses either without the other."""
-    steps: list[list[Kept]] = []
+    steps: list[list[EntryRow]] = []
     for each in entries:
         if each.entry.call_id:
             if steps:
@@ -53,7 +53,7 @@ def _steps(entries: list[Kept]) -> list[list[Kept]]:
     return steps
 
 
-def _size(step: list[Kept]) -> int:
+def _size(step: list[EntryRow]) -> int:
     return sum(
         _FRAME
         + len(each.entry.text.encode())
@@ -63,9 +63,9 @@ def _size(step: list[Kept]) -> int:
     )
 
 
-def _cut(step: list[Kept], room: int) -> list[Kept]:
+def _cut(step: list[EntryRow], room: int) -> list[EntryRow]:
     share = max(200, room // len(step))
-    return [each if each.entry.kind != "call" else Kept(_cut_entry(each.entry, share)) for each in step]
+    return [each if each.entry.kind != "call" else EntryRow(_cut_entry(each.entry, share)) for each in step]
 
 
 def _cut_entry(entry: Entry, share: int) -> Entry:
@@ -73,7 +73,7 @@ def _cut_entry(entry: Entry, share: int) -> Entry:
     return replace(entry, text=shortened(entry.text, characters))
 
 
-def _messages(step: list[Kept]) -> list[ModelMessage]:
+def _messages(step: list[EntryRow]) -> list[ModelMessage]:
     first, calls = step[0].entry, [each.entry for each in step if each.entry.kind == "call"]
     if first.kind == "user":
         picked = ", ".join(each.rpartition("/")[2] for each in first.picked)

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from toolpane.agents import transcript
-from toolpane.agents.transcript import Entry, Kept, Stored
+from toolpane.agents.transcript import Entry, EntryRow, Stored
 from toolpane.calls.core import Core
-from toolpane.store.outages import Outage
-from toolpane.store.signals import ORDER, announce, until
+from toolpane.store.database.outages import Outage
+from toolpane.store.database.signals import ORDER, announce, until
 
 T = TypeVar("T")
 
@@ -46,10 +46,10 @@ class Lease:
     def __init__(self, core: Core, stored: Stored) -> None:
         self.id, self.site_id, self.agent_id, self.user_id = stored.id, stored.site_id, stored.agent_id, stored.user_id
         self.turn = replace(stored.turn)
-        self.entries: list[Kept] = []
+        self.entries: list[EntryRow] = []
         self.stopped = stored.stopped
         self._core, self._stored, self._length = core, stored, stored.length
-        self._unsaved: dict[int, Kept] = {}
+        self._unsaved: dict[int, EntryRow] = {}
         self._saving = asyncio.Lock()
         self._streamed = asyncio.Event()
         self._stoppable: asyncio.Task[Any] | None = None
@@ -73,18 +73,18 @@ class Lease:
         self._unsaved.clear()
         self.entries = await self._core.database.read(transcript.entries_from, self.id, self._length - MAX_ENTRIES)
 
-    def add(self, entry: Entry) -> Kept:
+    def add(self, entry: Entry) -> EntryRow:
         entry.number, self._length = self._length, self._length + 1
-        self.entries.append(kept := Kept(entry))
+        self.entries.append(kept := EntryRow(entry))
         self.set(kept)
         return kept
 
-    def set(self, kept: Kept, **changes: Any) -> None:
+    def set(self, kept: EntryRow, **changes: Any) -> None:
         """The next save writes it. The entry is replaced, since a save under way may be reading the old one."""
         kept.entry = replace(kept.entry, **changes)
         self._unsaved[kept.entry.number] = kept
 
-    def stream(self, kept: Kept, text: str) -> None:
+    def stream(self, kept: EntryRow, text: str) -> None:
         self.set(kept, text=kept.entry.text + text)
         self._streamed.set()
         if self.stopped and self._stoppable:
@@ -134,7 +134,7 @@ class Lease:
             raise Lost
         return stored.lease is None
 
-    async def _write(self, even_if_stopped: bool, written: list[Kept], changes: dict[str, Any]) -> Stored | None:
+    async def _write(self, even_if_stopped: bool, written: list[EntryRow], changes: dict[str, Any]) -> Stored | None:
         """It outwaits an outage, since the result of a call that has run cannot be had again."""
         while True:
             renewed = {"due_at": time.time() + self._core.settings.lease_seconds} | changes
@@ -157,7 +157,7 @@ class Lease:
 
 
 def _if_held(
-    connection: Connection, ours: Stored, even_if_stopped: bool, written: list[Kept], changes: dict[str, Any]
+    connection: Connection, ours: Stored, even_if_stopped: bool, written: list[EntryRow], changes: dict[str, Any]
 ) -> Stored | None:
     current = transcript.lock(connection, ours.id)
     if current is None or current.lease != ours.lease:

@@ -29,7 +29,7 @@ from pydantic_ai.tools import ToolDefinition
 from toolpane import jsontext
 from toolpane.agents.history import RESPONSE, messages_of
 from toolpane.agents.toolbox import AgentTool, fit_name
-from toolpane.agents.transcript import Kept, Turn
+from toolpane.agents.transcript import EntryRow, Turn
 from toolpane.errors import Refused
 
 # For a model whose context pydantic-ai does not know.
@@ -59,7 +59,7 @@ _CAUSES: dict[type[BaseException], str] = {
 log = logging.getLogger("toolpane")
 
 
-class Wanted(Struct, frozen=True):
+class RequestedCall(Struct, frozen=True):
     """A call that the model asks for."""
 
     id: str
@@ -69,7 +69,7 @@ class Wanted(Struct, frozen=True):
 
 class Reply(Struct, frozen=True):
     text: str
-    calls: list[Wanted]
+    calls: list[RequestedCall]
     tokens: int
     is_cut_short: bool
     # All of it, to send back later.
@@ -92,7 +92,12 @@ class Provider:
         self._reply_tokens = min(MAX_REPLY_TOKENS, self._context // 4)
 
     async def reply(
-        self, instructions: str, tools: list[AgentTool], entries: list[Kept], turn: Turn, hear: Callable[[str], None]
+        self,
+        instructions: str,
+        tools: list[AgentTool],
+        entries: list[EntryRow],
+        turn: Turn,
+        hear: Callable[[str], None],
     ) -> Reply:
         """`hear` gets the text as it comes. Any failure is a `Refused`, in words that are fit for anyone to read."""
         parameters = ModelRequestParameters(
@@ -152,7 +157,7 @@ def _reply(response: ModelResponse) -> Reply:
         call.tool_call_id = call.tool_call_id or secrets.token_hex(8)
     return Reply(
         response.text or "",
-        [Wanted(call.tool_call_id, call.tool_name, _arguments(call.args)) for call in response.tool_calls],
+        [RequestedCall(call.tool_call_id, call.tool_name, _arguments(call.args)) for call in response.tool_calls],
         response.usage.total_tokens,
         response.finish_reason == "length",
         RESPONSE.dump_json(response, exclude_none=True).decode(),

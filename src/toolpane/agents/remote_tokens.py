@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from toolpane.sites.authority import lock_site
 from toolpane.sites.members import OAUTH
-from toolpane.store.vault import Vault
+from toolpane.store.encryption.vault import Vault
 
 _PENDING = OAUTH + "pending_authorization/"
 

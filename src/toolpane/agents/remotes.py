@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
+from toolpane.access import Caller, Installation
+from toolpane.access.stored import agent_visited
 from toolpane.agents.definitions import Agent, Capability
 from toolpane.agents.directory import find_agent, header_values, is_trusted
 from toolpane.agents.imports import load
@@ -21,8 +23,6 @@ from toolpane.calls.loaders import REMOTE_POLL
 from toolpane.egress import FetchFailed
 from toolpane.errors import NotFound, Refused
 from toolpane.problems import Place
-from toolpane.sites.access import Caller, Installation
-from toolpane.sites.stored import agent_visited
 
 if TYPE_CHECKING:
     from toolpane.agents.remote_client import Link

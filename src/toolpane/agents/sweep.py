@@ -14,10 +14,10 @@ from toolpane.calls.asks import loaders_of
 from toolpane.calls.core import Core
 from toolpane.calls.loaders import start_due_polls
 from toolpane.store import asks
-from toolpane.store.agent_tables import conversations
 from toolpane.store.asks import Ask
-from toolpane.store.outages import Outage
+from toolpane.store.database.outages import Outage
 from toolpane.store.tables import asks as ask_rows
+from toolpane.store.tables import conversations
 
 SWEEP_SECONDS = 1
 # After this, a Loader is polled only while someone looks at it.

@@ -10,6 +10,8 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from toolpane.access import Caller, Installation, refusal
+from toolpane.access.stored import agent_visited
 from toolpane.agents.built_in import tools_for
 from toolpane.agents.definitions import Agent, Capability, Definition, checked
 from toolpane.agents.directory import find_agent, get_agent, require_author, require_installed
@@ -17,8 +19,6 @@ from toolpane.agents.remotes import CONNECT, NeedsConnection, Remote, installati
 from toolpane.agents.widgets import stored_widget
 from toolpane.calls.core import Core
 from toolpane.errors import NotFound, Refused
-from toolpane.sites.access import Caller, Installation, refusal
-from toolpane.sites.stored import agent_visited
 
 # What model providers allow in a tool's name.
 _MAX_NAME = 64

@@ -9,9 +9,9 @@ from msgspec import Struct, field
 from msgspec.structs import asdict, replace
 from sqlalchemy import Connection, bindparam, select, update
 
-from toolpane.store.agent_tables import conversations, entries
 from toolpane.store.database import upsert
-from toolpane.store.signals import announce
+from toolpane.store.database.signals import announce
+from toolpane.store.tables import conversations, entries
 
 # `waiting` is for an ask or a connection. A message can be sent in any status but `running`.
 Status = Literal["idle", "running", "waiting"]
@@ -96,7 +96,7 @@ class Stored(Conversation, frozen=True, kw_only=True):
         return Conversation(**{name: getattr(self, name) for name in Conversation.__struct_fields__})
 
 
-class Kept(Struct):
+class EntryRow(Struct):
     """An entry, with the model's whole reply if it is the assistant's."""
 
     entry: Entry
@@ -128,7 +128,7 @@ def lock(connection: Connection, conversation_id: str) -> Stored | None:
     return _stored(connection.execute(_LOCK, {"conversation": conversation_id}).mappings().first())
 
 
-def change(connection: Connection, stored: Stored, written: Iterable[Kept] = (), /, **changes: Any) -> Stored:
+def change(connection: Connection, stored: Stored, written: Iterable[EntryRow] = (), /, **changes: Any) -> Stored:
     """Change a locked conversation, write entries of it, and wake its readers if there is something to see."""
     revision, length = stored.revision + 1, stored.length
     is_news = changes.get("status", stored.status) != stored.status or "waits_for" in changes
@@ -148,10 +148,10 @@ def add(connection: Connection, stored: Stored) -> None:
     connection.execute(conversations.insert(), asdict(stored))
 
 
-def entries_from(connection: Connection, conversation_id: str, first: int) -> list[Kept]:
+def entries_from(connection: Connection, conversation_id: str, first: int) -> list[EntryRow]:
     """They come without their surfaces."""
     rows = connection.execute(_LATEST, {"conversation": conversation_id, "first": first})
-    return [Kept(msgspec.convert(entry, Entry), response) for entry, response in rows]
+    return [EntryRow(msgspec.convert(entry, Entry), response) for entry, response in rows]
 
 
 def changed_since(connection: Connection, conversation_id: str, revision: int) -> list[Entry]:

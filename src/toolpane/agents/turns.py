@@ -23,8 +23,7 @@ from toolpane.agents.models import provider_for
 from toolpane.agents.outcomes import shortened, text_of, told_of
 from toolpane.agents.remotes import CONNECT, NeedsConnection
 from toolpane.agents.toolbox import AgentTool, Toolbox, open_toolbox
-from toolpane.agents.transcript import Entry, EntryStatus, Kept, Stored
-from toolpane.apps.context import User
+from toolpane.agents.transcript import Entry, EntryRow, EntryStatus, Stored
 from toolpane.calls import answers
 from toolpane.calls.asks import loaders_of
 from toolpane.calls.call import Call
@@ -33,13 +32,14 @@ from toolpane.calls.outcomes import result_of
 from toolpane.calls.path import UnknownTool, perform
 from toolpane.calls.results import Result
 from toolpane.errors import Refused
+from toolpane.people import User
 from toolpane.problems import did_you_mean
 from toolpane.store import asks
 from toolpane.store.asks import Ask
-from toolpane.store.outages import Outage
+from toolpane.store.database.outages import Outage
 
 if TYPE_CHECKING:
-    from toolpane.agents.provider import Wanted
+    from toolpane.agents.provider import RequestedCall
 
 # Both count from the person's last message or answer.
 MAX_STEPS = 25
@@ -126,14 +126,14 @@ class _Runner:
             else:
                 return await lease.finish()
 
-    def _recover(self, kept: Kept) -> None:
+    def _recover(self, kept: EntryRow) -> None:
         """The worker that began this entry is gone."""
         if kept.entry.kind == "call":
             self._close(kept, "interrupted", f"{_INTERRUPTED} Do not repeat it unless the user says to.")
         else:
             self.lease.set(kept, status="removed")
 
-    async def _advance(self, call: Kept) -> bool:
+    async def _advance(self, call: EntryRow) -> bool:
         """Take an open call one stage on. Returns whether the turn has paused on it."""
         entry = call.entry
         is_superseded = entry.number < self.turn.start
@@ -148,7 +148,7 @@ class _Runner:
         await self._perform(call)
         return call.entry.status == "connect" and await self.lease.pause(entry.app)
 
-    async def _perform(self, call: Kept) -> None:
+    async def _perform(self, call: EntryRow) -> None:
         entry, lease = call.entry, self.lease
         try:
             described = await self._describe(entry)
@@ -182,7 +182,7 @@ class _Runner:
         tools = self.toolbox.tools if self.toolbox else ()
         return any(not tool.writes and (tool.app, tool.tool) == (entry.app, entry.tool) for tool in tools)
 
-    def _record(self, call: Kept, result: Result | None) -> None:
+    def _record(self, call: EntryRow, result: Result | None) -> None:
         if result is None:
             self._close(call, "cancelled", "The turn was stopped before it finished.")
         elif result.ask:
@@ -195,7 +195,7 @@ class _Runner:
             if call.entry.tool == CONNECT:
                 self.toolbox = None
 
-    async def _follow(self, call: Kept, given_up: str | None) -> bool:
+    async def _follow(self, call: EntryRow, given_up: str | None) -> bool:
         if not (chain := await chain_from(self.core, call.entry.ask_id)) or chain[-1].next_id:
             self._close(call, "cancelled", "Its ask has been deleted.")
             return False
@@ -216,7 +216,7 @@ class _Runner:
         self._close(call, _ASK_ENDINGS.get(ask.status, "cancelled"), await told_of(self.core, chain) + reason)
         return False
 
-    def _close(self, call: Kept, status: EntryStatus, text: str) -> None:
+    def _close(self, call: EntryRow, status: EntryStatus, text: str) -> None:
         self.lease.set(call, status=status, text=text)
         # A model that went on might make the call again, and only a person may decide that.
         if status == "interrupted" and call.entry.number > self.turn.start:
@@ -242,7 +242,7 @@ class _Runner:
             self.lease.set(draft, status="cancelled")
         return None
 
-    async def _ask_model(self, draft: Kept) -> None:
+    async def _ask_model(self, draft: EntryRow) -> None:
         lease, turn = self.lease, self.turn
         caller = await caller_in(self.core, lease.site_id, lease.user_id)
         agent = await find_agent(self.core, caller, lease.agent_id)
@@ -266,7 +266,7 @@ class _Runner:
             self._end("The reply reached its limit of length. Send a message to go on.", "done")
 
 
-def _call_for(wanted: Wanted, tools: dict[str, AgentTool]) -> Entry:
+def _call_for(wanted: RequestedCall, tools: dict[str, AgentTool]) -> Entry:
     name = wanted.name
     try:
         arguments = jsontext.decode(wanted.arguments)

@@ -9,17 +9,17 @@ from itsdangerous import BadData, URLSafeTimedSerializer
 from msgspec import Struct, convert
 from sqlalchemy import Connection, delete, select, update
 
+from toolpane.access import Caller
+from toolpane.accounts.tokens import hashed
 from toolpane.agents.built_in import tools_for
 from toolpane.agents.definitions import Agent
 from toolpane.agents.directory import caller_in, find_agent, record
 from toolpane.calls.core import Core
 from toolpane.errors import Forbidden, NotFound, Refused, Unauthorized
-from toolpane.sites.access import Caller
+from toolpane.people import VISITOR
 from toolpane.sites.authority import lock_site
-from toolpane.sites.stored import VISITOR
-from toolpane.sites.tokens import hashed
-from toolpane.store.agent_tables import widgets
 from toolpane.store.database import upsert
+from toolpane.store.tables import widgets
 
 VISITOR_SECONDS = 900
 MAX_LISTED = 1000

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Collection
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from msgspec import Struct
 
 from toolpane.apps.awaits import Made, Watched, note
 from toolpane.errors import ToolError
+from toolpane.people import Site, User
 
 if TYPE_CHECKING:
     import httpx2
@@ -16,30 +17,13 @@ if TYPE_CHECKING:
     from toolpane.apps.model import AppModel, Handler
     from toolpane.egress import Egress
     from toolpane.store.database import Database
-    from toolpane.store.secrets import Secrets
-    from toolpane.store.signing import Signer
+    from toolpane.store.encryption.secrets import Secrets
+    from toolpane.store.encryption.signing import Signer
+    from toolpane.store.encryption.vault import Vault
     from toolpane.store.storage import Storage
-    from toolpane.store.vault import Vault
 
-# Starts the id of whoever calls a public endpoint. No member's id has a colon.
-ANONYMOUS = "anonymous:"
 
-Role = Literal["viewer", "member", "admin"]
 Progress = Callable[[float, float | None, str | None], None]
-
-
-class User(Struct, frozen=True):
-    """A person, with their role and groups in the site of the call."""
-
-    id: str
-    email: str
-    role: Role
-    groups: tuple[str, ...] = ()
-
-
-class Site(Struct, frozen=True):
-    id: str
-    slug: str
 
 
 class Services(Struct, frozen=True):

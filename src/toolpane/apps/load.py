@@ -8,11 +8,11 @@ from toolpane.problems import Place, Report
 
 # A loader is imported when an app needs it: each has dependencies that the others can start without.
 FORMATS = {
-    "manifest.yml": "forge",
-    "manifest.yaml": "forge",
-    "index.yml": "workspace",
-    "index.yaml": "workspace",
-    "app.py": "python",
+    "manifest.yml": "forge.manifest",
+    "manifest.yaml": "forge.manifest",
+    "index.yml": "workspace.loader",
+    "index.yaml": "workspace.loader",
+    "app.py": "python.app",
 }
 
 
@@ -27,7 +27,7 @@ def load_app(folder: Path, report: Report, *, default_name: str | None = None) -
     file = found[0]
     for other in found[1:]:
         report.error(Place(other), f"`{file}` already declares this folder's app; remove one of the two")
-    loader = getattr(import_module(f"toolpane.apps.{FORMATS[file]}"), f"load_{FORMATS[file]}")
+    loader = import_module(f"toolpane.apps.{FORMATS[file]}").load
     app: AppModel | None = loader(folder, file, report, default_name=default_name or name_of_folder(folder.name))
     if app:
         _check_names(app, file, report)

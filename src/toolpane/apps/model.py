@@ -14,10 +14,10 @@ from toolpane.problems import Place, did_you_mean
 
 if TYPE_CHECKING:
     from toolpane.apps.context import Context
-    from toolpane.apps.forge_egress import EgressList
     from toolpane.apps.javascript import Bundle
     from toolpane.apps.schemas import InputSchema
     from toolpane.automations import Program
+    from toolpane.egress.origins import EgressList
 
 Verb = Literal["GET", "CREATE", "UPDATE", "DELETE", "TRIGGER"]
 

@@ -63,7 +63,7 @@ async def run_code(functions: Mapping[str, Function], frame: Frame, settings: di
     given, printed = given or {}, list[str]()
     parameters = {"payload": given} | {key: given.get(key, default) for key, default in function.parameters.items()}
     try:
-        value = await frame.run.world.run_code(function, parameters, printed)
+        value = await frame.run.host.run_code(function, parameters, printed)
     finally:
         if step and printed:
             step.set["print"] = "".join(printed)

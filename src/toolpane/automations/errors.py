@@ -34,7 +34,7 @@ class Malformed(Exception):
     """A template or an expression cannot be parsed."""
 
 
-# The last two are how the world fails.
+# The last two are how the host fails.
 FAULTS = (Fault, RecursionError, ToolError, Refused)
 
 

@@ -53,7 +53,7 @@ class Inbox:
         return wait[1].result() if wait[1].done() else None
 
     async def _collect(self, seconds: float) -> bool:
-        events = await self._run.world.events_after(self._number, seconds)
+        events = await self._run.host.events_after(self._number, seconds)
         for number, (event, secrets) in events.items():
             if number > self._number:  # Another branch may have collected it meanwhile.
                 self._number = number
@@ -80,7 +80,7 @@ async def emit(frame: Frame, settings: dict[str, Any]) -> None:
     number = None
     if run.inbox and name in run.program.awaited:
         run.inbox.emitted.add(event["id"])
-        number = await run.world.publish([event, run.secrets.within(payload)])
+        number = await run.host.publish([event, run.secrets.within(payload)])
     for slug in run.program.listeners.get(name, ()):
         await run.start(slug, {**variables, "event": event}, name, number)
 

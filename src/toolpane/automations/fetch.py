@@ -13,10 +13,10 @@ from toolpane import jsontext
 from toolpane.automations.errors import Fatal, Fault
 from toolpane.automations.events import emit
 from toolpane.automations.frames import Frame
+from toolpane.automations.host import Part, Request, Response
 from toolpane.automations.secrets import texts_in
 from toolpane.automations.syntax import Automation, Constant, Outside, nested, own_nodes, walk
 from toolpane.automations.values import absent, kind, member, to_json, to_seconds, to_text, truthy
-from toolpane.automations.world import Part, Request, Response
 from toolpane.egress.paths import steps_up
 
 SECONDS = 30
@@ -35,7 +35,7 @@ async def fetch(frame: Frame, settings: dict[str, Any]) -> Any:
     if frame.run.texts and type(url) is str:
         settings = settings | {"url": frame.run.texts.encoded(url, lambda piece: to_text(resolve(piece)))}
     request = _request(resolve(settings))
-    response = await frame.run.world.fetch(request)
+    response = await frame.run.host.fetch(request)
     if not 200 <= response.status_code < 300:
         host, details = _host(request.url), _detailed(response)
         if not truthy(settings.get("emitErrors")):

@@ -15,6 +15,7 @@ from msgspec import Struct
 from toolpane.automations import dates
 from toolpane.automations.errors import Fatal
 from toolpane.automations.events import Inbox
+from toolpane.automations.host import Host
 from toolpane.automations.memory import Memory
 from toolpane.automations.secrets import Secrets
 from toolpane.automations.syntax import Automation
@@ -22,7 +23,6 @@ from toolpane.automations.terms import Written
 from toolpane.automations.urls import Texts
 from toolpane.automations.values import MAX_SIZE, size_of
 from toolpane.automations.variables import Variables
-from toolpane.automations.world import World
 from toolpane.problems import Place
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ class Origin(Struct):
 
 class Run(Struct):
     program: Program
-    world: World
+    host: Host
     config: dict[str, Any]
     user: dict[str, Any]
     # Automations that this run may not enter, each with the reason.
@@ -114,7 +114,7 @@ class Run(Struct):
         await self._show_writes()
         if self.program.awaited and not self.inbox:
             number = self.origin.last_event if self.origin else None
-            inbox = Inbox(self, await self.world.last_event() if number is None else number)
+            inbox = Inbox(self, await self.host.last_event() if number is None else number)
             self.inbox = self.inbox or inbox
         try:
             yield
@@ -127,9 +127,9 @@ class Run(Struct):
     async def start(self, slug: str, variables: Any, event: str | None = None, number: int | None = None) -> None:
         """Leave an automation running in the background."""
         if number is None and self.inbox:
-            number = await self.world.last_event()
+            number = await self.host.last_event()
         program = self.program.following(Origin(self.correlation_id, self.secrets, self.texts, event, number))
-        self.world.start(program, slug, variables)
+        self.host.start(program, slug, variables)
 
     async def sleep(self, seconds: float) -> None:
         if seconds:

@@ -54,7 +54,7 @@ class Memory:
         self._unsaved: defaultdict[tuple[str, str], list[_Write]] = defaultdict(list)
         self._fading: list[tuple[Variables, _Write]] = []
         self._lock = asyncio.Lock()
-        facts = {"user": run.user, "session": {"id": run.world.session_id}, "global": run.program.facts}
+        facts = {"user": run.user, "session": {"id": run.host.session_id}, "global": run.program.facts}
         run.scope.values.update(facts, secret={})
 
     def lacks(self, scope: str, key: str | None) -> bool:
@@ -119,10 +119,10 @@ class Memory:
 
     def _is_passing(self, scope: str) -> bool:
         """Anonymous callers cannot be told apart, so what is theirs ends with the run."""
-        return scope in ("user", "session") and self._run.world.is_anonymous
+        return scope in ("user", "session") and self._run.host.is_anonymous
 
     async def _recall(self, scope: str, key: str | None) -> None:
-        records, held = await self._run.world.recall(scope, key), self._run.scope
+        records, held = await self._run.host.recall(scope, key), self._run.scope
         for name in dict.fromkeys([*records, *held.values[scope]]) if key is None else [key]:
             if name not in FACTS[scope]:
                 record = _replayed(self._unsaved.get((scope, name), ()), records.get(name))
@@ -130,13 +130,13 @@ class Memory:
 
     async def _save(self, scope: str, key: str, writes: list[_Write]) -> str | None:
         try:
-            await self._run.world.remember(scope, key, partial(_replayed, writes), partial(_ttl, scope))
+            await self._run.host.remember(scope, key, partial(_replayed, writes), partial(_ttl, scope))
         except FAULTS as fault:
             return f"`{scope}.{key[:100]}` was not saved: {fault}"
         return None
 
     async def _secret(self, name: str) -> Any:
-        if (value := await self._run.world.secret(name)) is None:
+        if (value := await self._run.host.secret(name)) is None:
             return MISSING
         self._run.secrets.hide(value)
         return value

@@ -10,25 +10,25 @@ SECRET_FUNCTIONS = ["get", "set", "delete"]
 
 
 async def run_secrets(frame: Frame, settings: dict[str, Any]) -> Any:
-    world, secrets, parameters = frame.run.world, frame.run.secrets, settings.get("parameters")
+    host, secrets, parameters = frame.run.host, frame.run.secrets, settings.get("parameters")
     name, scope = to_text(member(parameters, "name")), member(parameters, "scope")
     if not name or scope not in ("user", "workspace"):
         raise Fault("a secret needs a `name`, and a `scope` that is `user` or `workspace`")
-    if world.is_anonymous:
+    if host.is_anonymous:
         return {"error": "user_required" if scope == "user" else "not_found"}
     if settings["function"] == "set":
         value, ttl = member(parameters, "value"), member(parameters, "ttl")
         if absent(value):
             raise Fault("a secret needs a `value`")
         reference = secrets.refer(value := secrets.resolve(value))
-        await world.keep_secret(scope, name, value, None if absent(ttl) else to_seconds(ttl, "ttl"))
+        await host.keep_secret(scope, name, value, None if absent(ttl) else to_seconds(ttl, "ttl"))
         return reference
-    value = await world.kept_secret(scope, name)
+    value = await host.kept_secret(scope, name)
     if value is None and (settings["function"], scope) == ("get", "workspace"):
-        value = await world.secret(name)
+        value = await host.secret(name)
     if value is None:
         return {"error": "not_found"}
     if settings["function"] == "get":
         return secrets.refer(value)
-    await world.keep_secret(scope, name, None, None)
+    await host.keep_secret(scope, name, None, None)
     return {"deleted": True}

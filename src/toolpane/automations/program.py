@@ -15,13 +15,13 @@ from toolpane.automations.errors import FAULTS, AutomationError, Fault
 from toolpane.automations.events import awaited_events
 from toolpane.automations.fetch import written_texts
 from toolpane.automations.frames import TURN_SECONDS, Frame, Origin, Run, Step
+from toolpane.automations.host import Host
 from toolpane.automations.instructions import Routine
 from toolpane.automations.secrets import secret_settings
 from toolpane.automations.syntax import Automation
 from toolpane.automations.terms import Written, without_foreign_terms
 from toolpane.automations.urls import Texts
 from toolpane.automations.values import MISSING, absent, member, size_of, to_number, to_text, truthy
-from toolpane.automations.world import World
 
 # The automations that a run may not enter, each with the reason. It takes the tool that the run serves, and
 # the tools for which an admin requires an approval.
@@ -86,14 +86,14 @@ class Program:
         variables: dict[str, Any],
         *,
         user: dict[str, Any],
-        world: World,
+        host: Host,
         approvals: Iterable[str] = (),
         trace: list[Step] | None = None,
     ) -> Outcome:
         """Raises `AutomationError`. `approvals` names the tools for which an admin requires one."""
         routine, now, origin = self._routines[slug], monotonic(), self.origin
         barred = self._bars(self._owner, frozenset(approvals))
-        run = Run(self, world, self._config, user, barred, trace, now, now + TURN_SECONDS, [], origin)
+        run = Run(self, host, self._config, user, barred, trace, now, now + TURN_SECONDS, [], origin)
         if origin:
             run.used_secrets, run.texts = origin.secrets, origin.texts
         elif self._written:

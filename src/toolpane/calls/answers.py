@@ -6,12 +6,12 @@ from typing import Any
 from sqlalchemy import Connection
 
 from toolpane import surfaces
-from toolpane.apps.context import User
 from toolpane.calls import follow_ups
 from toolpane.calls.approvals import APPROVE
 from toolpane.calls.asks import answerer_in_words, ask_url, may_answer
 from toolpane.calls.core import Core
 from toolpane.errors import Forbidden, Refused
+from toolpane.people import User
 from toolpane.store import asks as stored
 from toolpane.store.asks import Answer, Ask, Status, record_of
 from toolpane.store.audit import Record

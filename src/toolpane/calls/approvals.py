@@ -8,12 +8,12 @@ from typing import Any
 import msgspec
 
 from toolpane import jsontext, surfaces
+from toolpane.access import Installation
 from toolpane.apps.model import PythonHandler, Tool
 from toolpane.calls.asks import open_ask
 from toolpane.calls.call import Call
 from toolpane.calls.core import Core
 from toolpane.calls.results import Result, Terms, text_block
-from toolpane.sites.access import Installation
 from toolpane.surfaces.values import clip, line
 
 APPROVE = "approve"

@@ -9,15 +9,15 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from toolpane import surfaces
-from toolpane.apps.context import User
+from toolpane.access import Installation
 from toolpane.calls.call import Call
 from toolpane.calls.core import Core
 from toolpane.calls.limits import TooMany
 from toolpane.calls.results import Result, Terms
 from toolpane.errors import NotFound, Refused
-from toolpane.sites import members, webhooks
-from toolpane.sites.access import Installation
-from toolpane.sites.stored import VISITOR
+from toolpane.notify import webhooks
+from toolpane.people import VISITOR, User
+from toolpane.sites import members
 from toolpane.store import asks as stored
 from toolpane.store.asks import Answer, Ask
 

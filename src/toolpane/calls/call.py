@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
+from toolpane.access import Caller
 from toolpane.apps.context import Progress
 from toolpane.apps.model import Handler
-from toolpane.sites.access import Caller
 from toolpane.store.asks import Ask
 
 if TYPE_CHECKING:

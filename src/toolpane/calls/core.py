@@ -8,25 +8,26 @@ from contextlib import AsyncExitStack
 from functools import partial
 from typing import Any
 
+from toolpane.access import Access, Caller, Installation
+from toolpane.access.local import LocalAccess
+from toolpane.access.product_requests import request_product
+from toolpane.access.stored import StoredAccess
 from toolpane.apps.context import Services
 from toolpane.apps.model import Tool
 from toolpane.calls.deadlines import Deadlines
 from toolpane.calls.limits import ERRAND_SECONDS, RateLimit, Streams
 from toolpane.egress import Egress
 from toolpane.errors import Unavailable
+from toolpane.installs.versions import Versions
 from toolpane.runners.dispatch import Runners
 from toolpane.settings import Settings
-from toolpane.sites.access import ACCESS_CHANGED, Access, Caller, Installation
-from toolpane.sites.local import LocalAccess
-from toolpane.sites.product_requests import request_product
-from toolpane.sites.stored import StoredAccess
-from toolpane.sites.versions import Versions
+from toolpane.sites.authority import ACCESS_CHANGED
 from toolpane.store.audit import Audit, Record
 from toolpane.store.database import Database
-from toolpane.store.keys import Keys
-from toolpane.store.signals import EVERYTHING
-from toolpane.store.signing import Signer
-from toolpane.store.vault import Vault
+from toolpane.store.database.signals import EVERYTHING
+from toolpane.store.encryption.keys import Keys
+from toolpane.store.encryption.signing import Signer
+from toolpane.store.encryption.vault import Vault
 
 log = logging.getLogger("toolpane")
 

@@ -9,18 +9,18 @@ from typing import Any
 import msgspec
 from sqlalchemy import Connection
 
-from toolpane.apps.context import User
+from toolpane.access import Caller
 from toolpane.calls.call import Call
 from toolpane.calls.core import Core
 from toolpane.calls.outcomes import action_of
 from toolpane.calls.path import perform
 from toolpane.calls.results import Result, failure
 from toolpane.errors import Forbidden
-from toolpane.sites.access import Caller
+from toolpane.people import User
 from toolpane.store import asks as stored
 from toolpane.store import audit
 from toolpane.store.asks import Ask, record_of
-from toolpane.store.outages import Outage
+from toolpane.store.database.outages import Outage
 
 log = logging.getLogger("toolpane")
 

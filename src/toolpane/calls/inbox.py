@@ -6,11 +6,11 @@ import msgspec
 from msgspec import Struct
 from sqlalchemy import ColumnElement, Connection, select
 
-from toolpane.apps.context import User
 from toolpane.calls.approvals import preview
 from toolpane.calls.asks import duties, may_answer
 from toolpane.calls.core import Core
 from toolpane.calls.views import comment_of, label_of, note_on, variant_of
+from toolpane.people import User
 from toolpane.store.asks import Ask
 from toolpane.store.tables import asks, members
 
@@ -46,9 +46,9 @@ def sites_of(connection: Connection, user_id: str) -> list[str]:
 async def inbox_of(core: Core, user_id: str, limit: int) -> Inbox:
     """Each list holds its newest entries, up to the limit."""
     found = [await core.access.member(site, user_id) for site in await core.database.read(sites_of, user_id)]
-    standings = {site.id: user for user, site in filter(None, found)}
-    pending, decided = await core.database.scan(_read, user_id, standings, limit)
-    mine = {ask.id for ask in pending if may_answer(core, ask, standings[ask.site_id])}
+    memberships = {site.id: user for user, site in filter(None, found)}
+    pending, decided = await core.database.scan(_read, user_id, memberships, limit)
+    mine = {ask.id for ask in pending if may_answer(core, ask, memberships[ask.site_id])}
     return Inbox(
         [_entry(ask, True) for ask in pending if ask.id in mine][:limit],
         [_entry(ask, False) for ask in pending if ask.id not in mine][:limit],
@@ -56,7 +56,9 @@ async def inbox_of(core: Core, user_id: str, limit: int) -> Inbox:
     )
 
 
-def _read(connection: Connection, user_id: str, standings: dict[str, User], limit: int) -> tuple[list[Ask], list[Ask]]:
+def _read(
+    connection: Connection, user_id: str, memberships: dict[str, User], limit: int
+) -> tuple[list[Ask], list[Ask]]:
     def newest(order: str, *filters: list[ColumnElement[bool]]) -> list[Ask]:
         # One query for each filter, so that each can follow its own index.
         columns = _SMALL if order == "created_at" else [*_SMALL, asks.c.surface]
@@ -66,7 +68,7 @@ def _read(connection: Connection, user_id: str, standings: dict[str, User], limi
         return [
             msgspec.convert(_LARGE | {str(name): row[name] for name in row}, Ask)
             for row in ordered
-            if row["site_id"] in standings
+            if row["site_id"] in memberships
         ]
 
     called, pending, closed = (
@@ -77,7 +79,7 @@ def _read(connection: Connection, user_id: str, standings: dict[str, User], limi
     by_caller = asks.c.answered_by.is_(None) | (asks.c.answered_by == "caller")
     assigned = [
         [asks.c.site_id == site_id, asks.c.answered_by == duty, pending, ~called]
-        for site_id, user in standings.items()
+        for site_id, user in memberships.items()
         for duty in duties(user)
     ]
     return (

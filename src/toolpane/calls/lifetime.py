@@ -7,16 +7,16 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from toolpane.access import Access
 from toolpane.calls.core import Core
 from toolpane.calls.waiting import add_wait_tool, catch_up
+from toolpane.installs.versions import Versions
+from toolpane.notify import webhooks
 from toolpane.settings import Settings
-from toolpane.sites import webhooks
-from toolpane.sites.access import Access
-from toolpane.sites.versions import Versions
 from toolpane.store import asks as stored
 from toolpane.store.database import Database
-from toolpane.store.keys import Keys
-from toolpane.store.outages import Outage
+from toolpane.store.database.outages import Outage
+from toolpane.store.encryption.keys import Keys
 
 DRAIN_SECONDS = 10
 

@@ -12,6 +12,9 @@ from functools import partial
 from typing import Any
 
 from toolpane import surfaces
+from toolpane.access import Installation, refusal
+from toolpane.access.local import all_exposed
+from toolpane.access.stored import check_visitor
 from toolpane.apps.context import Context
 from toolpane.apps.model import AppModel, Handler, Tool
 from toolpane.calls import approvals, asks
@@ -21,12 +24,10 @@ from toolpane.calls.deadlines import TimedOut
 from toolpane.calls.limits import MAX_ERRAND_DEPTH, MAX_ERRANDS, Flooding
 from toolpane.calls.results import BadResult, Result, Terms, check_result, failure
 from toolpane.errors import Forbidden, NotFound, PlacedError, Refused, ToolError
+from toolpane.installs.versions import ROLLED_BACK, is_later
+from toolpane.people import VISITOR
 from toolpane.problems import did_you_mean, sentence
 from toolpane.runners.automation import HttpReply
-from toolpane.sites.access import Installation, refusal
-from toolpane.sites.local import all_exposed
-from toolpane.sites.stored import VISITOR, check_visitor
-from toolpane.sites.versions import ROLLED_BACK, is_later
 from toolpane.store.audit import OPENED, Record
 
 log = logging.getLogger("toolpane")

@@ -7,7 +7,6 @@ from typing import Any
 from msgspec import Struct
 
 from toolpane import jsontext
-from toolpane.apps.context import User
 from toolpane.calls.approvals import APPROVE
 from toolpane.calls.asks import (
     answerer_in_words,
@@ -25,6 +24,7 @@ from toolpane.calls.outcomes import result_of
 from toolpane.calls.results import Result
 from toolpane.calls.waiting import MAX_SECONDS, watch
 from toolpane.errors import NotFound
+from toolpane.people import User
 from toolpane.store.asks import Answer, Ask
 from toolpane.surfaces.layouts import tree_of
 from toolpane.surfaces.passwords import without_passwords

@@ -16,7 +16,7 @@ from toolpane.errors import NotFound
 from toolpane.problems import Place
 from toolpane.store import asks as stored
 from toolpane.store.asks import Ask
-from toolpane.store.signals import until
+from toolpane.store.database.signals import until
 
 # With the time to reply added, a wait still ends within 25 seconds.
 MAX_SECONDS = 24.5

@@ -7,15 +7,15 @@ from cyclopts import App, Parameter
 from msgspec import Struct
 
 from toolpane import agents
-from toolpane.apps.context import Site, User
+from toolpane.access import Caller
 from toolpane.calls.core import Core
 from toolpane.cli.operator import SiteName, Yes, confirm, on_site
 from toolpane.cli.output import AsJson, print_rows, say
 from toolpane.documents import MAX_BYTES
 from toolpane.errors import NotFound, Refused
+from toolpane.people import Site, User
 from toolpane.problems import did_you_mean
-from toolpane.sites.access import Caller
-from toolpane.sites.actors import OPERATOR
+from toolpane.sites.authority import OPERATOR
 
 commands = App(name="agent")
 

@@ -8,14 +8,14 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from toolpane.apps.context import Site
 from toolpane.apps.model import APP_NAME
 from toolpane.calls.core import Core
 from toolpane.cli.operator import AppName, Several, SiteName, Yes, confirm, on_server, on_site
 from toolpane.cli.output import AsJson, print_json, print_rows, say
 from toolpane.errors import NotFound, Refused
-from toolpane.sites import installations, library, switches
-from toolpane.sites.actors import OPERATOR
+from toolpane.installs import installations, library, switches
+from toolpane.people import Site
+from toolpane.sites.authority import OPERATOR
 from toolpane.sites.directory import DEFAULT_PRODUCT
 
 commands = App(name="app")

@@ -6,7 +6,7 @@ from cyclopts import Parameter, validators
 
 from toolpane.cli.operator import on_server, site_id_of
 from toolpane.cli.output import AsJson, print_rows, say
-from toolpane.store.audit_search import Filter, Kind, search
+from toolpane.store.audit.search import Filter, Kind, search
 
 _COLUMNS = ["at", "site", "actor", "door", "event", "app", "target", "outcome", "ask_id", "detail"]
 

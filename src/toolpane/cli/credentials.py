@@ -4,14 +4,15 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
+from toolpane.accounts import connections
+from toolpane.accounts.people import user_named
 from toolpane.cli.operator import AppName, Email, SiteName, on_server, on_site, read_hidden, site_id_of
 from toolpane.cli.output import AsJson, print_json, print_rows, say
-from toolpane.sites import configuration, connections
-from toolpane.sites.actors import OPERATOR
-from toolpane.sites.installations import installations_of
+from toolpane.installs import secrets as app_secrets
+from toolpane.installs.installations import installations_of
+from toolpane.installs.switches import find_served
+from toolpane.sites.authority import OPERATOR
 from toolpane.sites.members import member_named
-from toolpane.sites.people import user_named
-from toolpane.sites.switches import find_served
 
 secret_commands = App(name="secret")
 token_commands = App(name="token")
@@ -24,7 +25,7 @@ async def set_secret(name: SecretName, /, *, site: SiteName, app: AppName) -> No
     """Set a secret to the text on standard input. No page or command shows it again."""
     value = read_hidden("Value")
     async with on_site(site) as (core, found):
-        await core.database.write(configuration.set_secret, OPERATOR, core.vault, found.id, app, name, value)
+        await core.database.write(app_secrets.set_secret, OPERATOR, core.vault, found.id, app, name, value)
     say(f"Set the secret {name}.")
 
 
@@ -33,7 +34,7 @@ async def list_secrets(*, site: SiteName, app: AppName, as_json: AsJson = False)
     """List the names of an app's secrets."""
     async with on_site(site) as (core, found):
         await core.database.read(installations_of, found, app)
-        names = await core.database.scan(configuration.list_secrets, core.vault, found.id, app)
+        names = await core.database.scan(app_secrets.list_secrets, core.vault, found.id, app)
     print_rows(names, as_json, f"It has no secrets. Set one: toolpane secret set NAME --site {site} --app {app}")
 
 
@@ -41,7 +42,7 @@ async def list_secrets(*, site: SiteName, app: AppName, as_json: AsJson = False)
 async def remove_secret(name: SecretName, /, *, site: SiteName, app: AppName) -> None:
     """Remove a secret."""
     async with on_site(site) as (core, found):
-        await core.database.write(configuration.remove_secret, OPERATOR, core.vault, found.id, app, name)
+        await core.database.write(app_secrets.remove_secret, OPERATOR, core.vault, found.id, app, name)
     say(f"Removed the secret {name}.")
 
 

@@ -11,11 +11,12 @@ from toolpane.cli.output import say
 from toolpane.errors import Refused
 from toolpane.server.data import server_folder
 from toolpane.settings import from_environment
-from toolpane.sites.actors import OPERATOR, record_change
-from toolpane.store import backups, keys, rotation, sqlite
-from toolpane.store.backend import backend_for
-from toolpane.store.database import explained
-from toolpane.store.endings import Endings
+from toolpane.sites.authority import OPERATOR, record_change
+from toolpane.store import backups, rotation
+from toolpane.store.backups import Revoked
+from toolpane.store.database import explained, sqlite
+from toolpane.store.database.backend import backend_for
+from toolpane.store.encryption import keys
 
 key_commands = App(name="key")
 
@@ -56,7 +57,7 @@ async def restore(
         without_secrets: Leave out all that is encrypted, since its key is lost.
     """
 
-    def change(connection: Connection) -> Endings:
+    def change(connection: Connection) -> Revoked:
         ended = backups.restore(connection, saved, core.vault, replace=replace, with_secrets=not without_secrets)
         record_change(connection, OPERATOR, "restore", detail=file.name)
         return ended

@@ -119,14 +119,13 @@ def _arguments(text: str) -> dict[str, Any]:
 
 
 async def _call(folder: Path, tool: str, arguments: dict[str, Any], steps: "list[Step] | None") -> dict[str, Any]:
+    from toolpane.access import Caller, local
     from toolpane.calls.call import Call
     from toolpane.calls.path import perform
     from toolpane.mcp.messages import MODERN
     from toolpane.mcp.peers import Client
     from toolpane.mcp.results import wire_result
     from toolpane.server.folders import open_folders
-    from toolpane.sites import local
-    from toolpane.sites.access import Caller
 
     async with open_folders(from_environment(), [folder], f"http://127.0.0.1:{DEFAULT_PORT}") as served:
         caller = Caller(local.USER, local.SITE, "cli")

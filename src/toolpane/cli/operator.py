@@ -8,13 +8,12 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from toolpane.apps.context import Site
 from toolpane.calls.core import Core
 from toolpane.errors import Refused
+from toolpane.people import Site
 from toolpane.server.data import open_server_core
 from toolpane.settings import from_environment
-from toolpane.sites.actors import OPERATOR
-from toolpane.sites.authority import administered
+from toolpane.sites.authority import OPERATOR, administered
 
 SiteName = Annotated[str, Parameter(help="The site's name.")]
 AppName = Annotated[str, Parameter(help="The app's name.")]

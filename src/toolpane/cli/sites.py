@@ -8,7 +8,7 @@ from toolpane.cli.operator import SiteName, Yes, confirm, on_server, on_site, re
 from toolpane.cli.output import AsJson, print_json, print_rows, say
 from toolpane.errors import Refused
 from toolpane.sites import configuration, directory, products
-from toolpane.sites.actors import OPERATOR
+from toolpane.sites.authority import OPERATOR
 
 site_commands = App(name="site")
 product_commands = App(name="product")

@@ -4,12 +4,13 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from toolpane.apps.context import Role
+from toolpane.accounts import links, people
+from toolpane.accounts.passwords import can_sign_in, hash_password
 from toolpane.cli.operator import Email, Several, SiteName, Yes, confirm, on_server, on_site, read_hidden
 from toolpane.cli.output import AsJson, print_json, print_rows, say
-from toolpane.sites import links, members, people
-from toolpane.sites.actors import OPERATOR
-from toolpane.sites.passwords import can_sign_in, hash_password
+from toolpane.people import Role
+from toolpane.sites import members
+from toolpane.sites.authority import OPERATOR
 
 commands = App(name="user")
 

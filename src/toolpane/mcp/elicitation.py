@@ -18,7 +18,7 @@ from toolpane.errors import NotFound, Refused
 from toolpane.mcp.messages import INVALID_PARAMS, Params, RpcError, notification
 from toolpane.mcp.peers import Peer
 from toolpane.store.asks import Ask
-from toolpane.store.signals import ORDER, announce
+from toolpane.store.database.signals import ORDER, announce
 
 # Clients give up on a call near 60 seconds. The prompt stays up, and a later answer still counts.
 HOLD_SECONDS = 50

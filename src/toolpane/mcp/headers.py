@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 
 from toolpane import jsontext
+from toolpane.access import Installation
 from toolpane.apps.schemas import InputSchema
 from toolpane.mcp.messages import HEADER_MISMATCH, Message, RpcError
-from toolpane.sites.access import Installation
 
 Headers = dict[bytes, bytes]
 

@@ -10,11 +10,12 @@ from msgspec import UNSET
 from msgspec.structs import astuple
 from starlette.types import Receive, Scope, Send
 
+from toolpane.access import Caller, Installation
 from toolpane.bodies import read_body
 from toolpane.calls.core import Core
 from toolpane.errors import NotFound, Refused, Unauthorized
+from toolpane.mcp.disconnect import CancelOnDisconnect, DisconnectMonitor
 from toolpane.mcp.elicitation import take_response
-from toolpane.mcp.hang_ups import HangUp, Watchman
 from toolpane.mcp.headers import Headers, check_mirrors
 from toolpane.mcp.messages import (
     HEADER_MISMATCH,
@@ -29,8 +30,7 @@ from toolpane.mcp.messages import (
 from toolpane.mcp.methods import respond, tell_of_changes
 from toolpane.mcp.peers import Client, Peer, stated_client
 from toolpane.mcp.replies import Reply
-from toolpane.sites.access import Caller, Installation
-from toolpane.store.signals import ORDER, announce
+from toolpane.store.database.signals import ORDER, announce
 
 # An app's name, or its id, or a workspace's name and the path of its MCP entry.
 ENDPOINT = re.compile(r"/(?:mcp/([^/]+)|forge/([^/]+)|v2/workspaces/slug:([^/]+)/webhooks/((?:.+/)?mcp))/?")
@@ -49,7 +49,7 @@ class Endpoint:
     def __init__(self, core: Core, authenticate: Authenticate) -> None:
         self._core = core
         self._authenticate = authenticate
-        self._watchman = Watchman()
+        self._monitor = DisconnectMonitor()
 
     async def serve(self, scope: Scope, receive: Receive, send: Send, headers: Headers, url: re.Match[str]) -> None:
         reply = Reply(send, headers.get(b"accept", b""))
@@ -66,7 +66,7 @@ class Endpoint:
             if installation is None or url[4] not in (None, installation.app.mcp_path):
                 raise NotFound(f"No app answers at {url[0][:200]} on the site `{caller.site.slug}`.")
             peer = Peer(self._core, caller, app, _UNKNOWN_CLIENT, reply.push if reply.takes_stream else None)
-            exchange = _Exchange(peer, installation, headers, HangUp(self._watchman, receive), reply)
+            exchange = _Exchange(peer, installation, headers, CancelOnDisconnect(self._monitor, receive), reply)
             if scope["method"] == "POST":
                 status, body = await exchange.post(parse(await read_body(receive)))
             else:
@@ -97,13 +97,15 @@ def _preflight(headers: Headers) -> list[tuple[bytes, bytes]]:
 class _Exchange:
     """One authenticated HTTP request."""
 
-    __slots__ = ("_hang_up", "_headers", "_installation", "_peer", "_reply", "_session")
+    __slots__ = ("_disconnect", "_headers", "_installation", "_peer", "_reply", "_session")
 
-    def __init__(self, peer: Peer, installation: Installation, headers: Headers, hang_up: HangUp, reply: Reply) -> None:
+    def __init__(
+        self, peer: Peer, installation: Installation, headers: Headers, disconnect: CancelOnDisconnect, reply: Reply
+    ) -> None:
         self._peer = peer
         self._installation = installation
         self._headers = headers
-        self._hang_up = hang_up
+        self._disconnect = disconnect
         self._reply = reply
         self._session: str | None = None
 
@@ -119,7 +121,7 @@ class _Exchange:
             return error.status, error.reply(message.id)
         if self._peer.client.version != MODERN:
             return await self._until_cancelled(message)
-        with self._hang_up:  # in 2026, a client cancels by closing the connection
+        with self._disconnect:  # in 2026, a client cancels by closing the connection
             return await respond(self._peer, message)
         return 202, b""
 
@@ -129,7 +131,7 @@ class _Exchange:
             raise RpcError(INVALID_REQUEST, "This is an MCP endpoint. Add its URL to an MCP client.", status=405)
         self._resume_session()
         self._reply.open_stream()
-        with self._hang_up:
+        with self._disconnect:
             await tell_of_changes(self._peer, {})
         return 200, b""
 

@@ -6,11 +6,11 @@ from weakref import WeakKeyDictionary
 from msgspec import Raw
 
 from toolpane import jsontext
+from toolpane.access import Installation, refusal
 from toolpane.apps.model import VIEW_TOOL, WAIT_TOOL, Tool
 from toolpane.apps.schemas import for_listing
 from toolpane.mcp.peers import Peer
 from toolpane.mcp.view import resource_uri
-from toolpane.sites.access import Installation, refusal
 
 _ANNOTATIONS = {
     "GET": {"readOnlyHint": True, "destructiveHint": False, "idempotentHint": True},

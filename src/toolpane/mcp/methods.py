@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from toolpane import __version__, jsontext
+from toolpane.access import Installation
 from toolpane.errors import Refused
 from toolpane.mcp import view
 from toolpane.mcp.listing import listing
@@ -24,7 +25,7 @@ from toolpane.mcp.messages import (
 )
 from toolpane.mcp.peers import APPS_EXTENSION, Peer
 from toolpane.mcp.tools import call_tool
-from toolpane.sites.access import ACCESS_CHANGED, Installation
+from toolpane.sites.authority import ACCESS_CHANGED
 
 log = logging.getLogger("toolpane")
 

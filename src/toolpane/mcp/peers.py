@@ -9,9 +9,9 @@ from typing import Any
 from msgspec import Struct
 
 from toolpane import jsontext
+from toolpane.access import Caller
 from toolpane.calls.core import Core
 from toolpane.mcp.messages import INVALID_PARAMS, LEGACY, MODERN, Message, RpcError, unsupported_version
-from toolpane.sites.access import Caller
 
 APPS_EXTENSION = "io.modelcontextprotocol/ui"
 

@@ -10,13 +10,13 @@ from typing import Any, BinaryIO
 
 from msgspec import UNSET
 
+from toolpane.access import Caller
 from toolpane.bodies import MAX_BYTES, TooLarge
 from toolpane.calls.core import Core
 from toolpane.mcp.elicitation import take_response
 from toolpane.mcp.messages import INVALID_REQUEST, LEGACY, Message, RpcError, parse
 from toolpane.mcp.methods import respond, tell_of_changes
 from toolpane.mcp.peers import Client, Peer, stated_client
-from toolpane.sites.access import Caller
 
 DRAIN_SECONDS = 5
 

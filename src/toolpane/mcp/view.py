@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from toolpane.access import Installation
 from toolpane.apps.context import Context
 from toolpane.apps.model import VIEW_TOOL, PythonHandler, Tool
 from toolpane.apps.schemas import InputSchema
@@ -20,7 +21,6 @@ from toolpane.mcp.messages import MODERN
 from toolpane.mcp.peers import Client
 from toolpane.mcp.results import wire_result
 from toolpane.problems import Place
-from toolpane.sites.access import Installation
 
 MIME_TYPE = "text/html;profile=mcp-app"
 # Hosts cache by URI, so it ends in a hash. Any older hash is answered with today's document.

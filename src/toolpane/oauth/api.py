@@ -9,13 +9,13 @@ from urllib.parse import unquote_plus
 
 from starlette.requests import Request
 
+from toolpane.accounts import tokens
 from toolpane.bodies import read_body
 from toolpane.calls.core import Core
 from toolpane.oauth import clients, failures, grants
 from toolpane.oauth.cors import open_route
 from toolpane.oauth.errors import OAuthError
 from toolpane.oauth.resources import app_at
-from toolpane.sites import tokens
 from toolpane.web.inputs import form_fields
 from toolpane.web.pages import core_of
 

@@ -11,11 +11,11 @@ from msgspec import Meta, Struct
 from sqlalchemy import Connection, delete, insert, select, update
 
 from toolpane import jsontext
+from toolpane.accounts.tokens import hashed
 from toolpane.calls.core import Core
 from toolpane.oauth import redirects
 from toolpane.oauth.errors import OAuthError
 from toolpane.oauth.freshness import fresh_seconds
-from toolpane.sites.tokens import hashed
 from toolpane.store.tables import clients
 
 GRANTS = ("authorization_code", "refresh_token")

@@ -8,15 +8,15 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from toolpane.access.available import AvailableApp, available_apps
 from toolpane.calls.core import Core
 from toolpane.errors import Refused
 from toolpane.oauth import clients, grants, redirects
 from toolpane.oauth.errors import OAuthError
 from toolpane.oauth.resources import app_at
-from toolpane.sites.offers import Offer, offers_to
 from toolpane.web.inputs import form_fields
 from toolpane.web.pages import core_of, page, redirect, with_query
-from toolpane.web.visitors import login_path, visitor
+from toolpane.web.sessions import login_path, visitor
 
 _CHALLENGE = re.compile(r"[A-Za-z0-9_-]{43}")
 _DENIED = OAuthError("access_denied", "The person did not allow it.")
@@ -53,7 +53,7 @@ async def authorize(request: Request) -> Response:
         app = await app_at(core, query.get("resource"))
     except OAuthError as error:
         return _send_back(request, asking, error)
-    installed = await offers_to(core.database, core.access, person.id, app)
+    installed = await available_apps(core.database, core.access, person.id, app)
     if request.method != "POST":
         return _screen(request, asking, app, installed)
     form = await form_fields(request)
@@ -95,7 +95,9 @@ def _send_back(request: Request, asking: Asking, error: OAuthError) -> Response:
     return page(request, "consent_error.html", error.status, asking=asking, error=error)
 
 
-def _screen(request: Request, asking: Asking, app: str | None, installed: list[Offer], problem: str = "") -> Response:
+def _screen(
+    request: Request, asking: Asking, app: str | None, installed: list[AvailableApp], problem: str = ""
+) -> Response:
     offers = [each for each in installed if each.is_exposed]
     values = {"asking": asking, "app": app, "installed": installed, "offers": offers, "problem": problem}
     return page(request, "consent.html", 409 if problem else 200, here=f"/authorize?{request.url.query}", **values)

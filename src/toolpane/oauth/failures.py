@@ -9,8 +9,8 @@ from contextlib import asynccontextmanager
 
 from starlette.requests import Request
 
+from toolpane.accounts import attempts, tokens
 from toolpane.oauth.errors import OAuthError, TooManyFailures
-from toolpane.sites import attempts, tokens
 from toolpane.web.pages import core_of
 
 

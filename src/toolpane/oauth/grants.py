@@ -7,12 +7,12 @@ import msgspec
 from msgspec import Struct
 from sqlalchemy import Connection, select, update
 
+from toolpane.access.available import AvailableApp
+from toolpane.accounts import connections, tokens
+from toolpane.accounts.tokens import Kind, Token
 from toolpane.oauth import clients
 from toolpane.oauth.errors import OAuthError
-from toolpane.sites import connections, tokens
-from toolpane.sites.actors import Actor
-from toolpane.sites.offers import Offer
-from toolpane.sites.tokens import Kind, Token
+from toolpane.sites.authority import Actor
 from toolpane.store import audit, tables
 
 CODE_SECONDS = 300
@@ -31,7 +31,7 @@ class Terms(Struct, frozen=True):
     until: float | None = None
 
 
-def allow(connection: Connection, client: clients.Client, offer: Offer, terms: Terms, destination: str) -> str:
+def allow(connection: Connection, client: clients.Client, offer: AvailableApp, terms: Terms, destination: str) -> str:
     """Record a consent. Returns its code."""
     app, version = offer.installation.app, offer.installation.version
     who = offer.site.id, offer.user.id, app.name

@@ -9,7 +9,7 @@ from msgspec import Struct
 from toolpane import jsontext
 from toolpane.apps.model import AutomationHandler
 from toolpane.errors import ToolError
-from toolpane.runners.world import CallWorld
+from toolpane.runners.host import CallHost
 
 if TYPE_CHECKING:
     from toolpane.automations import Outcome, Step
@@ -29,7 +29,7 @@ async def run_automation(
     handler: AutomationHandler,
     tool: str,
     payload: dict[str, Any],
-    world: CallWorld,
+    host: CallHost,
     trace: list[Step] | None,
 ) -> Any:
     if handler.takes == "request":
@@ -38,14 +38,14 @@ async def run_automation(
         payload = {"body": body, "method": "POST", "headers": _HEADERS, "query": {}}
     elif handler.takes == "arguments":
         payload = {"arguments": payload}
-    user = world.context.user
+    user = host.context.user
     identity = {"id": user.id, "email": user.email, "role": user.role, "groups": list(user.groups)}
     outcome = await handler.program.run(
         handler.slug,
         payload,
         user=identity,
-        world=world,
-        approvals=world.context._approvals,
+        host=host,
+        approvals=host.context._approvals,
         trace=trace,
     )
     if handler.program.origin:

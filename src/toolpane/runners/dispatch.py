@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 from toolpane.apps.context import Context
 from toolpane.apps.model import AutomationHandler, Handler, NodeHandler
 from toolpane.runners.automation import run_automation
+from toolpane.runners.host import CallHost
 from toolpane.runners.node.runner import Node
 from toolpane.runners.python import finish, run_in_thread
 from toolpane.runners.threads import Threads
-from toolpane.runners.world import CallWorld
 from toolpane.settings import Settings
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class Runners:
         self, handler: Handler, tool: str, payload: dict[str, Any], context: Context, trace: list[Step] | None
     ) -> Awaitable[Any]:
         if isinstance(handler, AutomationHandler):
-            return run_automation(handler, tool, payload, CallWorld(context, self._threads, self.node), trace)
+            return run_automation(handler, tool, payload, CallHost(context, self._threads, self.node), trace)
         if isinstance(handler, NodeHandler):
             return self.node.run(handler, payload, context)
         if not handler.is_async:

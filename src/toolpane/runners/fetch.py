@@ -13,7 +13,7 @@ from toolpane.egress import Egress, FetchFailed
 if TYPE_CHECKING:
     import httpx2
 
-    from toolpane.automations.world import Request
+    from toolpane.automations.host import Request
 
 MAX_REDIRECTS = 10
 

@@ -5,13 +5,13 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 
+from toolpane.access.stored import StoredAccess
 from toolpane.calls.core import Core
 from toolpane.calls.lifetime import every, open_core
 from toolpane.errors import Refused
+from toolpane.server import retention
 from toolpane.settings import Settings
-from toolpane.sites import retention
-from toolpane.sites.stored import StoredAccess
-from toolpane.store import facts
+from toolpane.store import server_metadata
 
 
 def server_folder(settings: Settings) -> Path:
@@ -29,7 +29,7 @@ async def open_server_core(settings: Settings, *, chores: bool = False) -> Async
     folder, url = server_folder(settings), settings.database_url
     async with open_core(settings, folder, StoredAccess, chores=chores, database_url=url) as core:
         await core.vault.check_key()
-        last_served_at = await core.database.read(facts.get_fact, facts.PUBLIC_URL)
+        last_served_at = await core.database.read(server_metadata.get_metadata, server_metadata.PUBLIC_URL)
         core.public_url = core.public_url or last_served_at or "http://127.0.0.1:8000"
         async with _chores(core) if chores else nullcontext():
             yield core

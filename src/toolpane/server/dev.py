@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from toolpane import agents
+from toolpane.access import Caller, local
 from toolpane.mcp.http import Endpoint
 from toolpane.mcp.view import add_view_tool
 from toolpane.server.folders import open_folders
@@ -16,8 +17,6 @@ from toolpane.server.listening import serve_http
 from toolpane.server.pages import pages_app
 from toolpane.server.process import listen, on_stop_signal
 from toolpane.settings import Settings
-from toolpane.sites import local
-from toolpane.sites.access import Caller
 from toolpane.web import chat, endpoints, studio, workbench
 
 _CALLER = Caller(local.USER, local.SITE, "mcp")

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from toolpane.access.local import LocalAccess, add_local_user, all_exposed
 from toolpane.apps.load import load_app
 from toolpane.apps.model import AppModel
 from toolpane.apps.snapshots import Snapshot, is_left_out, take_snapshot
@@ -15,8 +16,7 @@ from toolpane.calls.lifetime import open_core
 from toolpane.errors import Refused
 from toolpane.problems import Place, Report
 from toolpane.settings import Settings
-from toolpane.sites.access import ACCESS_CHANGED
-from toolpane.sites.local import LocalAccess, add_local_user, all_exposed
+from toolpane.sites.authority import ACCESS_CHANGED
 
 # The empty suffix is a folder's, which may have been moved with all its files.
 _SOURCES = {"", ".py", ".yml", ".yaml", ".json", ".js", ".jsx", ".cjs", ".mjs", ".ts", ".tsx", ".md"}

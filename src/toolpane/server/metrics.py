@@ -19,7 +19,7 @@ from toolpane.calls.core import Core
 from toolpane.errors import Forbidden
 from toolpane.store.tables import asks
 from toolpane.web.pages import HEADERS, core_of
-from toolpane.web.visitors import signed_in
+from toolpane.web.sessions import signed_in
 
 _BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 30)
 

@@ -17,7 +17,7 @@ from toolpane.errors import Refused
 from toolpane.web import asks, inbox
 from toolpane.web.forgery import RefuseForgery
 from toolpane.web.pages import json_reply, show_error
-from toolpane.web.visitors import SignInFirst, ask_to_sign_in, show_not_found
+from toolpane.web.sessions import SignInFirst, ask_to_sign_in, show_not_found
 
 _FOR_VISITORS: dict[Any, Any] = {SignInFirst: ask_to_sign_in, 404: show_not_found}
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from starlette.applications import Starlette
 
 from toolpane import agents
+from toolpane.accounts.links import setup
 from toolpane.calls.core import Core
 from toolpane.calls.lifetime import every
 from toolpane.mcp.http import Endpoint
@@ -21,8 +22,7 @@ from toolpane.server.pages import pages_app
 from toolpane.server.process import listen, on_parent_exit, on_stop_signal, run
 from toolpane.server.workers import supervise
 from toolpane.settings import Settings
-from toolpane.sites.links import setup
-from toolpane.store import facts
+from toolpane.store import server_metadata
 from toolpane.web import account, admin, chat, endpoints, links, login, sso, studio, widget
 
 _LINKS = [("Chat", "/"), ("Studio", "/studio"), ("Inbox", "/asks")]
@@ -67,7 +67,7 @@ def server_pages(core: Core) -> Starlette:
 async def _prepare(settings: Settings) -> None:
     """What is done once, however many workers follow."""
     async with open_server_core(settings) as core:
-        await core.database.write(facts.set_fact, facts.PUBLIC_URL, core.public_url)
+        await core.database.write(server_metadata.set_metadata, server_metadata.PUBLIC_URL, core.public_url)
         print(f"Toolpane is at {core.public_url}", flush=True)
         if path := await core.database.write(setup):
             print(f"Make the first admin with this one-time link: {core.public_url}{path}", flush=True)

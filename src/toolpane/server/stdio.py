@@ -6,6 +6,7 @@ import socket
 import zlib
 from pathlib import Path
 
+from toolpane.access import Caller, local
 from toolpane.calls.core import Core
 from toolpane.errors import Refused
 from toolpane.mcp.stdio import Connection, take_standard_streams
@@ -13,8 +14,6 @@ from toolpane.mcp.view import add_view_tool
 from toolpane.server.folders import open_folders
 from toolpane.server.process import listen, on_stop_signal
 from toolpane.settings import Settings
-from toolpane.sites import local
-from toolpane.sites.access import Caller
 
 
 async def run_stdio(settings: Settings, folder: Path) -> None:

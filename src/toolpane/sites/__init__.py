@@ -1,1 +1,1 @@
-"""Who may do what: sites, their members, and the apps installed in them."""
+"""Sites, with their members, products and settings."""

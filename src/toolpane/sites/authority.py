@@ -1,12 +1,54 @@
-"""Who may administer what. Each operation asks here, so that no door can forget to."""
+"""Who makes a change, whether they may, and the record that it leaves. Each operation checks here."""
 
+import time
+
+from msgspec import Struct
 from sqlalchemy import Connection, select
 
-from toolpane.apps.context import Site
 from toolpane.errors import Forbidden, NotFound
-from toolpane.sites.actors import OPERATOR, Actor
-from toolpane.sites.stored import site_named
+from toolpane.people import Site
+from toolpane.store import audit
+from toolpane.store.database.signals import announce
 from toolpane.store.tables import members, sites
+
+# The signal that follows any change to members, installations, switches or tokens.
+ACCESS_CHANGED = "access"
+
+
+class Actor(Struct, frozen=True):
+    """A signed-in person, or the operator at the command line."""
+
+    id: str
+    email: str
+    door: str
+    is_org_admin: bool = False
+    # When all that they grant must end, if it rests on a single sign-on.
+    until: float | None = None
+
+
+OPERATOR = Actor("", "operator", "cli", is_org_admin=True)
+
+
+def record_change(
+    connection: Connection,
+    actor: Actor,
+    event: str,
+    site_id: str | None = None,
+    *,
+    app: str | None = None,
+    version: str | None = None,
+    target: str | None = None,
+    detail: str | None = None,
+) -> None:
+    """Audit a change to who may do what, and make every worker drop what it has cached."""
+    where = (app, version, target)
+    audit.append(connection, audit.Record(time.time(), site_id, actor.email, actor.door, event, *where, detail=detail))
+    announce(connection, ACCESS_CHANGED)
+
+
+def site_named(connection: Connection, slug: str) -> Site | None:
+    site_id = connection.scalar(select(sites.c.id).where(sites.c.slug == slug)) if slug.isprintable() else None
+    return Site(site_id, slug) if site_id else None
 
 
 def require_org_admin(actor: Actor, deed: str) -> None:

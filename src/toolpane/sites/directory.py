@@ -7,13 +7,12 @@ import time
 from msgspec import Struct
 from sqlalchemy import Connection, delete, func, select
 
-from toolpane.apps.context import Site
 from toolpane.errors import NotFound, Refused
-from toolpane.sites.actors import Actor, record_change
-from toolpane.sites.authority import administer, require_org_admin
+from toolpane.people import Site
+from toolpane.sites.authority import Actor, administer, record_change, require_org_admin
 from toolpane.sites.products import APP, forget_credentials, has_credential
-from toolpane.sites.windows import WHOLE, Window
 from toolpane.store.database import insert_new
+from toolpane.store.pagination import ALL_ROWS, Page
 from toolpane.store.tables import installations, members, products, sites
 
 DEFAULT_PRODUCT = "default"
@@ -52,14 +51,14 @@ def remove_site(connection: Connection, actor: Actor, site_id: str) -> None:
     record_change(connection, actor, "remove site", site_id, target=site.slug)
 
 
-def list_sites(connection: Connection, actor: Actor, window: Window = WHOLE) -> list[ListedSite]:
+def list_sites(connection: Connection, actor: Actor, page: Page = ALL_ROWS) -> list[ListedSite]:
     """Those that the actor may administer."""
     people = select(func.count()).where(members.c.site_id == sites.c.id)
     apps = select(func.count(installations.c.app.distinct())).where(installations.c.site_id == sites.c.id)
-    query = select(sites.c.slug, people.scalar_subquery(), apps.scalar_subquery()).where(window.finds(sites.c.slug))
+    query = select(sites.c.slug, people.scalar_subquery(), apps.scalar_subquery()).where(page.finds(sites.c.slug))
     if not actor.is_org_admin:
         query = query.where(sites.c.id.in_(select(members.c.site_id).filter_by(user_id=actor.id, role="admin")))
-    return [ListedSite(*row) for row in connection.execute(window.of(query, sites.c.slug))]
+    return [ListedSite(*row) for row in connection.execute(page.of(query, sites.c.slug))]
 
 
 def add_product(connection: Connection, actor: Actor, site_id: str, name: str) -> None:

@@ -1,24 +1,23 @@
 """People, and their roles and groups in sites."""
 
 import re
-import secrets
 import time
 from collections.abc import Iterable
+from secrets import token_hex
 from typing import get_args
 
 from msgspec import Struct
 from sqlalchemy import Connection, delete, select
 
-from toolpane.apps.context import Role, Site, User
 from toolpane.apps.model import GROUP_NAME
 from toolpane.errors import NotFound, Refused
-from toolpane.sites.actors import Actor, record_change
-from toolpane.sites.authority import administer, lock_site
+from toolpane.people import Role, Site, User
+from toolpane.sites.authority import Actor, administer, lock_site, record_change
 from toolpane.sites.products import forget_person
-from toolpane.sites.windows import WHOLE, Window
 from toolpane.store import tables
 from toolpane.store.database import insert_new, upsert
-from toolpane.store.tables import links, members, users
+from toolpane.store.pagination import ALL_ROWS, Page
+from toolpane.store.tables import links, members, sites, users
 
 ROLES: tuple[Role, ...] = get_args(Role)
 MAX_GROUPS = 100
@@ -61,7 +60,7 @@ def checked_groups(groups: Iterable[str]) -> list[str]:
 def ensure_user(connection: Connection, email: str) -> str:
     """The id of the person with this address, who is added if they are new."""
     address = checked_email(email)
-    insert_new(connection, users, id=secrets.token_hex(8), email=address, created_at=time.time(), is_org_admin=False)
+    insert_new(connection, users, id=token_hex(8), email=address, created_at=time.time(), is_org_admin=False)
     user_id: str = connection.execute(select(users.c.id).where(users.c.email == address)).scalar_one()
     return user_id
 
@@ -116,10 +115,10 @@ def withdraw_invitation(connection: Connection, actor: Actor, site_id: str, emai
     record_change(connection, actor, "withdraw invitation", site_id, target=address)
 
 
-def list_invitations(connection: Connection, site_id: str, window: Window = WHOLE) -> list[Invitation]:
+def list_invitations(connection: Connection, site_id: str, page: Page = ALL_ROWS) -> list[Invitation]:
     query = select(links.c.email, links.c.role, links.c.groups, links.c.expires_at).filter_by(site_id=site_id)
-    query = query.where(links.c.expires_at > time.time(), window.finds(links.c.email, links.c.role, links.c.groups))
-    return [Invitation(*row) for row in connection.execute(window.of(query, links.c.email))]
+    query = query.where(links.c.expires_at > time.time(), page.finds(links.c.email, links.c.role, links.c.groups))
+    return [Invitation(*row) for row in connection.execute(page.of(query, links.c.email))]
 
 
 def member_named(connection: Connection, site: Site, email: str) -> User:
@@ -129,9 +128,9 @@ def member_named(connection: Connection, site: Site, email: str) -> User:
     raise NotFound(f"{email} is not a member of the site `{site.slug}`. Invite them, or use `toolpane user add`.")
 
 
-def list_members(connection: Connection, site_id: str, window: Window = WHOLE) -> list[User]:
-    query = _MEMBERS.where(members.c.site_id == site_id, window.finds(users.c.email, members.c.role, members.c.groups))
-    rows = connection.execute(window.of(query, users.c.email))
+def list_members(connection: Connection, site_id: str, page: Page = ALL_ROWS) -> list[User]:
+    query = _MEMBERS.where(members.c.site_id == site_id, page.finds(users.c.email, members.c.role, members.c.groups))
+    rows = connection.execute(page.of(query, users.c.email))
     return [User(row.id, row.email, row.role, tuple(row.groups)) for row in rows]
 
 
@@ -159,3 +158,11 @@ def _forget_remote_tokens(connection: Connection, site_id: str, user_id: str) ->
     row = tables.secrets.c
     theirs = row.holder.startswith("remote:"), row.name.startswith(f"{OAUTH}{user_id}/")
     connection.execute(delete(tables.secrets).filter_by(site_id=site_id).where(*theirs))
+
+
+def find_member(connection: Connection, site_id: str, user_id: str) -> tuple[User, Site] | None:
+    query = select(users.c.email, members.c.role, members.c.groups, sites.c.slug).select_from(
+        members.join(users).join(sites)
+    )
+    row = connection.execute(query.where(members.c.site_id == site_id, members.c.user_id == user_id)).first()
+    return (User(user_id, row.email, row.role, tuple(row.groups)), Site(site_id, row.slug)) if row else None

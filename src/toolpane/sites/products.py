@@ -10,11 +10,10 @@ from sqlalchemy import ColumnElement, Connection, delete, select, update
 from toolpane import jsontext
 from toolpane.egress.paths import base_url
 from toolpane.errors import NotFound, Refused
-from toolpane.sites.actors import Actor, record_change
-from toolpane.sites.authority import administer, lock_site
-from toolpane.store.secrets import Secrets
+from toolpane.sites.authority import Actor, administer, lock_site, record_change
+from toolpane.store.encryption.secrets import Secrets
+from toolpane.store.encryption.vault import Vault
 from toolpane.store.tables import members, products, secrets, sites
-from toolpane.store.vault import Vault
 
 # No app's holder starts with a colon.
 HOLDER = ":product:"

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, bindparam, func, insert, select, update
 
 from toolpane.errors import NotFound
 from toolpane.store.audit import Record, append
-from toolpane.store.signals import announce
+from toolpane.store.database.signals import announce
 from toolpane.store.tables import asks
 
 Status = Literal["pending", "running", "answered", "expired", "cancelled", "failed", "interrupted"]

@@ -7,24 +7,35 @@ import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from sqlalchemy import Connection, MetaData, Table, delete, func, insert, inspect, select, update
+from msgspec import Struct
+from sqlalchemy import Column, Connection, MetaData, Table, delete, func, insert, inspect, select, update
 
 from toolpane.errors import Refused, Unavailable
-from toolpane.store import endings, rotation, tables
-from toolpane.store.agent_tables import conversations
+from toolpane.store import asks as stored
+from toolpane.store import rotation, tables
 from toolpane.store.audit import Record
-from toolpane.store.backend import Backend
-from toolpane.store.facts import KEY_ID, PUBLIC_URL, get_fact, set_fact
-from toolpane.store.keys import sync_folder
-from toolpane.store.migrations import is_current, migrate, revision
-from toolpane.store.outages import Outage
-from toolpane.store.signals import EVERYTHING, announce
-from toolpane.store.sqlite import Sqlite
-from toolpane.store.vault import Vault
+from toolpane.store.database.backend import Backend
+from toolpane.store.database.migrate import is_current, migrate, revision
+from toolpane.store.database.outages import Outage
+from toolpane.store.database.signals import EVERYTHING, announce
+from toolpane.store.database.sqlite import Sqlite
+from toolpane.store.encryption.keys import sync_folder
+from toolpane.store.encryption.vault import Vault
+from toolpane.store.server_metadata import KEY_ID, PUBLIC_URL, get_metadata, set_metadata
+from toolpane.store.tables import asks, connections, conversations, sessions, users
 
 _LEFT_OUT = {"alembic_version", "signals"}
 # Rows in memory at a time. One row of most tables can be megabytes, and a version far more.
 _BATCH, _BATCHES = 100, {"versions": 1, "audit": 5000}
+
+
+_REASON = "This had already ended when an earlier backup was restored, so it may have run. Check before you repeat it."
+
+
+class Revoked(Struct, frozen=True):
+    connections: list[str]
+    sessions: list[str]
+    asks: list[str]
 
 
 def back_up(source: Backend, path: Path) -> str | None:
@@ -43,7 +54,7 @@ def back_up(source: Backend, path: Path) -> str | None:
             copy.exec_driver_sql("COMMIT")
         draft.replace(path)
         sync_folder(path.parent)
-        return get_fact(live, KEY_ID)
+        return get_metadata(live, KEY_ID)
 
 
 @contextlib.contextmanager
@@ -61,9 +72,7 @@ def opened(path: Path) -> Iterator[Connection]:
         yield backup
 
 
-def restore(
-    connection: Connection, backup: Connection, vault: Vault, *, replace: bool, with_secrets: bool
-) -> endings.Endings:
+def restore(connection: Connection, backup: Connection, vault: Vault, *, replace: bool, with_secrets: bool) -> Revoked:
     """Make the data that of the backup. The server keeps its key, its address and its later audit records."""
     targets = _tables(connection, names := _names(backup))
     if is_postgres := connection.dialect.name == "postgresql":
@@ -71,9 +80,9 @@ def restore(
         connection.exec_driver_sql(f"LOCK {listed} IN EXCLUSIVE MODE")
     if not replace and _has_data(connection):
         raise Refused("This server already has data. To delete all of it and restore the backup, add --replace.")
-    key_id, public_url = get_fact(connection, KEY_ID), get_fact(connection, PUBLIC_URL)
+    key_id, public_url = get_metadata(connection, KEY_ID), get_metadata(connection, PUBLIC_URL)
     assert key_id
-    ended = endings.since(backup, connection)
+    ended = _revoked_since(backup, connection)
     with _keeping_later_audit(connection, backup):
         for table in reversed(targets):
             connection.execute(delete(table))
@@ -81,11 +90,11 @@ def restore(
         if is_postgres:
             _advance_sequences(connection, targets)
     if public_url:
-        set_fact(connection, PUBLIC_URL, public_url)
+        set_metadata(connection, PUBLIC_URL, public_url)
     if not with_secrets:
         rotation.forget_sealed(connection)
     _adopt_secrets(connection, vault, key_id)
-    endings.end_again(connection, ended)
+    _revoke_again(connection, ended)
     _halt_work(connection)
     announce(connection, EVERYTHING)
     return ended
@@ -145,7 +154,7 @@ def _advance_sequences(connection: Connection, targets: Iterable[Table]) -> None
 
 
 def _adopt_secrets(connection: Connection, vault: Vault, key_id: str) -> None:
-    theirs = get_fact(connection, KEY_ID)
+    theirs = get_metadata(connection, KEY_ID)
     try:
         rotation.rotate(connection, vault, key_id)
     except Outage:
@@ -161,3 +170,26 @@ def _halt_work(connection: Connection) -> None:
     """What was about to run when the backup was made has run since, and must not run again by itself."""
     connection.execute(update(tables.asks).filter_by(status="running").values(started_at=time.time(), lease=None))
     connection.execute(update(conversations).filter_by(status="running").values(stopped=True, lease=None))
+
+
+def _revoked_since(backup: Connection, live: Connection) -> Revoked:
+    """Of a person whom the live data lacks, nothing is known, so what they had is restored."""
+    known = set(live.scalars(select(users.c.id)))
+
+    def revoked(key: Column[str]) -> list[str]:
+        alive, then = set(live.scalars(select(key))), backup.execute(select(key, key.table.c.user_id))
+        return [each for each, user_id in then if user_id in known and each not in alive]
+
+    pending = set(backup.scalars(select(asks.c.id).filter_by(status="pending")))
+    ended = [each for each in live.scalars(select(asks.c.id).where(asks.c.status != "pending")) if each in pending]
+    return Revoked(revoked(connections.c.id), revoked(sessions.c.hash), ended)
+
+
+def _revoke_again(connection: Connection, revoked: Revoked) -> None:
+    for key, values in ((connections.c.id, revoked.connections), (sessions.c.hash, revoked.sessions)):
+        for value in values:
+            connection.execute(delete(key.table).where(key == value))
+    for ask_id in revoked.asks:
+        ask = stored.lock(connection, ask_id)
+        record = stored.record_of(ask, "Toolpane", "restore", "cancel", detail="had already ended")
+        stored.cancel(connection, ask, record, _REASON)

@@ -13,10 +13,10 @@ from sqlalchemy import BigInteger, Connection, Text, cast, delete, insert, selec
 from toolpane import jsontext
 from toolpane.errors import ToolError
 from toolpane.store.database import insert_new
-from toolpane.store.signals import announce, until
+from toolpane.store.database.signals import announce, until
+from toolpane.store.encryption.vault import Vault
 from toolpane.store.storage import MAX_VALUE_BYTES
 from toolpane.store.tables import storage
-from toolpane.store.vault import Vault
 
 KEEP_SECONDS = 900
 

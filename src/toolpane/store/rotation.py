@@ -6,10 +6,10 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Table, delete, select, true, update
 
 from toolpane.store import events
-from toolpane.store.facts import KEY_ID, set_fact
-from toolpane.store.signals import announce
-from toolpane.store.tables import facts, secrets, storage
-from toolpane.store.vault import KEY_CHANGED, SEALED_FACT, Vault
+from toolpane.store.database.signals import announce
+from toolpane.store.encryption.vault import KEY_CHANGED, SEALED_METADATA, Vault
+from toolpane.store.server_metadata import KEY_ID, set_metadata
+from toolpane.store.tables import secrets, server_metadata, storage
 
 # Gives the changes that seal a row under the key in use.
 _Reseal = Callable[[Connection, Vault, Any], dict[str, Any]]
@@ -23,21 +23,21 @@ def _event(connection: Connection, vault: Vault, row: Any) -> dict[str, Any]:
     return {"value": events.resealed(connection, vault, row.site_id, row.app, row.value)}
 
 
-def _fact(connection: Connection, vault: Vault, row: Any) -> dict[str, Any]:
+def _metadata(connection: Connection, vault: Vault, row: Any) -> dict[str, Any]:
     return {"value": vault.reseal(connection, bytes.fromhex(row.value), row.name).hex()}
 
 
 _PLACES: list[tuple[Table, ColumnElement[bool], _Reseal]] = [
     (secrets, true(), _secret),
     (storage, events.IS_EVENT, _event),
-    (facts, facts.c.name.startswith(SEALED_FACT), _fact),
+    (server_metadata, server_metadata.c.name.startswith(SEALED_METADATA), _metadata),
 ]
 
 
 def rotate(connection: Connection, vault: Vault, key_id: str) -> int:
     """Returns how many values there were. The vault must hold the key, and those that they were under."""
     # This waits for the changes that are sealing something, and makes later ones use the new key.
-    set_fact(connection, KEY_ID, key_id)
+    set_metadata(connection, KEY_ID, key_id)
     announce(connection, KEY_CHANGED)
     return sum(_reseal_all(connection, vault, *place) for place in _PLACES)
 

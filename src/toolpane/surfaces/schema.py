@@ -17,7 +17,7 @@ KEYS: dict[str, dict[str, Any]] = {
     "wait_for_action": {**FLAG.schema, "description": "Without it, inputs and buttons are off."},
     "send_data_model": {**FLAG.schema, "description": "Without it, the answer's `dataModel` is empty."},
     "on_action": {"type": "string", "description": "The function or automation that gets the answer."},
-    "state": {"description": "Kept on the server for `on_action`."},
+    "state": {"description": "EntryRow on the server for `on_action`."},
     "answered_by": {"type": "string", "pattern": ANSWERED_BY, "description": "Who must answer."},
 }
 

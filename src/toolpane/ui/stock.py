@@ -173,10 +173,10 @@ def _decision(body: Component, options: Asked) -> Result:
 def _facts(facts: Mapping[str, Any] | None) -> Component | None:
     if not facts:
         return None
-    return List([f"{name}: {_fact(value)}" for name, value in facts.items()], variant="none")
+    return List([f"{name}: {_metadata(value)}" for name, value in facts.items()], variant="none")
 
 
-def _fact(value: Any) -> str:
+def _metadata(value: Any) -> str:
     return ("Yes" if value else "No") if isinstance(value, bool) else words(plain(value))
 
 

@@ -8,16 +8,17 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from toolpane.access.available import available_apps
+from toolpane.accounts import connections, passwords, sessions
 from toolpane.errors import Refused
-from toolpane.sites import connections, passwords, products, sessions
-from toolpane.sites.actors import Actor
-from toolpane.sites.offers import offers_to
+from toolpane.sites import products
+from toolpane.sites.authority import Actor
 from toolpane.store import audit
 from toolpane.web.inputs import form_fields
 from toolpane.web.listings import listing
 from toolpane.web.login import WrongPassword, check_password, still_has
 from toolpane.web.pages import core_of, page, redirect
-from toolpane.web.visitors import admit, signed_in
+from toolpane.web.sessions import admit, signed_in
 
 _LIFETIMES = {"30 days": 30, "90 days": 90, "1 year": 365, "Never": None}
 _NOTICES = {
@@ -39,7 +40,7 @@ async def revoke(request: Request) -> Response:
 
 async def make_token(request: Request) -> Response:
     core, person, form = core_of(request), await signed_in(request), await form_fields(request)
-    offers = await offers_to(core.database, core.access, person.id)
+    offers = await available_apps(core.database, core.access, person.id)
     try:
         offer = next((each for each in offers if each.key == form["offer"]), None)
         if not offer or form["expires"] not in _LIFETIMES:
@@ -93,7 +94,7 @@ async def _page(request: Request, person: Actor, status: int = 200, **outcome: A
         "connections": await listing(
             request, "connections", connections.KEY, connections.list_connections, user_id=person.id
         ),
-        "offers": await offers_to(core.database, core.access, person.id),
+        "offers": await available_apps(core.database, core.access, person.id),
         "products": await core.database.scan(products.connected_for, person.id),
         "lifetimes": _LIFETIMES,
         "has_password": bool((await core.database.read(passwords.password_of, person.email))[1]),

@@ -8,15 +8,15 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from toolpane.apps.context import User
 from toolpane.calls import answers, follow_ups
 from toolpane.calls.asks import find_ask
 from toolpane.calls.views import View, next_view, view_of
 from toolpane.calls.waiting import catch_up
+from toolpane.people import User
 from toolpane.store.asks import Ask
 from toolpane.web.inputs import json_body
 from toolpane.web.pages import core_of, json_reply, page
-from toolpane.web.visitors import signed_in
+from toolpane.web.sessions import signed_in
 
 Handler = Callable[[Request, str], Awaitable[View]]
 

@@ -8,14 +8,14 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from toolpane import agents
+from toolpane.access import Caller
+from toolpane.accounts.tokens import hashed
 from toolpane.calls.inbox import sites_of
 from toolpane.errors import NotFound, Refused
-from toolpane.sites.access import Caller
-from toolpane.sites.tokens import hashed
 from toolpane.web.chat_api import HANDLERS, Handler
 from toolpane.web.inputs import json_body
 from toolpane.web.pages import core_of, json_reply, page, redirect
-from toolpane.web.visitors import SESSION, own_path, signed_in
+from toolpane.web.sessions import SESSION, own_path, signed_in
 
 
 class Remote(Struct):
@@ -23,7 +23,7 @@ class Remote(Struct):
     back: str = "/"
 
 
-async def standings(request: Request) -> list[Caller]:
+async def memberships(request: Request) -> list[Caller]:
     """The person in each of their sites."""
     core, user_id = core_of(request), (await signed_in(request)).id
     found = [await agents.caller_in(core, site, user_id) for site in await core.database.read(sites_of, user_id)]
@@ -41,14 +41,14 @@ def chosen(request: Request, callers: list[Caller]) -> Caller:
 
 def member_route(method: str, path: str, handler: Handler) -> Route:
     async def endpoint(request: Request) -> Response:
-        reply = await handler(request, chosen(request, await standings(request)))
+        reply = await handler(request, chosen(request, await memberships(request)))
         return reply if isinstance(reply, Response) else json_reply(reply)
 
     return Route(path, endpoint, methods=[method], name=handler.__name__)
 
 
 async def show(request: Request) -> Response:
-    if not (callers := await standings(request)):
+    if not (callers := await memberships(request)):
         return page(request, "no_site.html", title="Chat")
     sites = [each.site.slug for each in callers]
     return page(request, "chat.html", data={"site": chosen(request, callers).site.slug, "sites": sites})

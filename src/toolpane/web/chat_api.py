@@ -7,10 +7,10 @@ from msgspec import Struct
 from starlette.requests import Request
 
 from toolpane import agents
+from toolpane.access import Caller
 from toolpane.agents.remotes import find_remote, link_to
 from toolpane.calls.core import Core
 from toolpane.errors import NotFound
-from toolpane.sites.access import Caller
 from toolpane.web.chat_news import news
 from toolpane.web.forms import ToolForm
 from toolpane.web.inputs import json_body, query_of

@@ -11,13 +11,14 @@ from msgspec.structs import replace
 from starlette.requests import Request
 
 from toolpane import agents
+from toolpane.access import Caller
 from toolpane.agents import transcript
 from toolpane.calls.asks import find_ask
 from toolpane.calls.core import Core
 from toolpane.calls.views import View, view_of
 from toolpane.calls.waiting import MAX_SECONDS, watch
 from toolpane.errors import NotFound
-from toolpane.sites.access import ACCESS_CHANGED, Caller
+from toolpane.sites.authority import ACCESS_CHANGED
 from toolpane.store.asks import ask_topic
 from toolpane.web.inputs import query_of
 from toolpane.web.markdown import to_html

@@ -11,7 +11,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from toolpane import jsontext
-from toolpane.apps.context import ANONYMOUS, Site, User
+from toolpane.access import Caller, local
 from toolpane.apps.endpoints import match_endpoint
 from toolpane.bodies import read_body
 from toolpane.calls.call import Call
@@ -19,13 +19,12 @@ from toolpane.calls.inbox import sites_of
 from toolpane.calls.path import perform
 from toolpane.calls.results import Result
 from toolpane.errors import Forbidden, NotFound, Refused, Unauthorized
-from toolpane.sites import local
-from toolpane.sites.access import Caller
-from toolpane.sites.stored import site_named
+from toolpane.people import ANONYMOUS, Site, User
+from toolpane.sites.authority import site_named
 from toolpane.web.forgery import is_cross_origin
 from toolpane.web.inputs import Upload, fields_in, is_multipart, multipart_body
 from toolpane.web.pages import core_of, json_reply
-from toolpane.web.visitors import signed_in
+from toolpane.web.sessions import signed_in
 
 # Whatever an endpoint returns, and whatever type it gives it, no browser will run it as a page of ours.
 _INERT = {

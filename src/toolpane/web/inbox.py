@@ -11,11 +11,11 @@ from starlette.routing import Route
 
 from toolpane.calls.inbox import inbox_of, sites_of
 from toolpane.calls.waiting import MAX_SECONDS
-from toolpane.sites.access import ACCESS_CHANGED
+from toolpane.sites.authority import ACCESS_CHANGED
 from toolpane.store.asks import inbox_topic
-from toolpane.store.signals import until
+from toolpane.store.database.signals import until
 from toolpane.web.pages import core_of, json_reply, page, templates
-from toolpane.web.visitors import signed_in
+from toolpane.web.sessions import signed_in
 
 SHOWN = 50
 MOST = 1000

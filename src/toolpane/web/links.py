@@ -6,12 +6,12 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from toolpane.accounts import links
+from toolpane.accounts.passwords import hash_password, off_the_loop
 from toolpane.errors import Refused
-from toolpane.sites import links, redeeming
-from toolpane.sites.passwords import hash_password, off_the_loop
 from toolpane.web.inputs import form_fields
 from toolpane.web.pages import core_of, page, redirect
-from toolpane.web.visitors import admit, visitor
+from toolpane.web.sessions import admit, visitor
 
 Fields = dict[str, str]
 Redeem = Callable[[Request, str, Fields], Awaitable[Response]]
@@ -19,22 +19,22 @@ Redeem = Callable[[Request, str, Fields], Awaitable[Response]]
 
 async def _set_up(request: Request, token: str, form: Fields) -> Response:
     given = form["email"], await off_the_loop(hash_password, form["password"]), form["site"].strip()
-    session = await core_of(request).database.write(redeeming.make_first_admin, token, *given)
+    session = await core_of(request).database.write(links.make_first_admin, token, *given)
     return await admit(request, session, "/admin")
 
 
 async def _accept(request: Request, token: str, form: Fields) -> Response:
     database = core_of(request).database
     if "password" not in form and (person := await visitor(request)):
-        await database.write(redeeming.join, token, person)
+        await database.write(links.join, token, person)
         return redirect("/")
     password_hash = await off_the_loop(hash_password, form["password"])
-    return await admit(request, await database.write(redeeming.join_as_new, token, password_hash), "/")
+    return await admit(request, await database.write(links.join_as_new, token, password_hash), "/")
 
 
 async def _reset(request: Request, token: str, form: Fields) -> Response:
     password_hash = await off_the_loop(hash_password, form["password"])
-    session = await core_of(request).database.write(redeeming.reset_password, token, password_hash)
+    session = await core_of(request).database.write(links.reset_password, token, password_hash)
     return await admit(request, session, "/")
 
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from starlette.requests import Request
 
 from toolpane.errors import Refused
-from toolpane.sites.windows import Window
+from toolpane.store.pagination import Page
 from toolpane.web.pages import core_of
 
 T = TypeVar("T")
@@ -29,12 +29,12 @@ class Listing(Struct, Generic[T], frozen=True):
 async def listing(
     request: Request, name: str, key: tuple[str, ...], query: Callable[..., list[T]], *args: Any, **kwargs: Any
 ) -> Listing[T]:
-    """`query` takes a `window`, and `key` names the fields by which it orders its rows."""
+    """`query` takes a `page`, and `key` names the fields by which it orders its rows."""
     given, cursor = request.query_params, f"{name}-after"
     search, after = " ".join(given.get(name, "").split()), tuple(given.getlist(cursor))
     if len(search) > MAX_SEARCH or "\0" in "".join([search, *after]):
         raise Refused(f"A search has up to {MAX_SEARCH} characters, and no NUL.")
-    found = await core_of(request).database.scan(query, *args, **kwargs, window=Window(search, after, PAGE_SIZE + 1))
+    found = await core_of(request).database.scan(query, *args, **kwargs, page=Page(search, after, PAGE_SIZE + 1))
     rows, kept = found[:PAGE_SIZE], [pair for pair in given.multi_items() if pair[0] != cursor]
 
     def link(*fields: str) -> str:

@@ -8,14 +8,14 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from toolpane.accounts import attempts, passwords, sessions
 from toolpane.calls.limits import TooMany
 from toolpane.errors import Refused, Unauthorized
-from toolpane.sites import attempts, passwords, sessions
 from toolpane.store.audit import Record
 from toolpane.web.cookies import Cookie
 from toolpane.web.inputs import form_fields
 from toolpane.web.pages import core_of, page
-from toolpane.web.visitors import admit, own_path
+from toolpane.web.sessions import admit, own_path
 
 # A browser that has signed in as an address gets a count of its own, so a stranger's guesses cannot lock it out.
 _KNOWN_BROWSER = Cookie("browser", 365 * 86_400)

@@ -9,10 +9,10 @@ from urllib.parse import quote, urlsplit
 import msgspec
 from msgspec import Struct, field
 
+from toolpane.accounts.identities import Identity
+from toolpane.accounts.tokens import challenge_of
 from toolpane.calls.core import Core
 from toolpane.egress import Egress, FetchFailed
-from toolpane.sites.identities import Identity
-from toolpane.sites.tokens import challenge_of
 from toolpane.web.pages import with_query
 
 T = TypeVar("T")

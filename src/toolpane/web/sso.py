@@ -7,15 +7,15 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from toolpane.accounts import identities
 from toolpane.calls.core import Core
 from toolpane.errors import Forbidden, NotFound, Refused
-from toolpane.sites import identities
 from toolpane.store.audit import Record
 from toolpane.web.cookies import Cookie
 from toolpane.web.login import login_page
 from toolpane.web.oidc import CALLBACK, Attempt, open_provider
 from toolpane.web.pages import core_of, redirect
-from toolpane.web.visitors import admit, own_path
+from toolpane.web.sessions import admit, own_path
 
 _ATTEMPT = Cookie("sso", 600)
 

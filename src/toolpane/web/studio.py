@@ -10,11 +10,11 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from toolpane import agents
+from toolpane.access import Caller
 from toolpane.agents.directory import require_author
 from toolpane.bodies import read_body
 from toolpane.errors import Forbidden
-from toolpane.sites.access import Caller
-from toolpane.web.chat import chosen, member_route, standings
+from toolpane.web.chat import chosen, member_route, memberships
 from toolpane.web.chat_api import shown_tool
 from toolpane.web.inputs import json_body
 from toolpane.web.pages import HEADERS, core_of, page
@@ -31,7 +31,7 @@ class Probed(Struct):
 
 
 async def show(request: Request) -> Response:
-    if not (callers := await standings(request)):
+    if not (callers := await memberships(request)):
         return page(request, "no_site.html", title="Studio")
     caller = chosen(request, callers)
     found = await agents.list_agents(core_of(request), caller)

@@ -6,9 +6,9 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from toolpane import agents, jsontext
+from toolpane.access import Caller
+from toolpane.access.stored import agent_visited
 from toolpane.errors import Refused, Unauthorized
-from toolpane.sites.access import Caller
-from toolpane.sites.stored import agent_visited
 from toolpane.web import asks, chat_api
 from toolpane.web.inputs import json_body
 from toolpane.web.pages import core_of, json_reply
@@ -18,7 +18,7 @@ PREFIX = "/widget/"
 _PREFLIGHT = {"access-control-allow-headers": "authorization", "access-control-max-age": "600"}
 
 
-class Visit(Struct):
+class TokenRequest(Struct):
     visitor: str
 
 
@@ -31,7 +31,7 @@ async def script(request: Request) -> Response:
 async def token(request: Request) -> Response:
     """For the host's back end. It has no CORS headers, so a page that gave its key away could not even use it."""
     key = _bearer(request, "the widget's key")
-    made = await agents.visitor_token(core_of(request), key, (await json_body(request, Visit)).visitor)
+    made = await agents.visitor_token(core_of(request), key, (await json_body(request, TokenRequest)).visitor)
     return json_reply({"token": made, "expiresIn": agents.VISITOR_SECONDS})
 
 

@@ -8,6 +8,8 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from toolpane import surfaces
+from toolpane.access import Caller, local
+from toolpane.access.local import LocalAccess
 from toolpane.apps.model import Tool
 from toolpane.calls.call import Call
 from toolpane.calls.path import perform
@@ -18,10 +20,8 @@ from toolpane.mcp.messages import MODERN
 from toolpane.mcp.peers import Client
 from toolpane.mcp.results import wire_result
 from toolpane.runners.automation import describe_step
-from toolpane.sites import local
-from toolpane.sites.access import ACCESS_CHANGED, Caller
-from toolpane.sites.local import LocalAccess
-from toolpane.store.signals import until
+from toolpane.sites.authority import ACCESS_CHANGED
+from toolpane.store.database.signals import until
 from toolpane.web.forms import ToolForm
 from toolpane.web.inputs import json_body
 from toolpane.web.pages import core_of, json_reply, page

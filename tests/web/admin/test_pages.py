@@ -10,8 +10,9 @@ from tests.agents.test_built_in import library
 from tests.people import ROOT
 from tests.servers import eventually
 from tests.sites.ledger import beacon, ledger, source, zipped
-from toolpane.sites import links, members
-from toolpane.sites.actors import OPERATOR
+from toolpane.accounts import links
+from toolpane.sites import members
+from toolpane.sites.authority import OPERATOR
 from toolpane.store import audit
 
 

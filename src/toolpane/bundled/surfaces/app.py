@@ -220,13 +220,13 @@ def show_feedback(
     return ui.feedback(question, scale=scale)
 
 
-@app.tool(title="Offer follow-up questions", verb="GET")
+@app.tool(title="AvailableApp follow-up questions", verb="GET")
 def show_related_questions(
     questions: Annotated[
         list[Words], Field(min_length=1, max_length=10), example(["What does it cost?", "How do I cancel?"])
     ],
 ) -> ui.Result:
-    """Offer the user questions that they might ask next, each a button. Use it after an answer with clear next
+    """AvailableApp the user questions that they might ask next, each a button. Use it after an answer with clear next
     steps. It waits for the user: the answer's `action.name` is the question that they picked. Treat that as
     their next request.
 

@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 
 from toolpane.apps.context import Context
 from toolpane.errors import ToolError
-from toolpane.store.secrets import Secrets
+from toolpane.store.encryption.secrets import Secrets
 
 MAX_BATCH = 100
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from toolpane import jsontext
 from toolpane.apps.context import Context
-from toolpane.apps.forge_remotes import request_remote
+from toolpane.apps.forge.remotes import request_remote
 from toolpane.errors import NotConnected, Refused, ToolError
 from toolpane.runners.fetch import send
 from toolpane.runners.node.kvs import serve_kvs
@@ -110,7 +110,7 @@ class Requests:
         return await context._services.request_product(context, target.remote, target.provider, path, **options)
 
     async def _fetch(self, request: Request) -> httpx2.Response:
-        from toolpane.automations.world import Request as Outgoing
+        from toolpane.automations.host import Request as Outgoing
 
         egress, check = self._context._services.egress, partial(_check_listed, self._context)
         if request.redirect == "follow":

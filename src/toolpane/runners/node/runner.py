@@ -10,7 +10,7 @@ import msgspec
 
 from toolpane import jsontext
 from toolpane.apps.context import Context
-from toolpane.apps.forge_remotes import installation_id
+from toolpane.apps.forge.remotes import installation_id
 from toolpane.apps.model import NodeHandler
 from toolpane.errors import ToolError
 from toolpane.runners.node.pool import Pool

@@ -5,24 +5,27 @@ from typing import Any
 import msgspec
 from starlette.responses import Response
 
+from toolpane.accounts import connections
 from toolpane.apps.model import APP_NAME
 from toolpane.errors import NotFound, Refused
-from toolpane.sites import configuration, connections, directory, installations, library, members, switches
-from toolpane.sites.stored import serving
-from toolpane.sites.withdrawals import switchable
+from toolpane.installs import installations, library, switches
+from toolpane.installs import secrets as app_secrets
+from toolpane.installs.installations import switchable
+from toolpane.installs.versions import serving
+from toolpane.sites import directory, members
 from toolpane.web.admin.clients import configurations
-from toolpane.web.admin.visit import Visit, require_typed, route
+from toolpane.web.admin.requests import AdminRequest, require_typed, route
 from toolpane.web.inputs import form_body
 from toolpane.web.listings import listing
 
 
-async def show_site(visit: Visit) -> Response:
-    return visit.go("/apps")
+async def show_site(admin: AdminRequest) -> Response:
+    return admin.go("/apps")
 
 
-async def show_apps(visit: Visit) -> Response:
-    scan, site_id = visit.core.database.scan, visit.site.id
-    return visit.show(
+async def show_apps(admin: AdminRequest) -> Response:
+    scan, site_id = admin.core.database.scan, admin.site.id
+    return admin.show(
         "apps",
         installed=await scan(installations.list_installed, site_id),
         exposed=await scan(switches.count_exposed, site_id),
@@ -32,114 +35,114 @@ async def show_apps(visit: Visit) -> Response:
     )
 
 
-async def install(visit: Visit) -> Response:
-    core, fields = visit.core, await visit.fields()
+async def install(admin: AdminRequest) -> Response:
+    core, fields = admin.core, await admin.fields()
     app, product = fields["app"], fields["product"] or directory.DEFAULT_PRODUCT
     change = await installations.install(
-        core.database, core.versions, visit.actor, visit.site.id, app, product, fields["version"]
+        core.database, core.versions, admin.actor, admin.site.id, app, product, fields["version"]
     )
-    return visit.go(f"/apps/{app}" + (f"?cancelled={change.cancelled}" if change.cancelled else ""))
+    return admin.go(f"/apps/{app}" + (f"?cancelled={change.cancelled}" if change.cancelled else ""))
 
 
-async def purge(visit: Visit) -> Response:
-    fields = await visit.fields()
+async def purge(admin: AdminRequest) -> Response:
+    fields = await admin.fields()
     require_typed(fields["typed"], fields["app"])
-    await visit.change(installations.purge, visit.site.id, fields["app"])
-    return visit.go("/apps")
+    await admin.change(installations.purge, admin.site.id, fields["app"])
+    return admin.go("/apps")
 
 
-async def show_app(visit: Visit) -> Response:
-    core, site, app = visit.core, visit.site, _app(visit)
+async def show_app(admin: AdminRequest) -> Response:
+    core, site, app = admin.core, admin.site, _app(admin)
     installed = await core.database.read(installations.installations_of, site, app)
     connected = await listing(
-        visit.request, "connections", connections.KEY, connections.list_connections, site_id=site.id, app=app
+        admin.request, "connections", connections.KEY, connections.list_connections, site_id=site.id, app=app
     )
-    return visit.show(
+    return admin.show(
         "app",
         name=app,
-        cancelled=visit.request.query_params.get("cancelled", "")[:9],
+        cancelled=admin.request.query_params.get("cancelled", "")[:9],
         installed=installed,
         versions=await core.database.scan(library.list_versions, app),
-        secrets=await core.database.scan(configuration.list_secrets, core.vault, site.id, app),
+        secrets=await core.database.scan(app_secrets.list_secrets, core.vault, site.id, app),
         connections=connected,
         configurations=configurations(app, f"{core.public_url}/mcp/{app}"),
-        **await _tools(visit),
+        **await _tools(admin),
     )
 
 
-async def set_exposure(visit: Visit) -> Response:
-    form = await form_body(visit.request)
+async def set_exposure(admin: AdminRequest) -> Response:
+    form = await form_body(admin.request)
     try:
         # A switch that is off sends nothing.
         exposure: switches.Exposure = msgspec.convert(form.get("exposure", "hidden"), switches.Exposure)
     except msgspec.ValidationError:
         raise Refused("The exposure is `hidden`, `exposed` or `public`.") from None
-    await visit.change(switches.set_exposure, await _served(visit), list(map(str, form.getlist("name"))), exposure)
-    return _back(visit)
+    await admin.change(switches.set_exposure, await _served(admin), list(map(str, form.getlist("name"))), exposure)
+    return _back(admin)
 
 
-async def set_approval(visit: Visit) -> Response:
-    fields = await visit.fields()
-    await visit.change(switches.set_approval, await _served(visit), [fields["name"]], fields["approver"] or None)
-    return _back(visit)
+async def set_approval(admin: AdminRequest) -> Response:
+    fields = await admin.fields()
+    await admin.change(switches.set_approval, await _served(admin), [fields["name"]], fields["approver"] or None)
+    return _back(admin)
 
 
-async def uninstall(visit: Visit) -> Response:
-    core, site_id, app, product = visit.core, visit.site.id, _app(visit), (await visit.fields())["product"]
-    await installations.uninstall(core.database, core.versions, visit.actor, site_id, app, product or None)
-    return _back(visit) if await core.database.read(serving, site_id, app) else visit.go("/apps")
+async def uninstall(admin: AdminRequest) -> Response:
+    core, site_id, app, product = admin.core, admin.site.id, _app(admin), (await admin.fields())["product"]
+    await installations.uninstall(core.database, core.versions, admin.actor, site_id, app, product or None)
+    return _back(admin) if await core.database.read(serving, site_id, app) else admin.go("/apps")
 
 
-async def set_secret(visit: Visit) -> Response:
-    fields = await visit.fields()
+async def set_secret(admin: AdminRequest) -> Response:
+    fields = await admin.fields()
     # Browsers send every line ending of a text area as CRLF.
     name, value = fields["name"].strip(), fields["value"].replace("\r\n", "\n")
-    await visit.change(configuration.set_secret, visit.core.vault, visit.site.id, _app(visit), name, value)
-    return _back(visit)
+    await admin.change(app_secrets.set_secret, admin.core.vault, admin.site.id, _app(admin), name, value)
+    return _back(admin)
 
 
-async def remove_secret(visit: Visit) -> Response:
-    name = (await visit.fields())["name"]
-    await visit.change(configuration.remove_secret, visit.core.vault, visit.site.id, _app(visit), name)
-    return _back(visit)
+async def remove_secret(admin: AdminRequest) -> Response:
+    name = (await admin.fields())["name"]
+    await admin.change(app_secrets.remove_secret, admin.core.vault, admin.site.id, _app(admin), name)
+    return _back(admin)
 
 
-async def revoke(visit: Visit) -> Response:
-    await visit.change(connections.revoke, (await visit.fields())["id"])
-    return _back(visit)
+async def revoke(admin: AdminRequest) -> Response:
+    await admin.change(connections.revoke, (await admin.fields())["id"])
+    return _back(admin)
 
 
-async def _tools(visit: Visit) -> dict[str, Any]:
+async def _tools(admin: AdminRequest) -> dict[str, Any]:
     """A version that no longer loads must still have its page, which is where it can be replaced."""
     try:
-        served = await _served(visit)
+        served = await _served(admin)
     except Refused as error:
         return {"app": None, "fault": str(error)}
-    listed = await visit.core.database.read(switches.list_switches, served)
-    groups = await visit.core.database.scan(members.list_groups, visit.site.id)
+    listed = await admin.core.database.read(switches.list_switches, served)
+    groups = await admin.core.database.scan(members.list_groups, admin.site.id)
     return {
         "app": served.app,
         "declared": switchable(served.app),
         "tools": [each for each in listed if not each.name.startswith("/")],
         "endpoints": [each for each in listed if each.name.startswith("/")],
-        "gone": await visit.core.database.read(switches.list_gone, served),
+        "gone": await admin.core.database.read(switches.list_gone, served),
         "groups": [f"group:{group}" for group in groups],
     }
 
 
-def _app(visit: Visit) -> str:
-    app: str = visit.request.path_params["app"]
+def _app(admin: AdminRequest) -> str:
+    app: str = admin.request.path_params["app"]
     if not APP_NAME.fullmatch(app):
         raise NotFound("No app has such a name. Check the link.")
     return app
 
 
-async def _served(visit: Visit) -> switches.Served:
-    return await switches.find_served(visit.core.database, visit.core.versions, visit.site, _app(visit))
+async def _served(admin: AdminRequest) -> switches.Served:
+    return await switches.find_served(admin.core.database, admin.core.versions, admin.site, _app(admin))
 
 
-def _back(visit: Visit) -> Response:
-    return visit.go(f"/apps/{_app(visit)}")
+def _back(admin: AdminRequest) -> Response:
+    return admin.go(f"/apps/{_app(admin)}")
 
 
 routes = [

@@ -9,8 +9,8 @@ from starlette.responses import Response
 from toolpane.errors import Refused
 from toolpane.sites.authority import administered, require_org_admin
 from toolpane.store import asks
-from toolpane.store.audit_search import Entry, Filter, search
-from toolpane.web.admin.visit import Visit, route
+from toolpane.store.audit.search import Entry, Filter, search
+from toolpane.web.admin.requests import AdminRequest, route
 from toolpane.web.listings import PAGE_SIZE
 
 _FILTERS = ("site", "actor", "app", "target", "kind", "outcome", "since", "until", "ask_id")
@@ -27,19 +27,19 @@ class Trail(Struct, frozen=True):
     runs: list[Entry]
 
 
-async def show_audit(visit: Visit) -> Response:
-    query = {name: value.strip() for name, value in visit.request.query_params.items()}
+async def show_audit(admin: AdminRequest) -> Response:
+    query = {name: value.strip() for name, value in admin.request.query_params.items()}
     chosen = {name: query[name] for name in _FILTERS if query.get(name)}
-    site_id = await _site_id(visit, chosen.get("site"))
+    site_id = await _site_id(admin, chosen.get("site"))
     try:
         wanted = msgspec.convert(chosen | {"site_id": site_id, "before": query.get("before")}, Filter, strict=False)
     except msgspec.ValidationError as error:
         raise Refused(f"This filter is not valid: {error}.") from None
-    found = await visit.core.database.scan(search, wanted, PAGE_SIZE)
-    return visit.show(
+    found = await admin.core.database.scan(search, wanted, PAGE_SIZE)
+    return admin.show(
         "audit",
         entries=found.entries,
-        trail=await _trail(visit, wanted) if wanted.ask_id and found.entries else None,
+        trail=await _trail(admin, wanted) if wanted.ask_id and found.entries else None,
         chosen=chosen,
         outcomes=_OUTCOMES,
         newest=wanted.before is not None and f"?{urlencode(chosen)}",
@@ -47,15 +47,15 @@ async def show_audit(visit: Visit) -> Response:
     )
 
 
-async def _site_id(visit: Visit, slug: str | None) -> str | None:
-    if visit.site_if_any:
-        return visit.site.id
-    require_org_admin(visit.actor, "read the audit log of every site")
-    return slug and (await visit.core.database.read(administered, visit.actor, slug)).id
+async def _site_id(admin: AdminRequest, slug: str | None) -> str | None:
+    if admin.site_if_any:
+        return admin.site.id
+    require_org_admin(admin.actor, "read the audit log of every site")
+    return slug and (await admin.core.database.read(administered, admin.actor, slug)).id
 
 
-async def _trail(visit: Visit, wanted: Filter) -> Trail:
-    database = visit.core.database
+async def _trail(admin: AdminRequest, wanted: Filter) -> Trail:
+    database = admin.core.database
     steps = (await database.scan(search, Filter(site_id=wanted.site_id, ask_id=wanted.ask_id), 1000)).entries[::-1]
     calls = [each for each in steps if each.event in ("call", "on_action")]
     answers = [each for each in steps if each.event == "answer" and each.outcome != "refused"]

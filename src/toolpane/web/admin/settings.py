@@ -4,64 +4,64 @@ from starlette.responses import Response
 
 from toolpane.sites import configuration, directory, products
 from toolpane.sites.authority import require_org_admin
-from toolpane.web.admin.visit import ShownOnce, Visit, require_typed, route
+from toolpane.web.admin.requests import AdminRequest, ShownOnce, require_typed, route
 from toolpane.web.pages import redirect
 
 
-async def show_settings(visit: Visit, once: ShownOnce | None = None) -> Response:
-    read, site_id = visit.core.database.read, visit.site.id
-    return visit.show(
+async def show_settings(admin: AdminRequest, once: ShownOnce | None = None) -> Response:
+    read, site_id = admin.core.database.read, admin.site.id
+    return admin.show(
         "settings",
         once,
         products=await read(directory.list_products, site_id),
         image_hosts=await read(configuration.image_hosts, site_id),
-        webhook=await read(configuration.webhook_host, visit.core.vault, site_id),
+        webhook=await read(configuration.webhook_host, admin.core.vault, site_id),
     )
 
 
-async def add_product(visit: Visit) -> Response:
-    await visit.change(directory.add_product, visit.site.id, (await visit.fields())["name"].strip())
-    return visit.go("/settings")
+async def add_product(admin: AdminRequest) -> Response:
+    await admin.change(directory.add_product, admin.site.id, (await admin.fields())["name"].strip())
+    return admin.go("/settings")
 
 
-async def remove_product(visit: Visit) -> Response:
-    await visit.change(directory.remove_product, visit.site.id, (await visit.fields())["name"])
-    return visit.go("/settings")
+async def remove_product(admin: AdminRequest) -> Response:
+    await admin.change(directory.remove_product, admin.site.id, (await admin.fields())["name"])
+    return admin.go("/settings")
 
 
-async def connect_product(visit: Visit) -> Response:
-    form = await visit.fields()
-    await visit.change(products.connect, visit.core.vault, visit.site.id, form["name"], form["url"], form["credential"])
-    return visit.go("/settings")
+async def connect_product(admin: AdminRequest) -> Response:
+    form = await admin.fields()
+    await admin.change(products.connect, admin.core.vault, admin.site.id, form["name"], form["url"], form["credential"])
+    return admin.go("/settings")
 
 
-async def disconnect_product(visit: Visit) -> Response:
-    await visit.change(products.disconnect, visit.site.id, (await visit.fields())["name"])
-    return visit.go("/settings")
+async def disconnect_product(admin: AdminRequest) -> Response:
+    await admin.change(products.disconnect, admin.site.id, (await admin.fields())["name"])
+    return admin.go("/settings")
 
 
-async def set_image_hosts(visit: Visit) -> Response:
-    hosts = (await visit.fields())["hosts"].replace(",", " ").split()
-    await visit.change(configuration.set_image_hosts, visit.site.id, hosts)
-    return visit.go("/settings")
+async def set_image_hosts(admin: AdminRequest) -> Response:
+    hosts = (await admin.fields())["hosts"].replace(",", " ").split()
+    await admin.change(configuration.set_image_hosts, admin.site.id, hosts)
+    return admin.go("/settings")
 
 
-async def set_webhook(visit: Visit) -> Response:
-    url = (await visit.fields())["url"]
-    secret = await visit.change(configuration.set_webhook, visit.core.vault, visit.site.id, url)
+async def set_webhook(admin: AdminRequest) -> Response:
+    url = (await admin.fields())["url"]
+    secret = await admin.change(configuration.set_webhook, admin.core.vault, admin.site.id, url)
     advice = "Give it to the receiver, to check each message's signature. It is not shown again."
-    return await show_settings(visit, ShownOnce("Signing secret", secret, advice))
+    return await show_settings(admin, ShownOnce("Signing secret", secret, advice))
 
 
-async def remove_webhook(visit: Visit) -> Response:
-    await visit.change(configuration.remove_webhook, visit.core.vault, visit.site.id)
-    return visit.go("/settings")
+async def remove_webhook(admin: AdminRequest) -> Response:
+    await admin.change(configuration.remove_webhook, admin.core.vault, admin.site.id)
+    return admin.go("/settings")
 
 
-async def remove_site(visit: Visit) -> Response:
-    require_org_admin(visit.actor, "remove a site")
-    require_typed((await visit.fields())["typed"], visit.site.slug)
-    await visit.change(directory.remove_site, visit.site.id)
+async def remove_site(admin: AdminRequest) -> Response:
+    require_org_admin(admin.actor, "remove a site")
+    require_typed((await admin.fields())["typed"], admin.site.slug)
+    await admin.change(directory.remove_site, admin.site.id)
     return redirect("/admin")
 
 

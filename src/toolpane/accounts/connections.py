@@ -1,0 +1,105 @@
+"""A person's connections: their consents to clients, and their personal tokens."""
+
+import time
+
+from msgspec import Struct
+from sqlalchemy import ColumnElement, Connection, delete, func, or_, select
+
+from toolpane.accounts import tokens
+from toolpane.apps.model import AppModel
+from toolpane.errors import Forbidden, NotFound, Refused
+from toolpane.installs.versions import serving
+from toolpane.sites.authority import Actor, record_change
+from toolpane.sites.members import find_member
+from toolpane.store import audit, tables
+from toolpane.store.pagination import ALL_ROWS, Page
+from toolpane.store.tables import connections, members, sites, users
+
+MAX_NAME = 100
+MAX_DAYS = 3650
+# The fields by which their list is ordered.
+KEY = ("created_at", "id")
+
+
+class Listed(Struct, frozen=True):
+    id: str
+    site_id: str
+    user_id: str
+    app: str
+    # A personal token has none.
+    client_id: str | None
+    name: str
+    scopes: list[str]
+    created_at: float
+    site: str
+    email: str
+    # A client pushes this back each time that it refreshes.
+    expires_at: float | None
+
+
+def personal_token(
+    connection: Connection, actor: Actor, site_id: str, user_id: str, app: AppModel, name: str, days: float | None
+) -> str:
+    """With no `days`, it lasts until it is revoked, or as long as the actor's single sign-on allows."""
+    if actor.id != user_id and not actor.is_org_admin:
+        raise Forbidden("A token acts as its owner, so only they or an org admin can make one.")
+    if not (member := find_member(connection, site_id, user_id)):
+        raise NotFound("That person is not a member of the site. Add them to it first.")
+    if not serving(connection, site_id, app.name):
+        raise NotFound(f"`{app.name}` is not installed on the site `{member[1].slug}`.")
+    if not 0 < len(name := name.strip()) <= MAX_NAME or not name.isprintable():
+        raise Refused(f"Give the token a name of 1 to {MAX_NAME} characters, on one line.")
+    if days is not None and not 0 < days <= MAX_DAYS:
+        raise Refused(f"A token that expires lasts for more than 0 days, and at most {MAX_DAYS:,}.")
+    connection_id = tokens.add_connection(connection, site_id, user_id, app.name, name=name, scopes=app.scopes)
+    record = audit.Record(time.time(), site_id, actor.email, actor.door, "token create", app.name, detail=name)
+    record.target = member[0].email
+    audit.append(connection, record)
+    return tokens.issue(connection, connection_id, "access", tokens.expiry(days and days * 86_400, actor.until))
+
+
+def list_connections(
+    connection: Connection,
+    *,
+    site_id: str | None = None,
+    user_id: str | None = None,
+    app: str | None = None,
+    page: Page = ALL_ROWS,
+) -> list[Listed]:
+    """Those that have not expired, the newest first."""
+    given = {"site_id": site_id, "user_id": user_id, "app": app}
+    expires_at = tables.tokens.c.expires_at
+    query = (
+        select(connections, sites.c.slug, users.c.email, func.max(expires_at))
+        .select_from(connections.join(members).join(sites).join(users).join(tables.tokens))
+        .where(*(connections.c[name] == value for name, value in given.items() if value is not None))
+        .where(or_(expires_at.is_(None), expires_at > time.time()))
+        .where(page.finds(users.c.email, connections.c.name, connections.c.app, sites.c.slug))
+        .group_by(connections.c.id, sites.c.slug, users.c.email)
+    )
+    query = page.of(query, connections.c.created_at, connections.c.id, descending=True)
+    return [Listed(*row) for row in connection.execute(query)]
+
+
+def revoke(connection: Connection, actor: Actor, connection_id: str) -> None:
+    """Its owner may, and so may an admin of its site."""
+    which = [connections.c.id == connection_id]
+    if not actor.is_org_admin:
+        administered = select(members.c.site_id).filter_by(user_id=actor.id, role="admin")
+        which.append((connections.c.user_id == actor.id) | connections.c.site_id.in_(administered))
+    if not connection_id.isprintable() or not end(connection, actor, *which):
+        raise NotFound("No such connection. It may have been revoked already.")
+
+
+def revoke_all(connection: Connection, actor: Actor, user_id: str) -> None:
+    end(connection, actor, connections.c.user_id == user_id)
+
+
+def end(connection: Connection, actor: Actor, *which: ColumnElement[bool], why: str = "") -> bool:
+    """Revoke connections, with no check of the actor's rights. Returns whether there were any."""
+    ended = connection.execute(delete(connections).where(*which).returning(connections)).all()
+    for row in ended:
+        owner = connection.scalar(select(users.c.email).where(users.c.id == row.user_id))
+        detail = f"{row.name}: {why}" if why else row.name
+        record_change(connection, actor, "revoke", row.site_id, app=row.app, target=owner, detail=detail)
+    return bool(ended)

@@ -1,0 +1,76 @@
+"""Browsers that are signed in."""
+
+import secrets
+import time
+
+from msgspec import Struct
+from sqlalchemy import Connection, bindparam, case, delete, insert, select
+
+from toolpane.accounts.tokens import hashed
+from toolpane.errors import Forbidden
+from toolpane.sites.authority import Actor
+from toolpane.store import audit
+from toolpane.store.tables import members, sessions, users
+
+SECONDS = 14 * 86_400
+# A provider does not say when it disables someone, so its word holds only so long: for a browser, and for all that
+# is granted from that browser.
+SSO_SECONDS, SSO_GRANT_SECONDS = 86_400, 7 * 86_400
+
+_IS_SITE_ADMIN = select(members).where(members.c.user_id == users.c.id, members.c.role == "admin").exists()
+# A single sign-on removes the password, and any change of password ends all sessions.
+_IS_SSO = users.c.oidc_subject.is_not(None) & users.c.password_hash.is_(None)
+_UNTIL = case((_IS_SSO, sessions.c.expires_at + (SSO_GRANT_SECONDS - SSO_SECONDS)))
+_PEOPLE = select(users.c.id, users.c.email, users.c.is_org_admin, users.c.vouched_by, _IS_SITE_ADMIN, _UNTIL)
+_FIND = _PEOPLE.join_from(users, sessions).where(
+    sessions.c.hash == bindparam("hash"), sessions.c.expires_at > bindparam("now")
+)
+
+
+class Session(Struct, frozen=True):
+    person: Actor
+    # Whether there is anything for them under `/admin`.
+    administers: bool
+
+
+def start(connection: Connection, user_id: str, method: str, seconds: int = SECONDS) -> str:
+    """Returns the cookie's value."""
+    token = secrets.token_urlsafe(32)
+    connection.execute(insert(sessions).values(hash=hashed(token), user_id=user_id, expires_at=time.time() + seconds))
+    if not (session := find(connection, token)):
+        raise Forbidden(
+            "This account was made from a site admin's invitation, and has since been given wider access. "
+            "Ask an org admin for a reset link, which confirms that the address is yours."
+        )
+    _record(connection, session, "sign in", method)
+    return token
+
+
+def find(connection: Connection, token: str) -> Session | None:
+    if not (row := connection.execute(_FIND, {"hash": hashed(token), "now": time.time()}).first()):
+        return None
+    user_id, email, is_org_admin, vouched_by, is_site_admin, until = row
+    # A site admin can accept their own invitation for any address. What others later give to that address
+    # must not fall to them, so such an account works only while its access is what invitations gave it.
+    if vouched_by is not None and (is_org_admin or _has_site_besides(connection, user_id, vouched_by)):
+        return None
+    return Session(Actor(user_id, email, "page", is_org_admin, until), is_org_admin or is_site_admin)
+
+
+def end(connection: Connection, token: str) -> None:
+    if session := find(connection, token):
+        _record(connection, session, "sign out")
+    connection.execute(delete(sessions).where(sessions.c.hash == hashed(token)))
+
+
+def end_all(connection: Connection, user_id: str) -> None:
+    connection.execute(delete(sessions).where(sessions.c.user_id == user_id))
+
+
+def _has_site_besides(connection: Connection, user_id: str, site_ids: list[str]) -> bool:
+    others = select(members).where(members.c.user_id == user_id, members.c.site_id.not_in(site_ids))
+    return connection.execute(others).first() is not None
+
+
+def _record(connection: Connection, session: Session, event: str, detail: str | None = None) -> None:
+    audit.append(connection, audit.Record(time.time(), None, session.person.email, "page", event, detail=detail))

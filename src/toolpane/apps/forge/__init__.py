@@ -1,0 +1,1 @@
+"""Loads Atlassian Forge apps."""

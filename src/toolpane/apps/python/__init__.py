@@ -1,0 +1,1 @@
+"""Loads plain Python apps, and imports the Python of any app."""

@@ -1,0 +1,180 @@
+"""The `App` of an `app.py`, and its loader."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, TypeVar, get_args, overload
+
+from msgspec import Struct
+
+from toolpane.apps.model import HOST, AppModel, Tool, Verb, answerer_fault, derived_id
+from toolpane.apps.python.functions import follow_ups, may_show_surface
+from toolpane.apps.python.modules import Modules
+from toolpane.apps.python.sources import check_sources
+from toolpane.problems import Place, Report, did_you_mean
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Declaration(Struct, frozen=True):
+    function: Callable[..., Any]
+    name: str
+    title: str | None
+    description: str | None
+    verb: Verb
+    approval: str | None
+    surface: bool | None
+
+
+class App:
+    """The tools of one `app.py`.
+
+    Args:
+        name: The app's name, as in `/mcp/<name>`. By default it is the folder's name.
+        title: The name that people see.
+        description: What the app is for. Clients pass it to the model.
+        scopes: What the app may do, in words that the consent screen lists.
+        image_hosts: Hosts whose images load without a click: `example.com` or `*.example.com`.
+    """
+
+    def __init__(
+        self,
+        name: str | None = None,
+        *,
+        title: str | None = None,
+        description: str = "",
+        scopes: Iterable[str] = (),
+        image_hosts: Iterable[str] = (),
+    ) -> None:
+        if name is not None and not isinstance(name, str):
+            raise TypeError('an app\'s name is text, as in `App("orders")`')
+        self.name = name
+        self.title = title
+        self.description = description
+        self.scopes = _several(scopes)
+        self.image_hosts = _several(image_hosts)
+        self.declarations: list[Declaration] = []
+
+    @overload
+    def tool(self, function: F, /) -> F: ...
+
+    @overload
+    def tool(
+        self,
+        /,
+        *,
+        name: str | None = None,
+        title: str | None = None,
+        description: str | None = None,
+        verb: Verb = "TRIGGER",
+        approval: str | None = None,
+        surface: bool | None = None,
+    ) -> Callable[[F], F]: ...
+
+    def tool(
+        self,
+        function: F | None = None,
+        /,
+        *,
+        name: str | None = None,
+        title: str | None = None,
+        description: str | None = None,
+        verb: Verb = "TRIGGER",
+        approval: str | None = None,
+        surface: bool | None = None,
+    ) -> F | Callable[[F], F]:
+        """Declare a function as a tool. Its type hints and docstring give the schema.
+
+        Args:
+            name: By default, the function's name.
+            title: The name that people see.
+            description: By default, the docstring.
+            verb: `GET` for a tool that only reads. Any other verb says that it may change data.
+            approval: Who must approve each call: `caller`, `admin` or `group:NAME`.
+            surface: Whether it may return a surface. By default this is inferred from its code.
+        """
+
+        def declare(function: F) -> F:
+            declared = Declaration(function, name or function.__name__, title, description, verb, approval, surface)
+            self.declarations.append(declared)
+            return function
+
+        if function is not None and not callable(function):
+            raise TypeError(f"to name a tool, write `@app.tool(name={function!r})`")
+        return declare if function is None else declare(function)
+
+
+def _several(values: Iterable[str]) -> tuple[str, ...]:
+    return (values,) if isinstance(values, str) else tuple(values)
+
+
+def load(folder: Path, file: str, report: Report, *, default_name: str) -> AppModel | None:
+    modules = Modules(folder, folder, report)
+    if (module := modules.load("app", file)) is None:
+        return None
+    app = getattr(module, "app", None)
+    if not isinstance(app, App):
+        report.error(Place(file), 'no app here; add `app = App("name")`, with `from toolpane import App`')
+        return None
+    if others := [name for name, each in vars(module).items() if isinstance(each, App) and each is not app]:
+        report.warning(
+            Place(file), f"only `app` is served, so the tools of `{others[0]}` are not; declare them on `app`"
+        )
+    for host in app.image_hosts:
+        if not HOST.fullmatch(host):
+            report.error(Place(file), f"`{host}` in `image_hosts` is not a host; write `example.com`")
+    if not app.declarations:
+        report.warning(Place(file), "the app has no tools; put `@app.tool` above a function")
+    name, tools = app.name or default_name, _tools(app, modules, report)
+    # A tool is no follow-up: it may need approval.
+    functions = follow_ups(modules, [declared.function for declared in app.declarations])
+    check_sources(modules, functions, report)
+    return AppModel(
+        name=name,
+        id=derived_id(name),
+        format="python",
+        title=app.title or name,
+        description=app.description,
+        tools=tools,
+        functions=functions,
+        scopes=app.scopes,
+        image_hosts=tuple(host.lower() for host in app.image_hosts),
+    )
+
+
+def _tools(app: App, modules: Modules, report: Report) -> dict[str, Tool]:
+    tools: dict[str, Tool] = {}
+    for declared in app.declarations:
+        code = getattr(inspect.unwrap(declared.function), "__code__", None)
+        place = (code and modules.place(code.co_filename, code.co_firstlineno)) or Place("app.py")
+        if declared.name in tools:
+            report.error(place, f"a tool `{declared.name}` is already declared at {tools[declared.name].place}")
+        elif tool := _tool(declared, place, report):
+            tools[tool.name] = tool
+    return tools
+
+
+def _tool(declared: Declaration, place: Place, report: Report) -> Tool | None:
+    # Imported here so that only an app in this format pays for pydantic.
+    from toolpane.apps.python.signatures import read_signature
+
+    if declared.verb not in (verbs := get_args(Verb)):
+        fix = did_you_mean(str(declared.verb), verbs) or f"; use one of {', '.join(verbs)}"
+        report.error(place, f"`{declared.verb}` is not a verb{fix}")
+    if fault := declared.approval is not None and answerer_fault(declared.approval):
+        report.error(place, f"`approval` {fault}")
+    if (signature := read_signature(declared.function, place, report)) is None:
+        return None
+    if not (description := declared.description or signature.description):
+        report.warning(place, f"`{declared.name}` has no docstring, so a model cannot tell when to call it")
+    return Tool(
+        name=declared.name,
+        place=place,
+        title=declared.title,
+        description=description,
+        input=signature.input,
+        verb=declared.verb,
+        handler=signature.handler,
+        surface=may_show_surface(declared.function) if declared.surface is None else declared.surface,
+        approval=declared.approval,
+    )

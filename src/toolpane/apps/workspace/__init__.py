@@ -1,0 +1,1 @@
+"""Loads Prisme.ai workspaces."""

@@ -1,0 +1,284 @@
+"""A Prisme.ai workspace, loaded into the app model."""
+
+from pathlib import Path
+from typing import Any
+
+from toolpane.apps.fields import Fields
+from toolpane.apps.model import AppModel, AutomationHandler, Endpoint, Handler, Tool, Verb, answerer_fault, derived_id
+from toolpane.apps.schemas import compile_schema
+from toolpane.apps.workspace.guards import Guards
+from toolpane.apps.workspace.imports import read_code
+from toolpane.apps.workspace.surfaces import check_surfaces
+from toolpane.automations import Program
+from toolpane.automations.inputs import read_inputs, secret_inputs
+from toolpane.automations.reachability import Known, Reach, reach
+from toolpane.automations.reader import Reader
+from toolpane.automations.secrets import secret_settings
+from toolpane.automations.syntax import Automation
+from toolpane.automations.templates import parse_path
+from toolpane.documents import Mapping, plain, read_mapping
+from toolpane.problems import Place, Report, did_you_mean
+
+_YAML = (".yml", ".yaml")
+_INDEX_KEYS = ["slug", "name", "description", "config", "id", "labels", "photo", "imports", "secrets"]
+_AUTOMATION_KEYS = [
+    *("slug", "name", "description", "when", "do", "output", "arguments", "schemas"),
+    *("validateArguments", "private", "disabled", "labels"),
+]
+_TOOL_KEYS = ["name", "title", "description", "inputSchema", "outputSchema", "annotations", "approval", "surface"]
+_NATIVE_EVENTS = ("workspaces.", "runtime.", "apps.")
+_HINTS = ["readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint"]
+_APPROVAL_HOME = "the tool's entry in `config.value.mcpTools`, beside its `name`"
+_NOT_PARTS = ("automations", "imports", "tests", "test", "__pycache__", "node_modules")
+
+
+def load(folder: Path, index_file: str, report: Report, *, default_name: str) -> AppModel | None:
+    document = read_mapping(folder, index_file, report)
+    index = Fields(document or Mapping(Place(index_file)), report)
+    settings = index.section("config").section("value")
+    for fields in (index, index.section("config")):
+        fields.refuse_approval(_APPROVAL_HOME)
+    # The settings are the workspace's own, so this may be one that its automations read.
+    if not answerer_fault(settings.source.get("approval")):
+        report.warning(settings.at("approval"), f"this `approval` guards no tool; one that does is in {_APPROVAL_HOME}")
+    name = index.text("slug") or default_name
+    title = _label(index, "name") or name
+    workspace = _Workspace(folder, index, settings, name, title)
+    if document is None:
+        return None
+    _note_skipped(folder, index)
+    return AppModel(
+        name=name,
+        id=derived_id(name),
+        format="workspace",
+        title=title,
+        description=_label(index, "description") or "",
+        tools=workspace.tools(),
+        functions=workspace.functions(),
+        endpoints=workspace.endpoints(),
+        mcp_path=(workspace.entry and workspace.entry.endpoint) or "mcp",
+        image_hosts=settings.hosts("imageHosts"),
+    )
+
+
+class _Workspace:
+    def __init__(self, folder: Path, index: Fields, settings: Fields, name: str, title: str) -> None:
+        self._report = report = index.report
+        self._config: dict[str, Any] = plain(settings.source)
+        # A file that cannot be read has had its error. Its likely slug is kept, to spare more of them.
+        documents = _read_documents(folder, report)
+        self._slugs = list(documents)
+        reader = Reader(report, self._slugs, secret_settings(self._config), read_code(folder, index))
+        self._automations = {slug: _automation(slug, each, reader) for slug, each in documents.items() if each}
+        for fields in filter(None, documents.values()):
+            check_surfaces(fields.source, self._slugs, report)
+        self._routes = self._read_routes()
+        self.entry = self._find_entry()
+        self._declared = _read_tools(settings)
+        self._reaches = {name: self._tool_reach(name) for name in self._declared}
+        approved = [name for name, fields in self._declared.items() if fields.source.get("approval")]
+        self._guards = Guards(self._namesakes(), self._reaches, approved)
+        self._program = Program(self._automations.values(), self._config, self._facts(name, title), self._guards.barred)
+        for automation in self._automations.values():
+            if automation.events:
+                self._check_barred(automation.slug, self._reach(automation.slug, Known()), None, automation.place)
+
+    def tools(self) -> dict[str, Tool]:
+        return {name: self._tool(name, fields) for name, fields in self._declared.items()}
+
+    def functions(self) -> dict[str, Handler]:
+        return {slug: AutomationHandler(self._program, slug, "variables") for slug in self._automations}
+
+    def endpoints(self) -> tuple[Endpoint, ...]:
+        endpoints = []
+        for path, automation in self._routes.items():
+            if automation is not self.entry:
+                found = self._reach(automation.slug, Known())
+                self._check_barred(automation.slug, found, None, automation.place)
+                handler = AutomationHandler(self._program.serving(f"/{path}"), automation.slug, "variables")
+                endpoints.append(Endpoint(path=path, place=automation.place, handler=handler, writes=found.writes))
+        return tuple(sorted(endpoints, key=lambda each: "/:" in f"/{each.path}" or "/*" in f"/{each.path}"))
+
+    def _namesakes(self) -> dict[str, str]:
+        tools = {name: name for name in self._declared if self._automations.get(name, self.entry) is not self.entry}
+        return tools | {f"/{path}": automation.slug for path, automation in self._routes.items()}
+
+    def _facts(self, name: str, title: str) -> dict[str, Any]:
+        """The URLs have no host, which is how a Loader takes them."""
+        urls = {each.slug: f"/v2/workspaces/slug:{name}/webhooks/{path}" for path, each in self._routes.items()}
+        return {"workspaceId": f"slug:{name}", "workspaceName": title, "apiUrl": "/v2", "endpoints": urls}
+
+    def _read_routes(self) -> dict[str, Automation]:
+        routes: dict[str, Automation] = {}
+        for automation in self._automations.values():
+            if not (path := automation.endpoint) or automation.disabled:
+                continue
+            if (first := routes.setdefault(path, automation)) is not automation:
+                self._report.error(automation.place, f"the endpoint `{path}` is already that of {first.place}")
+        return routes
+
+    def _find_entry(self) -> Automation | None:
+        paths = sorted((path for path in self._routes if f"/{path}".endswith("/mcp")), key=len)
+        for path in paths[1:]:
+            message = f"`{paths[0]}` is the MCP entry, so `{path}` is served as an ordinary endpoint"
+            self._report.warning(self._routes[path].place, message)
+        return self._routes[paths[0]] if paths else None
+
+    def _reach(self, slug: str, known: Known) -> Reach:
+        return reach(self._automations, self._config, slug, known) if slug in self._automations else Reach()
+
+    def _tool_reach(self, name: str) -> Reach:
+        if self.entry is None:
+            return self._reach(name, Known())
+        return self._reach(self.entry.slug, Known(body=Known(method="tools/call", params=Known(name=name))))
+
+    def _check_barred(self, slug: str, found: Reach, tool: str | None, place: Place) -> None:
+        barred = self._guards.barred(tool)
+        for each in barred.keys() & {slug, *found.calls}:
+            self._report.warning(place, f"{barred[each]}; a call that gets to it from here fails")
+
+    def _tool(self, name: str, fields: Fields) -> Tool:
+        found, place = self._reaches[name], fields.at("name")
+        slug = self.entry.slug if self.entry else name
+        self._check_served(name, place)
+        self._check_barred(slug, found, name, place)
+        annotations, declared = fields.section("annotations"), fields.flag("surface")
+        _warn_of_typos(annotations, _HINTS)
+        schema = fields.source.get("inputSchema")
+        return Tool(
+            name=name,
+            place=place,
+            title=_label(fields, "title"),
+            description=_label(fields, "description") or "",
+            input=compile_schema(plain(schema or {}), fields.at("inputSchema"), self._report),
+            output_schema=plain(fields.section("outputSchema").source) or None,
+            annotations=plain(annotations.source),
+            verb=_verb(annotations, may_write=found.writes or "approval" in fields.source),
+            surface=any("__surface" in word for word in found.words) if declared is None else declared,
+            approval=fields.approval(),
+            handler=AutomationHandler(self._program.serving(name), slug, "request" if self.entry else "arguments"),
+        )
+
+    def _check_served(self, name: str, place: Place) -> None:
+        found, hint = self._reaches[name], did_you_mean(name, self._slugs)
+        if self.entry is None:
+            if name not in self._slugs:
+                self._report.error(place, f"no automation `{name}` for this tool{hint}")
+            return
+        for slug, call in found.missing.items():
+            if slug and slug not in self._slugs and "." not in slug:
+                hint = did_you_mean(slug, self._slugs)
+                self._report.error(place, f"no automation `{slug}`, which {call} calls for this tool{hint}")
+        # The entry treats the tool as it would any unknown name, though it tells other tools apart.
+        is_unsure = found.missing or found.guessed or name in found.weighed
+        is_ignored = not is_unsure and found.trail == self._tool_reach("\0").trail
+        if is_ignored and any(other.trail != found.trail for other in self._reaches.values()):
+            message = f"{self.entry.place.file} has no branch for the tool `{name}`"
+            if name in self._slugs or found.calls or "error" not in found.words:
+                self._report.warning(place, message)
+            else:
+                self._report.error(place, f"{message}, and there is no automation `{name}`{hint}")
+
+
+def _read_documents(folder: Path, report: Report) -> dict[str, Fields | None]:
+    documents: dict[str, Fields | None] = {}
+    for path in sorted((folder / "automations").rglob("*")):
+        file = path.relative_to(folder)
+        if path.suffix.lower() not in _YAML or path.is_dir() or any(part[0] == "." for part in file.parts):
+            continue
+        document = read_mapping(folder, file.as_posix(), report)
+        fields = None if document is None else Fields(document, report)
+        slug = (fields and fields.text("slug")) or path.stem
+        if not (first := documents.get(slug)):
+            documents[slug] = fields
+        elif fields:
+            report.error(fields.at("slug"), f"the slug `{slug}` is already that of {first.at('slug')}")
+    return documents
+
+
+def _automation(slug: str, fields: Fields, reader: Reader) -> Automation:
+    source, when = fields.source, fields.section("when")
+    for each in (fields, when):
+        each.refuse_approval(_APPROVAL_HOME)
+    _warn_of_typos(fields, _AUTOMATION_KEYS)
+    _warn_of_typos(when, ["endpoint", "events", "schedules"])
+    if when.source.get("schedules"):
+        fields.report.warning(when.at("schedules"), "`schedules` are not supported, so they start nothing")
+    endpoint = when.source.get("endpoint")
+    path = slug if endpoint is True else when.text("endpoint") if endpoint else None
+    return Automation(
+        slug=slug,
+        place=fields.at("slug"),
+        body=reader.body(source, "do"),
+        output=reader.value(source["output"], fields.at("output")) if "output" in source else parse_path("output"),
+        output_place=fields.at("output"),
+        endpoint=path and path.strip("/"),
+        events=_events(when),
+        secret_inputs=secret_inputs(source),
+        disabled=bool(fields.flag("disabled")),
+        validate=read_inputs(source, fields.report) if fields.flag("validateArguments") else None,
+    )
+
+
+def _events(when: Fields) -> tuple[str, ...]:
+    names = when.sequence("events")
+    for name, place in zip(names, names.places, strict=True):
+        if str(name).startswith(_NATIVE_EVENTS):
+            when.report.warning(place, f"native events are not supported, so only an `emit` sends `{name}`")
+    return tuple(dict.fromkeys(map(str, names)))
+
+
+def _read_tools(settings: Fields) -> dict[str, Fields]:
+    tools: dict[str, Fields] = {}
+    _warn_of_typos(settings, ["mcpTools", "imageHosts"])
+    for fields in settings.sections("mcpTools"):
+        _warn_of_typos(fields, [key for key in _TOOL_KEYS if key != "approval"])
+        # A misspelt approval would leave the tool open, so that one stops the app.
+        for key in fields.source.keys() - _TOOL_KEYS:
+            if hint := did_you_mean(key, ["approval"]):
+                fields.report.error(fields.at(key), f"`{key}` is not a key of a tool{hint}")
+        for part in _parts_of_tool(fields.source):
+            Fields(part, fields.report).refuse_approval(_APPROVAL_HOME)
+        name = fields.text("name", required=True)
+        if name is not None and (first := tools.setdefault(name, fields)) is not fields:
+            line = first.at("name").line
+            fields.report.error(fields.at("name"), f"the tool `{name}` is already declared on line {line}")
+    return tools
+
+
+def _parts_of_tool(tool: Mapping) -> list[Mapping]:
+    schema = tool.get("inputSchema")
+    inputs = schema.get("properties") if isinstance(schema, Mapping) else None
+    parts = [tool.get("annotations"), schema, *(inputs.values() if isinstance(inputs, Mapping) else ())]
+    return [each for each in parts if isinstance(each, Mapping)]
+
+
+def _verb(annotations: Fields, *, may_write: bool) -> Verb:
+    read_only, destructive = annotations.flag("readOnlyHint"), annotations.flag("destructiveHint")
+    if read_only or (read_only is None and not destructive and not may_write):
+        return "GET"
+    return "DELETE" if destructive else "TRIGGER"
+
+
+def _label(fields: Fields, key: str) -> str | None:
+    """Text that may be given once for each language."""
+    if not isinstance(by_language := fields.source.get(key), Mapping):
+        return fields.text(key)
+    return fields.section(key).text("en" if "en" in by_language else next(iter(by_language), ""))
+
+
+def _warn_of_typos(fields: Fields, known: list[str]) -> None:
+    """Exports hold keys that mean nothing here, so only a near miss of an absent key is worth a word."""
+    for key in fields.source.keys() - known:
+        if hint := did_you_mean(key, known - fields.source.keys()):
+            fields.report.warning(fields.at(key), f"`{key}` is ignored{hint}")
+
+
+def _note_skipped(folder: Path, index: Fields) -> None:
+    own = (*_NOT_PARTS, index.place.file)
+    paths = [path for path in sorted(folder.iterdir()) if path.name not in own and path.name[0] != "."]
+    skipped = [path.name + "/" * path.is_dir() for path in paths if path.is_dir() or path.suffix in _YAML]
+    skipped += [key for key, value in index.source.items() if value and key not in _INDEX_KEYS]
+    skipped += [f"config.{key}" for key in index.section("config").source if key != "value"]
+    if skipped:
+        index.report.notice(index.place, "skipped: " + ", ".join(f"`{name}`" for name in skipped))

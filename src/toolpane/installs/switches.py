@@ -1,0 +1,134 @@
+"""A site's switches for an app: what is exposed, what is public, and what needs approval."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct
+from sqlalchemy import Connection, func, select
+
+from toolpane.apps.model import AppModel, answerer_fault
+from toolpane.errors import NotFound, Refused
+from toolpane.installs.installations import installations_of, switchable
+from toolpane.installs.library import load_version
+from toolpane.installs.versions import Versions
+from toolpane.people import Site
+from toolpane.problems import did_you_mean, sentence
+from toolpane.sites.authority import Actor, administer, record_change
+from toolpane.sites.members import list_groups
+from toolpane.store.database import Database, upsert
+from toolpane.store.tables import switches
+
+Exposure = Literal["hidden", "exposed", "public"]
+
+_EVENTS = {"hidden": "hide", "exposed": "expose", "public": "make public"}
+
+
+class Served(Struct, frozen=True):
+    """The version of an app that served a site when an admin looked."""
+
+    site: Site
+    app: AppModel
+    version: str
+
+
+class Switch(Struct, frozen=True):
+    # An endpoint's name starts with a slash.
+    name: str
+    verb: str
+    # An action that only an agent of the app lists can never be exposed.
+    exposure: Exposure | Literal["agent only"]
+    # Who must approve each call on the admin's orders, and on the app's own.
+    approval: str | None
+    app_approval: str | None
+
+
+async def find_served(database: Database, stored: Versions, site: Site, app: str) -> Served:
+    version = (await database.read(installations_of, site, app))[0].version
+    return Served(site, await load_version(stored, version), version)
+
+
+def list_switches(connection: Connection, served: Served) -> list[Switch]:
+    rows = connection.execute(select(switches).filter_by(site_id=served.site.id, app=served.app.name)).all()
+    exposures: dict[str, Exposure | Literal["agent only"]]
+    exposures = {row.name: "public" if row.public else "exposed" for row in rows if row.exposed}
+    approvals = {row.name: row.approval for row in rows}
+    exposures |= dict.fromkeys(served.app.agent_tools.keys() - served.app.tools.keys(), "agent only")
+    return [
+        Switch(name, target.verb, exposures.get(name, "hidden"), approvals.get(name), target.approval)
+        for name, target in switchable(served.app).items()
+    ]
+
+
+def list_gone(connection: Connection, served: Served) -> list[Switch]:
+    """The tools for which the site requires an approval, and which this version lacks. One may have been renamed."""
+    query = select(switches).filter_by(site_id=served.site.id, app=served.app.name).order_by(switches.c.name)
+    rows = connection.execute(
+        query.where(switches.c.approval.is_not(None), switches.c.name.not_in(switchable(served.app)))
+    )
+    return [Switch(row.name, "", "hidden", row.approval, None) for row in rows]
+
+
+def count_exposed(connection: Connection, site_id: str) -> dict[str, int]:
+    """By app, for those that expose anything."""
+    query = select(switches.c.app, func.count()).filter_by(site_id=site_id, exposed=True).group_by(switches.c.app)
+    return {row[0]: row[1] for row in connection.execute(query)}
+
+
+def set_exposure(
+    connection: Connection, actor: Actor, served: Served, names: Iterable[str], exposure: Exposure
+) -> None:
+    for switch in _begin(connection, actor, served, names):
+        if switch.exposure == "agent only":
+            raise Refused(f"`{switch.name}` is only for the app's own agent, so no outside client can ever call it.")
+        if exposure == "public" and switch.name in served.app.tools:
+            raise Refused(f"`{switch.name}` is a tool, and tools always need a token. Only an endpoint can be public.")
+        if switch.exposure != exposure:
+            _write(connection, served, switch, exposed=exposure != "hidden", public=exposure == "public")
+            _record(connection, actor, served, switch, _EVENTS[exposure])
+
+
+def set_approval(
+    connection: Connection, actor: Actor, served: Served, names: Iterable[str], approver: str | None
+) -> None:
+    """With None, the site requires no approval beyond any that the app itself does."""
+    if fault := approver is not None and answerer_fault(approver):
+        raise Refused(sentence(f"The approver {fault}"))
+    chosen = _begin(connection, actor, served, names, () if approver else list_gone(connection, served))
+    if approver and approver.startswith("group:"):
+        _require_members(connection, served.site, approver.removeprefix("group:"))
+    for switch in chosen:
+        if switch.name in served.app.targets and switch.name not in served.app.tools:
+            raise Refused(f"`{switch.name}` is an endpoint, whose caller cannot wait. Only a tool can need approval.")
+        if switch.approval != approver:
+            _write(connection, served, switch, approval=approver)
+            _record(connection, actor, served, switch, "set approval", approver or "none")
+
+
+def _require_members(connection: Connection, site: Site, group: str) -> None:
+    if group not in (groups := list_groups(connection, site.id)):
+        hint = did_you_mean(group, groups) or ". Put a member in it first."
+        raise Refused(f"Nobody could approve, since the site `{site.slug}` has no member in the group `{group}`{hint}")
+
+
+def _begin(
+    connection: Connection, actor: Actor, served: Served, names: Iterable[str], gone: Iterable[Switch] = ()
+) -> list[Switch]:
+    site, app = administer(connection, actor, served.site.id), served.app.name
+    if installations_of(connection, site, app)[0].version != served.version:
+        raise Refused(f"Another version of `{app}` has just been installed. Look at its tools, and try again.")
+    known, wanted = {each.name: each for each in (*list_switches(connection, served), *gone)}, dict.fromkeys(names)
+    for name in wanted.keys() - known.keys():
+        hint = did_you_mean(name, known) or f". See `toolpane app show {app} --site {site.slug}`."
+        raise NotFound(f"The app `{app}` has no {'endpoint' if name[:1] == '/' else 'tool'} `{name[:128]}`{hint}")
+    return [known[name] for name in wanted]
+
+
+def _write(connection: Connection, served: Served, switch: Switch, **values: object) -> None:
+    upsert(connection, switches, site_id=served.site.id, app=served.app.name, name=switch.name, **values)
+
+
+def _record(
+    connection: Connection, actor: Actor, served: Served, switch: Switch, event: str, detail: str | None = None
+) -> None:
+    app, version = served.app.name, served.version
+    record_change(connection, actor, event, served.site.id, app=app, version=version, target=switch.name, detail=detail)

@@ -1,0 +1,59 @@
+"""All that differs between SQLite and PostgreSQL. Queries do not."""
+
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from sqlalchemy import Connection, Engine
+
+from toolpane.errors import Refused
+from toolpane.store.database.signals import Signals
+from toolpane.store.database.sqlite import FILE_NAME, Sqlite
+
+T = TypeVar("T")
+
+
+class Backend(Protocol):
+    # Its connections are in autocommit, and raise an `Outage` where the query is not at fault.
+    engine: Engine
+
+    def begin(self, connection: Connection, *, is_group: bool = False) -> None: ...
+
+    def begin_migration(self, connection: Connection) -> None:
+        """Workers that start together queue here."""
+
+    def begin_snapshot(self, connection: Connection) -> None:
+        """What is read from here on is of one moment, and holds up nobody."""
+
+    def publish(self, connection: Connection, sender: str, topics: Collection[str]) -> None:
+        """Signal other workers, if this transaction commits."""
+
+    def commit(self, connection: Connection) -> None:
+        """Raises `Unconfirmed` unless the outcome is known."""
+
+    def start(self, signals: Signals, /) -> None:
+        """Begin to hear other workers. The methods below need this first."""
+
+    def tick(self) -> None:
+        """Called on the event loop, ten times a second."""
+
+    async def hear_others(self) -> None: ...
+
+    async def read(self, query: Callable[[Connection], T]) -> T: ...
+
+    async def scan(self, query: Callable[[Connection], T]) -> T: ...
+
+    def close(self) -> None: ...
+
+
+def backend_for(folder: Path, url: str) -> Backend:
+    if not url:
+        return Sqlite(folder / FILE_NAME)
+    try:
+        from toolpane.store.database.postgres import Postgres
+    except ImportError:
+        raise Refused(
+            "TOOLPANE_DATABASE_URL is set, and PostgreSQL's driver is not installed. "
+            "Install Toolpane with its extra, as `toolpane[postgres]`."
+        ) from None
+    return Postgres(url)

@@ -1,0 +1,168 @@
+"""PostgreSQL: shared by any number of nodes. Every query runs on a thread, never on the event loop."""
+
+import asyncio
+import secrets
+from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from sqlalchemy import Connection, create_engine, event
+from sqlalchemy.engine import ExceptionContext
+
+from toolpane.errors import Refused
+from toolpane.store.database.notifications import Listener, notify
+from toolpane.store.database.outages import Busy, Deadlock, Outage, Unconfirmed, Unreachable, Unwritable
+from toolpane.store.database.signals import Signals
+
+T = TypeVar("T")
+
+READERS, SCANNERS = 4, 3
+READ_SECONDS = 10
+
+# So that a server which has vanished is given up on in seconds, not hours. The URL may set any of them.
+_DEFAULTS = {
+    "application_name": "toolpane",
+    "connect_timeout": 5,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 10_000,
+}
+# A node that freezes in the middle of a change loses its locks before others tire of waiting for them.
+_SESSION = (
+    "SET idle_in_transaction_session_timeout = '10s'; SET lock_timeout = '15s'; "
+    "SET default_transaction_isolation = 'read committed'"
+)
+_UNHURRIED = "SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL lock_timeout = 0"
+_MIGRATION_LOCK = int.from_bytes(b"toolpane")
+
+# By SQLSTATE.
+_OUTAGES: dict[str, type[Outage]] = {
+    "25006": Unreachable,  # read-only: a standby, after a failover
+    "40P01": Deadlock,
+    "53100": Unwritable,
+    "53200": Busy,
+    "55P03": Busy,
+    "57014": Busy,
+    "58030": Unwritable,
+}
+
+
+class Postgres:
+    def __init__(self, url: str) -> None:
+        try:
+            self._options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url) | {"client_encoding": "UTF8"}
+        except psycopg.Error:
+            # libpq's message would quote the URL, password and all.
+            raise Refused(
+                "TOOLPANE_DATABASE_URL is not valid. Check the names of its options, and write a `%` as `%25`."
+            ) from None
+        self.engine = create_engine(
+            "postgresql+psycopg://",
+            creator=self._connect,
+            isolation_level="AUTOCOMMIT",
+            hide_parameters=True,
+            use_native_hstore=False,
+            pool_size=READERS + SCANNERS + 1,
+            pool_use_lifo=True,
+        )
+        event.listen(self.engine, "handle_error", _explain)
+        # Threads of their own, so that neither slow handlers nor slow scans can hold up a read.
+        self._readers = ThreadPoolExecutor(READERS, "toolpane-reader")
+        self._scanners = ThreadPoolExecutor(SCANNERS, "toolpane-scanner")
+        self._listener: Listener | None = None
+
+    def begin(self, connection: Connection, *, is_group: bool = False) -> None:
+        # A group takes its locks in no order, and PostgreSQL looks for a deadlock only after a second.
+        # So a group that has to wait gives way, and its changes go one by one.
+        connection.exec_driver_sql("BEGIN; SET LOCAL lock_timeout = '50ms'" if is_group else "BEGIN")
+
+    def begin_migration(self, connection: Connection) -> None:
+        if connection.exec_driver_sql("SHOW server_encoding").scalar() != "UTF8":
+            raise Refused("The database in TOOLPANE_DATABASE_URL must be made with `ENCODING 'UTF8'`.")
+        connection.exec_driver_sql(f"BEGIN; {_UNHURRIED}; SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})").close()
+
+    def begin_snapshot(self, connection: Connection) -> None:
+        connection.exec_driver_sql(f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_UNHURRIED}")
+
+    def publish(self, connection: Connection, sender: str, topics: Collection[str]) -> None:
+        notify(connection, sender, topics)
+
+    def commit(self, connection: Connection) -> None:
+        try:
+            # After an error that a change has swallowed, a bare COMMIT would roll back and report success.
+            connection.exec_driver_sql("SET LOCAL lock_timeout = 0; COMMIT")
+        except Outage as outage:
+            if connection.invalidated:
+                raise Unconfirmed(outage.cause) from None
+            raise
+
+    def start(self, signals: Signals, /) -> None:
+        self._signals, self._listener = signals, Listener(self._connect, signals)
+
+    def tick(self) -> None:
+        assert self._listener
+        self._listener.check()
+
+    async def hear_others(self) -> None:
+        """Notifications arrive in the order of their commits, so once ours is back, all earlier ones have come.
+
+        If the listener is cut off, `EVERYTHING` ends the wait instead, and that drops every cache.
+        """
+        with self._signals.watch(echo := f"echo:{secrets.token_hex(8)}") as heard:
+            await self.read(lambda connection: notify(connection, "", [echo]))
+            await heard.wait()
+
+    async def read(self, query: Callable[[Connection], T]) -> T:
+        try:
+            async with asyncio.timeout(READ_SECONDS):
+                return await asyncio.get_running_loop().run_in_executor(self._readers, self._run, query)
+        except TimeoutError:
+            raise Unreachable(f"no answer within {READ_SECONDS} seconds") from None
+
+    async def scan(self, query: Callable[[Connection], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._scanners, self._run, query)
+
+    def close(self) -> None:
+        if self._listener:
+            self._listener.close()
+        for threads in (self._readers, self._scanners):
+            threads.shutdown(cancel_futures=True)
+        self.engine.dispose()
+
+    def _connect(self) -> psycopg.Connection[Any]:
+        connection = psycopg.connect(autocommit=True, **self._options)
+        try:
+            connection.execute(_SESSION)
+        except psycopg.Error:
+            connection.close()
+            raise
+        return connection
+
+    def _run(self, query: Callable[[Connection], T]) -> T:
+        with self.engine.connect() as connection:
+            try:
+                return query(connection)
+            except Unreachable:
+                pass  # a pooled connection may have died long ago, and reading again does no harm
+        with self.engine.connect() as connection:
+            return query(connection)
+
+
+def _explain(context: ExceptionContext) -> Refused | None:
+    error = context.original_exception
+    if not isinstance(error, psycopg.Error):
+        return None
+    if outage := _OUTAGES.get(error.sqlstate or ""):
+        # Only a new connection can find the new primary.
+        context.is_disconnect |= outage is Unreachable
+        return outage(error)
+    # A failure to connect has no SQLSTATE, or that of a server which is shutting down.
+    is_away = isinstance(error, psycopg.OperationalError) and (error.sqlstate or "08").startswith(("08", "57P"))
+    if context.is_disconnect or is_away:
+        return Unreachable(error)
+    if isinstance(error, psycopg.DataError | psycopg.errors.ProgramLimitExceeded):
+        return Refused("Text cannot hold the NUL character." if "NUL" in str(error) else "A value is out of range.")
+    return None

@@ -1,0 +1,1 @@
+"""The server's keys, and what is encrypted or signed with them."""
