@@ -1,5 +1,7 @@
 """The exceptions whose messages are written for the person or model that gets them."""
 
+from collections.abc import Mapping
+
 
 class ToolError(Exception):
     """Raise this in a handler to fail the call with a message that the caller may read."""
@@ -13,6 +15,8 @@ class Refused(Exception):
     """Toolpane will not do what was asked. The message names the cause, and the fix if there is one."""
 
     status = 400
+    # What a JSON reply has beside the message.
+    details: Mapping[str, object] = {}
 
 
 class Unauthorized(Refused):

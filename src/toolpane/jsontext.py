@@ -1,10 +1,15 @@
 """JSON in and out, with the one nesting limit that holds for all input."""
 
+import re
+from decimal import Decimal
 from typing import Any
 
 import msgspec
 
 MAX_DEPTH = 100
+
+# JavaScript holds any whole number of up to 15 digits.
+_LONG_INTEGER = re.compile(rb"[:,\[]-?\d{16,}[,\]}]")
 
 
 def _model(value: Any) -> Any:
@@ -21,10 +26,32 @@ def dumps(value: Any) -> str:
     return encode(value).decode()
 
 
-def decode(data: bytes | str) -> Any:
-    """Raises `msgspec.DecodeError` for anything but JSON within the nesting limit."""
+def for_relay(value: Any) -> Any:
+    """The value, or its JSON text if a JavaScript host that passes it on would round a number in it."""
+    return encoded.decode() if _LONG_INTEGER.search(encoded := encode(value)) else value
+
+
+def exact_number(numeral: str) -> int | float | str:
+    """The number that a numeral stands for, or else the numeral, where a float would lose a digit."""
+    if numeral.lstrip("+-").isdigit():
+        return int(numeral)
+    if not 0 < abs(nearest := float(numeral)) < 1e300:
+        return nearest if abs(nearest) < float("inf") else numeral
+    if (amount := Decimal(numeral)) == Decimal(repr(nearest)):
+        return nearest
+    return int(amount) if amount == int(amount) else numeral
+
+
+_decode_exactly = msgspec.json.Decoder(float_hook=exact_number).decode
+
+
+def decode(data: bytes | str, *, exact: bool = False) -> Any:
+    """Raises `msgspec.DecodeError` for anything but JSON within the nesting limit.
+
+    `exact` is for what a person entered: each number is read by `exact_number`.
+    """
     try:
-        value = msgspec.json.decode(data)
+        value = _decode_exactly(data) if exact else msgspec.json.decode(data)
     except RecursionError:
         raise _too_deep() from None
     except UnicodeError:

@@ -72,10 +72,11 @@ class Stage:
         """Draws a surface below the others."""
         self.surface = surface
         self.page.evaluate(
-            """([surface, options]) => {
+            """async ([surface, options]) => {
+                const { parseJson } = await import("/surface/numbers.js");
                 window.element = document.createElement("toolpane-surface");
                 document.querySelector("main").append(element);
-                element.show(JSON.parse(surface), options);
+                element.show(parseJson(surface), options);
             }""",
             [json.dumps(surface), options],
         )
@@ -95,7 +96,9 @@ class Stage:
 
     @property
     def actions(self):
-        return json.loads(self.page.evaluate("JSON.stringify(actions)"))
+        return json.loads(
+            self.page.evaluate("import('/surface/numbers.js').then(({ writeJson }) => writeJson(actions))")
+        )
 
     def answer(self, button="send"):
         """The data model that pressing a button sends."""

@@ -29,10 +29,28 @@ def test_a_line_breaks_at_a_missing_value(stage, page):
 
 
 def test_a_pie_names_its_shares_and_groups_the_smallest(stage, page):
-    stage.show(chart(type="pie"))
-    expect(page.locator(".legend span")).to_have_text(["Jan · 25%", "Feb · 75%"])
+    stage.show(chart(type="pie", data=[*DATA[:3], {"month": "May", "net": 0}]))
+    expect(page.locator(".legend span")).to_have_text(["Jan · 25%", "Feb · 75%", "May · 0%"])
+    expect(page.get_by_text("No number for Mar.")).to_be_visible()
     stage.show(chart(type="pie", data=[{"month": n, "net": 1} for n in range(10)]))
     expect(page.locator(".legend span").last).to_have_text("3 others · 30%")
+
+
+def test_what_a_pie_cannot_show_is_drawn_as_bars(stage, page):
+    two_series = [{"month": "Jan", "net": 1, "tax": 2}, {"month": "Feb", "net": "1,200.50 USD"}]
+    for props in ({}, {"data": two_series, "series": ["net", "tax"]}):
+        stage.show(chart(type="pie", **props))
+        expect(page.locator("rect")).to_have_count(3)
+        expect(page.get_by_text("so these are bars")).to_be_visible()
+
+
+def test_every_bar_has_its_whole_label_at_any_width(stage, page):
+    names = [f"Region {n}" for n in range(10)]
+    stage.show(chart(data=[{"month": name, "net": 1} for name in names]))
+    for width, place in ((1280, ".x-axis span"), (360, ".bars .name")):
+        page.set_viewport_size({"width": width, "height": 800})
+        expect(page.locator(place)).to_have_text(names)
+        assert page.locator(place).evaluate_all("(all) => all.every((each) => each.scrollWidth <= each.clientWidth)")
 
 
 def test_a_chart_has_a_text_alternative(stage, page):

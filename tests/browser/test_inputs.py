@@ -1,5 +1,7 @@
+import pytest
 from playwright.sync_api import expect
 
+from tests.browser.conftest import Stage
 from tests.browser.parts import SEND, at, part, text
 
 
@@ -31,6 +33,70 @@ def test_a_number_field_answers_a_number_or_null(stage, page):
     assert stage.answer() == {"hours": None}
     page.get_by_label("hours").press_sequentially("7.05")
     assert stage.answer() == {"hours": 7.05}
+
+
+@pytest.mark.parametrize(
+    ("locale", "meanings"),
+    [
+        (
+            "en-US",
+            {"12,50": 12.5, "1.250": 1.25, "1,200.50": 1200.5, "1 200": 1200, "１２": 12, "1,250": None, "1,2,3": None},
+        ),
+        ("de-DE", {"12.50": 12.5, "1,250": 1.25, "1.200,50": 1200.5, "0.125": 0.125, "1.250": None, "1e999": None}),
+    ],
+)
+def test_a_number_is_taken_as_it_was_meant_or_not_at_all(browser, server, locale, meanings):
+    with browser.new_context(locale=locale) as context:
+        page = context.new_page()
+        page.goto(server.url)
+        stage = Stage(page)
+        stage.show(field("sum", type="number"), SEND)
+        for typed, meant in meanings.items():
+            page.get_by_label("sum").fill(typed)
+            page.get_by_label("sum").press("Enter")
+            expect(page.get_by_role("alert")).to_have_count(meant is None)
+        assert [each["dataModel"]["sum"] for each in stage.actions] == list(filter(None, meanings.values()))
+
+
+def test_neither_the_wheel_nor_the_browser_changes_what_was_typed(stage, page):
+    stage.show(field("sum", type="number"), field("mail", type="email"), SEND)
+    page.get_by_label("mail").fill("anna@müller.de")
+    page.get_by_label("sum").click()
+    page.keyboard.type("5")
+    page.mouse.wheel(0, 100)
+    assert stage.answer() == {"sum": 5, "mail": "anna@müller.de"}
+
+
+@pytest.mark.parametrize("type", ["text", "password"])
+def test_pasted_line_breaks_arrive(stage, page, type):
+    stage.show(field("from", "TextArea"), field("to", type=type), SEND, model={"from": "b\nc", "to": "ad"})
+    page.get_by_label("from").press("Control+a")
+    page.keyboard.press("Control+c")
+    page.get_by_label("to").press("End")
+    for key in ("ArrowLeft", "Control+v", "!"):
+        page.keyboard.press(key)
+    assert stage.answer()["to"] == "ab\nc!d"
+    expect(page.get_by_label("to")).to_have_css("-webkit-text-security", "disc" if type == "password" else "none")
+
+
+def test_all_mistakes_show_at_once_and_the_first_is_in_view(stage, page):
+    page.set_viewport_size({"width": 360, "height": 500})
+    stage.show(
+        part("tabs", "Tabs", children=["intro", "code"]),
+        text("intro"),
+        field("code", pattern=r"^CC-\d{3}$", example="CC-123"),
+        text("long", "line\n" * 60),
+        field("slow", pattern="^(a+)+$"),
+        field("name", required=True),
+        SEND,
+        model={"code": "12", "slow": "a" * 60 + "!"},
+    )
+    page.get_by_label("name").press("Enter")
+    expect(page.get_by_role("alert")).to_have_text(
+        ["This is not in the right format. For example: CC-123", "This field is required."]
+    )
+    expect(page.get_by_role("textbox", name="code")).to_be_focused()
+    expect(page.get_by_role("alert").first).to_be_in_viewport(ratio=1)
 
 
 def test_only_changes_and_defaults_are_written(stage, page):

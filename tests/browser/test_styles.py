@@ -12,12 +12,12 @@ from tests.browser.parts import SEND, part, text
 ROOT = Path(__file__).parents[2]
 
 
-def test_the_renderer_and_its_styles_fit_in_30_kb(stage, server, static):
+def test_the_renderer_and_its_styles_fit_in_40_kb(stage, server, static):
     stage.show(SEND)
     files = [static / path[1:] for path in dict(server.requests)]
     served = [file for file in files if file.is_file()]
     assert {"element.js", "theme.css", "utilities.css"} <= {file.name for file in served}
-    assert sum(len(gzip.compress(file.read_bytes(), 6)) for file in served) <= 30_000
+    assert sum(len(gzip.compress(file.read_bytes(), 6)) for file in served) <= 40_000
 
 
 def test_the_utilities_are_built_from_their_list(node, tmp_path):

@@ -5,11 +5,13 @@ from enum import Enum
 from typing import Literal
 
 import pytest
-from pydantic import BaseModel, Field, HttpUrl, SecretStr
+from pydantic import AwareDatetime, BaseModel, Field, HttpUrl, SecretStr, ValidationError, create_model
 
 from toolpane import ui
 from toolpane.errors import Refused
-from toolpane.surfaces import answer_from_form, as_text, check_answer, elicitation_form, flaws, title
+from toolpane.surfaces import InvalidAnswer, answer_from_form, as_text, check_answer, elicitation_form, flaws, title
+from toolpane.surfaces.passwords import MASK, without_passwords
+from toolpane.ui.forms import sent_back
 
 
 class Kind(Enum):
@@ -83,7 +85,7 @@ def test_an_emptied_optional_field_validates(source, name):
     assert not getattr(ExpenseClaim(**submit(surface_of(source), LEAST | {name: ""})), name)
 
 
-@pytest.mark.parametrize("name", ["amount", "kind", "nights", "centre", "tags"])
+@pytest.mark.parametrize("name", ["amount", "kind", "nights", "centre"])
 def test_a_field_that_cannot_be_empty_is_required(name):
     with pytest.raises(Refused, match=f"/{name}.*is required"):
         submit(surface_of(FULL), {name: ""})
@@ -109,7 +111,7 @@ def test_a_dataclass_with_initial_values():
     surface = surface_of(Login, {"since": datetime(2027, 3, 1, tzinfo=UTC), "secret": "hunter2"})
     assert surface["data_model"] == {"since": "2027-03-01T00:00:00Z", "lines": "a\nb"}
     kinds = [each.get("type", each["component"]) for each in fields(surface).values()]
-    assert kinds == ["TextField", "password", "TextArea"]
+    assert kinds == ["datetime", "password", "TextArea"]
 
 
 def test_a_json_schema():
@@ -190,5 +192,123 @@ def test_a_nested_secret_is_not_sent_back_as_stars():
     class Account(BaseModel):
         login: Login
 
-    with pytest.raises(TypeError, match="secret inside `login`"):
-        ui.form(Account(login=Login(password="hunter2")))
+    class Vault(BaseModel):
+        keys: dict[str, SecretStr]
+
+    surface = surface_of(Account(login=Login(password="hunter2")))
+    assert surface["data_model"] == {"login": {}}
+    typed = submit(surface, {"login": {"password": "hunter3"}})
+    assert without_passwords(surface, typed) == {"login": {"password": MASK}}
+    assert elicitation_form(surface) is None
+    with pytest.raises(TypeError, match="secret inside “Keys”"):
+        ui.form(Vault(keys={"a": "hunter2"}))
+
+
+class Line(BaseModel):
+    part: str = Field(pattern=r"^[A-Z]{2}-\d+$")
+    count: int = Field(1, ge=1, serialization_alias="qty")
+    note: str | None = None
+
+
+class Delivery(BaseModel):
+    lines: list[Line] = Field(min_length=1, max_length=2)
+    days: set[Literal["Mon", "Tue"]] = set()
+    codes: set[int] = set()
+    sizes: dict[str, int] = {}
+    to: list[str] | str = "desk"
+    at: AwareDatetime | None = None
+
+
+@pytest.mark.parametrize(
+    ("typed", "errors"),
+    [
+        ({"lines": []}, {"/lines": "This needs at least 1."}),
+        ({"lines": [{"part": "AB-1"}] * 3}, {"/lines": "This takes at most 2."}),
+        ({"lines": "[{]"}, {"/lines": "This must be a list."}),
+        ({"lines": [{"part": "AB-1", "price": 0}]}, {"/lines/0": "This has no field `price`."}),
+        (
+            {"lines": [{"count": 0}, {"part": "ab"}], "days": ["Sun"]},
+            {
+                "/lines/0/part": "This is required.",
+                "/lines/0/count": "This must be at least 1.",
+                "/lines/1/part": "This is not in the right format. For example: AA-111",
+                "/days": "This must hold only its options.",
+            },
+        ),
+        ({"codes": [1, 1]}, {"/codes": "This may have no entry twice."}),
+        ({"sizes": '{"a": "big"}'}, {"/sizes": 'This does not fit at a: "big" is not of type "integer".'}),
+        ({"to": [5]}, {"/to/0": "This must be text."}),
+        ({"at": "2027-03-01T10:00"}, {"/at": "This must be a time with its offset, as YYYY-MM-DDTHH:MM:SS+HH:MM."}),
+    ],
+)
+def test_every_mistake_inside_a_value_is_named_at_its_place(typed, errors):
+    with pytest.raises(InvalidAnswer) as refusal:
+        submit(surface_of(Delivery), {"lines": [{"part": "AB-1"}]} | typed)
+    assert refusal.value.details == {"errors": errors}
+
+
+def test_rows_keep_their_values_and_send_no_null_that_nobody_entered():
+    given = Delivery(lines=[Line(part="AB-1", count=3)], days={"Tue"}, to=["a"])
+    assert Delivery(**submit(surface_of(given), None)) == given
+    assert submit(surface_of(Delivery), {"lines": '[{"part": "AB-1"}]'})["lines"] == [{"part": "AB-1", "count": 1}]
+
+
+def test_two_fields_of_one_type_are_labelled_by_their_own_names():
+    kind = {"title": "Kind", "enum": ["taxi", "meal"]}
+    inlined = {"properties": {"source": kind, "target": kind, "via": {"anyOf": [kind, {"type": "null"}]}}}
+    model = create_model("Transfer", source=Kind, target=Kind, via=(Kind | None, None))
+    for source in (inlined, model):
+        assert [each["label"] for each in fields(surface_of(source)).values()] == ["Source", "Target", "Via"]
+
+
+def test_elicitation_offers_choices_groups_and_unions_but_no_rows():
+    model = create_model(
+        "Trip",
+        days=list[Literal["Mon", 2]],
+        line=Line,
+        seats=Literal["auto"] | int,
+        id=(int, 2**53 + 1),
+        to=list[str] | str,
+    )
+    surface = surface_of(model)
+    offered = elicitation_form(surface).schema["properties"]
+    assert offered["days"] == {"title": "Days", "type": "array", "items": {"type": "string", "enum": ["Mon", "2"]}}
+    assert (offered["line.part"]["title"], offered["id"]["default"]) == ("Line: Part", "9007199254740993")
+    assert elicitation_form(surface, arrays=False).schema["properties"]["days"]["type"] == "string"
+    for days in (["Mon", "2"], "Mon, 2"):
+        content = {"days": days, "line.part": "AB-1", "seats": "4", "id": offered["id"]["default"], "to": '["a"]'}
+        assert check_answer(surface, *answer_from_form(surface, content)).data_model == {
+            "days": ["Mon", 2],
+            "line": {"part": "AB-1", "count": 1},
+            "seats": 4,
+            "id": 2**53 + 1,
+            "to": ["a"],
+        }
+    assert elicitation_form(surface_of(Delivery)) is None
+
+
+def test_the_text_of_a_form_says_what_each_field_takes():
+    text = as_text(surface_of(Delivery, {"days": ["Tue"]}))
+    assert "- Lines (list of fields part / count / note, required)" in text
+    assert "- Days (any of: Mon / Tue): Tue" in text
+    assert "- To (one of: list of text / text): desk" in text
+
+
+def test_a_schema_that_fans_out_makes_a_form_of_bounded_size():
+    levels = {f"d{n}": {"properties": dict.fromkeys("abcdefghij", {"$ref": f"#/$defs/d{n + 1}"})} for n in range(12)}
+    schema = {"$defs": levels | {"d12": {"type": "string"}}, "properties": {"top": {"$ref": "#/$defs/d0"}}}
+    assert repr(surface_of(schema)).count("'component'") < 1_100
+
+
+def test_only_the_form_s_own_model_sends_it_back():
+    surface = surface_of(Delivery, on_action="save", cancel="Cancel")
+    answer = {"lines": [{"part": "AB-1", "count": 0}], "to": 5}
+    with pytest.raises(ValidationError) as own:
+        Delivery(**answer)
+    with pytest.raises(ValidationError) as other:
+        Line(**answer)
+    again = sent_back(sent_back(surface, "submit", answer, own.value), "submit", answer, own.value)
+    assert (list(again["errors"]), again["data_model"]) == (["/lines/0/count", "/to"], answer)
+    assert as_text(again).count("Lines 1: Count: Input should be greater") == 1
+    assert sent_back(surface, "submit", answer, other.value) is None
+    assert sent_back(surface, "cancel", answer, own.value) is None

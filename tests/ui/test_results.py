@@ -11,7 +11,7 @@ def save(payload, context):
 
 def test_every_component_has_a_builder():
     assert {name: getattr(ui, name) for name in CATALOG} == CATALOG
-    assert len(CATALOG) == 23
+    assert len(CATALOG) == 27
 
 
 def test_nesting_becomes_a_flat_list_with_ids():

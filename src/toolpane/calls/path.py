@@ -28,7 +28,9 @@ from toolpane.installs.versions import ROLLED_BACK, is_later
 from toolpane.people import VISITOR
 from toolpane.problems import did_you_mean, sentence
 from toolpane.runners.automation import HttpReply
+from toolpane.store.asks import Ask
 from toolpane.store.audit import OPENED, Record
+from toolpane.ui.forms import sent_back
 
 log = logging.getLogger("toolpane")
 
@@ -149,7 +151,11 @@ async def _run(
     user, site = call.caller.user, call.caller.site
     context = Context(user, site, app.name, app, version, core.services, leave_running, call.progress, ordered)
     with (core.errand_deadlines if call.errand else core.deadlines).limit():
-        value = await core.runners.run(handler, call.name, payload, context, call.trace)
+        try:
+            value = await core.runners.run(handler, call.name, payload, context, call.trace)
+        except ValueError as error:
+            if not (value := _form_again(call.follows, error)):
+                raise
     if type(value) is Result:
         return value, None
     outcome = None
@@ -164,6 +170,18 @@ async def _run(
         for flaw in surfaces.flaws(result.surface):
             log.warning("%s: the surface of `%s`: %s", app.name, call.name, flaw.message)
     return result, terms
+
+
+def _form_again(ask: Ask | None, error: ValueError) -> dict[str, Any] | None:
+    """The ask's form with its errors, if its `on_action` failed because the form's model refused the answer."""
+    if (
+        ask
+        and ask.answer
+        and (surface := sent_back(ask.surface, ask.answer.component_id, ask.answer.data_model, error))
+    ):
+        terms = {"on_action": ask.on_action, "state": ask.state, "answered_by": ask.answered_by}
+        return {"__surface": surface | terms}
+    return None
 
 
 def _start_errand(core: Core, call: Call, version: str, name: str, handler: Handler, payload: dict[str, Any]) -> None:

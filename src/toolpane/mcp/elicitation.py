@@ -31,7 +31,8 @@ def prompt_for(peer: Peer, ask: Ask | None) -> dict[str, Any] | None:
         return None
     if not may_answer(peer.core, ask, peer.caller.user) or loaders_of(ask.surface, ask.answered_by):
         return None
-    if form := client.forms and not ask.answered_by and surfaces.elicitation_form(ask.surface):
+    has_arrays = client.version >= "2025-11-25"
+    if form := client.forms and not ask.answered_by and surfaces.elicitation_form(ask.surface, arrays=has_arrays):
         return {"mode": "form", "message": form.message, "requestedSchema": form.schema}
     return {"mode": "url", "message": ask.title, "url": ask_url(peer.core, ask.id)} if client.urls else None
 

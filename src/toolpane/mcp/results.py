@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from toolpane import surfaces
+from toolpane import jsontext, surfaces
 from toolpane.calls.core import Core
 from toolpane.calls.outcomes import link_to, next_step
 from toolpane.calls.results import Result, text_block
@@ -23,7 +23,7 @@ def wire_result(core: Core, result: Result, client: Client) -> dict[str, Any]:
         if not (ask and ask.needs_server):
             wire["__surface"] = surface
         if client.apps:
-            meta["toolpane/surface"] = {"surface": surface, "imageHosts": result.image_hosts}
+            meta["toolpane/surface"] = jsontext.for_relay({"surface": surface, "imageHosts": result.image_hosts})
     if ask:
         added["next"] = next_step(core, ask) if ask.status == "pending" else _already_ended(ask)
     if added:

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from toolpane import jsontext
 from toolpane.access import Installation
 from toolpane.apps.context import Context
 from toolpane.apps.model import VIEW_TOOL, PythonHandler, Tool
@@ -21,6 +22,7 @@ from toolpane.mcp.messages import MODERN
 from toolpane.mcp.peers import Client
 from toolpane.mcp.results import wire_result
 from toolpane.problems import Place
+from toolpane.surfaces import InvalidAnswer
 
 MIME_TYPE = "text/html;profile=mcp-app"
 # Hosts cache by URI, so it ends in a hash. Any older hash is answered with today's document.
@@ -58,14 +60,17 @@ def add_view_tool(core: Core) -> None:
         if "componentId" in arguments:
             # Some clients let the model call this tool, so its answers are only ever relayed.
             given = arguments["componentId"], arguments.get("dataModel")
-            ask = await answers.answer(core, ask, user, *given, verified=False)
+            try:
+                ask = await answers.answer(core, ask, user, *given, verified=False)
+            except InvalidAnswer as error:
+                return Result([text_block(str(error))], dict(error.details), is_error=True)
             view = await view_of(core, ask, user, with_surface=False)
         else:
             view = await next_view(core, ask, user, arguments.get("seen"))
             ask, _ = await find_ask(core, ask.id, user.id)
         told = Result(wire_result(core, await outcome(core, ask, user.id), Client(MODERN))["content"]).text
         # The view is in `structuredContent` because some hosts do not pass `_meta` on.
-        return Result([text_block(told)], {"view": msgspec.to_builtins(view)})
+        return Result([text_block(told)], {"view": jsontext.for_relay(msgspec.to_builtins(view))})
 
     core.own_tools[VIEW_TOOL] = Tool(
         name=VIEW_TOOL,

@@ -1,20 +1,32 @@
 """The check of a person's answer against the surface that they were shown."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from msgspec import Struct
 
 from toolpane.errors import Refused
 from toolpane.surfaces.bindings import Draft, Steps, bound_to, member, pointer
-from toolpane.surfaces.inputs import Input, inputs
+from toolpane.surfaces.inputs import Input, Mistake, Reading, inputs
 from toolpane.surfaces.layouts import tree_of
-from toolpane.surfaces.tree import Node
-from toolpane.surfaces.values import flag, identity, line
+from toolpane.surfaces.values import flag, identity, line, number
+
+MAX_MISTAKES = 100
+
+
+class InvalidAnswer(Refused):
+    """An answer has values that do not fit their inputs. It names all of them, up to a hundred."""
+
+    def __init__(self, mistakes: list[Mistake]) -> None:
+        mistakes = mistakes[:MAX_MISTAKES]
+        super().__init__(" ".join(map(str, mistakes)))
+        self.details = {"errors": {pointer(each.path): each.advice for each in mistakes}}
 
 
 class Answer(Struct, frozen=True):
+    """An answer that has passed the check: the action, its button, and the whole data model."""
+
     name: str
     component_id: str
     # Its defaults and options belong to a layout that other calls share. Copy it for code that may change it.
@@ -22,7 +34,10 @@ class Answer(Struct, frozen=True):
 
 
 def check_answer(surface: Any, component_id: str, data_model: Any) -> Answer:
-    """Raises `Refused`. What `data_model` leaves out is unchanged, so None changes nothing."""
+    """Returns the answer that pressing a button gives, or raises `Refused`.
+
+    What `data_model` leaves out is unchanged, so None changes nothing.
+    """
     tree = tree_of(surface)
     button = tree.by_id.get(component_id) if isinstance(component_id, str) else None
     if button is None or button.kind != "Button" or button.action is None:
@@ -35,31 +50,31 @@ def check_answer(surface: Any, component_id: str, data_model: Any) -> Answer:
     draft, editors = _replay(tree.model, fields, changes)
     _refuse_locked(fields, changes.keys() - editors.keys(), tree.model)
     validates = flag(button.get("validate", draft.model))
+    mistakes: dict[Steps, list[Mistake]] = {}
     for path, field in reversed(first.items()):
         if path in changes and path in editors:
-            try:
-                draft.write(path, _accept(changes[path], editors[path], draft.model))
-            except Refused:
-                if validates:
-                    raise
-                draft.write(path, field.value(tree.model))  # a half-typed field must not block Cancel
+            value, mistakes[path] = _take(changes[path], editors[path], draft.model)
+            # A half-typed field must not block Cancel.
+            draft.write(path, field.value(tree.model) if mistakes[path] else value)
         elif (value := field.value(draft.model)) is not None:
-            # A starting value answers in its input's type too. It is judged only where the renderer could not.
-            is_judged = validates and not field.node.is_disabled(draft.model)
-            if fault := is_judged and field.unseen_fault(value, draft.model):
-                raise field.refusal(fault, draft.model)
-            draft.write(path, field.settle(value, draft.model))
-    _check_button(button, fields, draft.model)
+            # A starting value answers in its input's type too.
+            value, found = field.keep(value, draft.model)
+            mistakes[path] = [] if field.node.is_disabled(draft.model) else found
+            draft.write(path, value)
+    if validates and (found := list(_in_order(fields, mistakes, draft.model))):
+        raise InvalidAnswer(found)
+    if button.is_disabled(draft.model):
+        raise Refused(f"The button `{line(button.id)}` is disabled.")
     return Answer(button.action, component_id, draft.model)
 
 
-def _check_button(button: Node, fields: list[Input], model: dict[str, Any]) -> None:
-    if button.is_disabled(model):
-        raise Refused(f"The button `{line(button.id)}` is disabled.")
-    if flag(button.get("validate", model)):
-        for field in fields:
-            if field.is_required(model) and not field.node.is_disabled(model) and not field.is_filled(model):
-                raise field.refusal("is required", model)
+def _in_order(fields: list[Input], mistakes: dict[Steps, list[Mistake]], model: dict[str, Any]) -> Iterator[Mistake]:
+    """The mistakes, and the required inputs that are empty, from the top of the surface down."""
+    for field in fields:
+        if found := mistakes.pop(field.path, None):
+            yield from found
+        elif field.lacks(field.value(model), model) and not field.node.is_disabled(model):
+            yield field.mistake("is required", model)
 
 
 def _changes(stored: dict[str, Any], sent: dict[str, Any], bound: dict[Steps, Input]) -> dict[Steps, Any]:
@@ -75,9 +90,9 @@ def _changes(stored: dict[str, Any], sent: dict[str, Any], bound: dict[Steps, In
         if path in parents and isinstance(new, dict | list):
             pending += [((*path, step), member(old, step), value) for step, value in _members(new)]
         elif field := bound.get(path):
-            if not _same(field.settle(field.value(stored), stored), field.settle(new, stored)):
+            if not _same(field.settle(field.value(stored), stored), field.settle(new, stored), identity):
                 changes[path] = new
-        elif not _same(old, new):
+        elif not _same(old, new, _rounded):
             raise Refused(f"`{line(pointer(path))}` cannot be changed: no input is bound to it.")
     return changes
 
@@ -87,16 +102,21 @@ def _members(container: dict[str, Any] | list[Any]) -> Iterator[tuple[str, Any]]
     return ((str(key), value) for key, value in pairs)
 
 
-def _same(old: Any, new: Any) -> bool:
-    """Equal as JSON that has been through a browser."""
+def _rounded(value: Any) -> Any:
+    """A value as any JavaScript client sends it back. Where no input is bound, the stored one is kept anyway."""
+    return identity(float(value) if type(value) is int and number(value) is not None else value)
+
+
+def _same(old: Any, new: Any, key: Callable[[Any], Any]) -> bool:
+    """Whether two JSON values are equal, with scalars compared by `key`."""
     pending = [(old, new)]
     while pending:
         old, new = pending.pop()
         if isinstance(old, dict) and isinstance(new, dict) and old.keys() == new.keys():
-            pending += [(old[key], value) for key, value in new.items()]
+            pending += [(old[step], value) for step, value in new.items()]
         elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
             pending += zip(old, new, strict=True)
-        elif identity(old) != identity(new):
+        elif key(old) != key(new):
             return False
     return True
 
@@ -137,12 +157,11 @@ def _refuse_locked(fields: list[Input], unapplied: set[Steps], stored: dict[str,
     paths = {field.path for field in fields}
     for field in fields:
         if field.path in unapplied and (_switch(field) == field.path or _switch(field) not in paths):
-            raise field.refusal("is disabled, and cannot be changed", stored)
+            raise Refused(str(field.mistake("is disabled, and cannot be changed", stored)))
 
 
-def _accept(value: Any, editors: list[Input], model: dict[str, Any]) -> Any:
-    """A value need only fit one of the inputs that share its path, such as a Slider and a number field."""
-    for field in editors:
-        if not field.fault(value, model):
-            return field.settle(value, model)
-    raise editors[0].refusal(editors[0].fault(value, model) or "", model)
+def _take(value: Any, editors: list[Input], model: dict[str, Any]) -> Reading:
+    """Reads a value by the first input on its path that it fits, as where a Slider and a number field share one."""
+    readings = (field.take(value, model) for field in editors)
+    first = next(readings)
+    return next((each for each in readings if not each[1]), first) if first[1] else first

@@ -11,6 +11,8 @@ MAX_PADDING = 100
 
 
 class Binding(TypedDict):
+    """A prop's value that is read from the data model."""
+
     path: str
     default: NotRequired[Any]
 
@@ -20,7 +22,7 @@ def is_binding(value: Any) -> bool:
 
 
 def steps(path: str) -> Steps | None:
-    """None for what is not a pointer."""
+    """Returns the keys of a JSON Pointer, or None for what is not one."""
     found = path.split("/")
     if found.pop(0) or len(found) > MAX_STEPS:
         return None

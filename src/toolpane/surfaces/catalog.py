@@ -1,25 +1,33 @@
-"""The catalog. Each class defines a component, and builds one.
+"""The catalog of components, in which each class defines one and builds it.
 
 Validation, the JSON Schema and the component reference are all read from these signatures.
 """
 
-from typing import Annotated, Literal
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal
 
 from toolpane.surfaces.bindings import Binding
 from toolpane.surfaces.props import (
+    INPUT,
+    INPUT_LIST,
+    OPTIONS,
+    SCHEMA,
     TABS,
     Action,
     Alias,
+    Anything,
     Columns,
     Component,
     Flag,
     Id,
     Items,
     Number,
+    Option,
     Options,
     Records,
     Series,
     Words,
+    inner_json,
 )
 
 CATALOG_ID = "prisme://blocks/v1"
@@ -33,8 +41,13 @@ Checked = Annotated[Flag, Alias("value"), "Bind it, or the choice goes nowhere."
 Required = Annotated[Flag, "It must be filled in."]
 MustBeOn = Annotated[Flag, "It must be on."]
 Nullable = Annotated[Flag, "Left empty, it answers `null`."]
-Regex = Annotated[Words, "A regular expression that must be found in the text. The server checks it."]
-Length = Annotated[Number, "In characters. The server checks it."]
+Description = Annotated[Words, "Shown below the input."]
+Entered = Annotated[Anything, "Bind it, or what is entered goes nowhere."]
+NotEmpty = Annotated[Flag, "It needs at least one entry."]
+Unsettable = Annotated[Flag, "A person can unset it, and it then answers `null` in place of an empty list."]
+Example = Annotated[Words, "Text that fits `pattern`, shown to a person whose text does not."]
+Regex = Annotated[Words, "A regular expression that must be found in the text."]
+Length = Annotated[Number, "In characters."]
 ButtonVariant = Literal["primary", "default", "secondary", "outline", "ghost", "destructive"]
 BadgeVariant = Literal["default", "secondary", "outline", "destructive", "warning", "success", "info"]
 AlertVariant = Literal["default", "destructive", "success", "warning", "info", "error"]
@@ -49,6 +62,7 @@ FieldType = Literal[
     "date",
     "time",
     "datetime-local",
+    "datetime",
 ]
 ChartType = Literal["bar", "line", "pie"]
 LoaderStyle = Literal["spinner", "progress", "image"]
@@ -232,7 +246,7 @@ class Button(Component):
 
 
 class TextField(Component):
-    """One line of input. With `type: number` it answers a number, or `null` when empty."""
+    """One line of input. With `type: number` it answers a number, or `null` when empty; `datetime` has an offset."""
 
     def __init__(
         self,
@@ -244,11 +258,13 @@ class TextField(Component):
         min: Annotated[Number, "For a number."] = None,
         max: Annotated[Number, "For a number."] = None,
         step: Annotated[Number, "For a number, counted from `min` or 0."] = None,
-        exclusiveMin: Annotated[Number, "A number must be more than this. The server checks it."] = None,
-        exclusiveMax: Annotated[Number, "A number must be less than this. The server checks it."] = None,
+        exclusiveMin: Annotated[Number, "A number must be more than this."] = None,
+        exclusiveMax: Annotated[Number, "A number must be less than this."] = None,
         pattern: Regex = None,
+        example: Example = None,
         minLength: Length = None,
         maxLength: Length = None,
+        description: Description = None,
         required: Required = False,
         nullable: Nullable = False,
         disabled: Flag = False,
@@ -269,9 +285,12 @@ class TextArea(Component):
         placeholder: Words = None,
         rows: Number = 3,
         format: Annotated[Literal["text", "json"] | Binding, "With `json` it answers the parsed value."] = "text",
+        schema: Annotated[Mapping[str, Any] | None, SCHEMA, "What the parsed value must fit."] = None,
         pattern: Regex = None,
+        example: Example = None,
         minLength: Length = None,
         maxLength: Length = None,
+        description: Description = None,
         required: Required = False,
         nullable: Nullable = False,
         disabled: Flag = False,
@@ -291,6 +310,7 @@ class Select(Component):
         options: Options,
         value: Annotated[Words, "Bind it, or the choice goes nowhere."],
         placeholder: Words = None,
+        description: Description = None,
         required: Required = False,
         nullable: Nullable = False,
         disabled: Flag = False,
@@ -308,6 +328,7 @@ class CheckBox(Component):
         label: Words = None,
         *,
         checked: Checked,
+        description: Description = None,
         required: MustBeOn = False,
         disabled: Flag = False,
         id: Id = None,
@@ -324,6 +345,7 @@ class Switch(Component):
         label: Words = None,
         *,
         checked: Checked,
+        description: Description = None,
         required: MustBeOn = False,
         disabled: Flag = False,
         id: Id = None,
@@ -343,11 +365,101 @@ class Slider(Component):
         min: Number = 0,
         max: Number = 100,
         step: Number = 1,
+        description: Description = None,
         required: Required = False,
         disabled: Flag = False,
         id: Id = None,
         className: Words = None,
     ) -> None:
+        self._keep(locals())
+
+
+class MultiSelect(Component):
+    """A box to tick for each option. It answers a list of the ticked options' values."""
+
+    def __init__(
+        self,
+        label: Words = None,
+        *,
+        value: Entered,
+        options: Options,
+        minItems: Number = None,
+        maxItems: Number = None,
+        description: Description = None,
+        required: NotEmpty = False,
+        nullable: Unsettable = False,
+        disabled: Flag = False,
+        id: Id = None,
+        className: Words = None,
+    ) -> None:
+        self._keep(locals())
+
+
+class FieldList(Component):
+    """Rows that a person adds and removes, each one an input. It answers a list."""
+
+    def __init__(
+        self,
+        label: Words = None,
+        *,
+        value: Entered,
+        item: Annotated[Any, INPUT, "Its `value` is what a new row starts with."],
+        minItems: Number = None,
+        maxItems: Number = None,
+        unique: Annotated[Flag, "No two rows may be equal."] = False,
+        description: Description = None,
+        required: NotEmpty = False,
+        nullable: Unsettable = False,
+        disabled: Flag = False,
+        id: Id = None,
+        className: Words = None,
+    ) -> None:
+        item = inner_json(item)
+        self._keep(locals())
+
+
+class FieldGroup(Component):
+    """Inputs that together answer an object."""
+
+    def __init__(
+        self,
+        label: Words = None,
+        *,
+        value: Entered,
+        fields: Annotated[
+            Sequence[Any] | Mapping[str, Any], INPUT_LIST, "Each has a `key`, and may have a starting `value`."
+        ],
+        description: Description = None,
+        required: Annotated[Flag, "Without it, a person can add and remove the whole group."] = False,
+        nullable: Annotated[Flag, "Removed, it answers `null`."] = False,
+        disabled: Flag = False,
+        id: Id = None,
+        className: Words = None,
+    ) -> None:
+        if isinstance(fields, Mapping):
+            fields = [{"key": key} | inner_json(each) for key, each in fields.items()]
+        self._keep(locals())
+
+
+class OneOf(Component):
+    """A choice between fixed options and kinds of input. It answers the option, or what that input holds."""
+
+    def __init__(
+        self,
+        label: Words = None,
+        *,
+        value: Entered,
+        inputs: Annotated[Sequence[Any], INPUT_LIST, "Each is offered under its `label`."],
+        options: Annotated[Sequence[str | float | Option] | Binding | None, OPTIONS] = None,
+        placeholder: Words = None,
+        description: Description = None,
+        required: Required = False,
+        nullable: Nullable = False,
+        disabled: Flag = False,
+        id: Id = None,
+        className: Words = None,
+    ) -> None:
+        inputs = list(map(inner_json, inputs))
         self._keep(locals())
 
 

@@ -15,10 +15,13 @@ def without_passwords(surface: Any, data_model: dict[str, Any]) -> dict[str, Any
 
 
 def password_paths(fields: Iterable[Input], model: dict[str, Any]) -> set[Steps]:
-    return {field.path for field in fields if field.path and field.type(model) == "password"}
+    """Where the data model has a password, in a list or a group too."""
+    every = (each for field in fields if field.path for each in field.walk(model))
+    return {each.path for each in every if each.type(model) == "password"}
 
 
 def masked(model: dict[str, Any], paths: Iterable[Steps], mask: str | None) -> dict[str, Any]:
+    """A copy of the data model, with the mask in place of what is filled in at each path."""
     draft = Draft(model)
     for path in paths:
         if read(model, path) not in (None, ""):

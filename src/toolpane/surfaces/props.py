@@ -25,10 +25,14 @@ class Kind(Struct, frozen=True):
 
 
 class Alias(Struct, frozen=True):
+    """A second name that a prop may be written under."""
+
     name: str
 
 
 class Prop(Struct, frozen=True):
+    """One prop of a component, as its constructor declares it."""
+
     name: str
     kind: Kind
     default: Any
@@ -43,6 +47,10 @@ def action_name(action: Any) -> str | None:
 
 def _is_scalar(value: Any) -> bool:
     return not isinstance(value, dict | list)
+
+
+def _is_input(value: Any) -> bool:
+    return isinstance(value, dict) and isinstance(value.get("component"), str)
 
 
 def _entries(description: str, key: str, *, plain: bool) -> Kind:
@@ -80,23 +88,37 @@ ID = Kind("a name", _NAME, lambda value: name(value) is not None, bindable=False
 IDS = Kind("a list of ids", _NAME, ID.fits, is_list=True)
 RECORDS = Kind("a list of records", {"type": "object"}, lambda row: isinstance(row, dict), is_list=True)
 OPTIONS = _entries("a list of texts or of `{value, label}`", "value", plain=True)
-COLUMNS = _entries("a list of keys or of `{key, header}`", "key", plain=True)
+COLUMNS = _entries("a list of keys or of `{key, header, format, currency}`", "key", plain=True)
 ITEMS = _entries("a list of texts or of `{id, label}`", "label", plain=True)
 SERIES = _entries("a list of keys or of `{key, label}`", "key", plain=True)
 TABS = _entries("a list of `{id, label, children}`", "children", plain=False)
+INPUT = Kind("an input", {"type": "object", "required": ["component"]}, _is_input, bindable=False)
+INPUT_LIST = Kind("a list of inputs", INPUT.schema, _is_input, is_list=True, bindable=False)
+SCHEMA = Kind("a JSON Schema", {"type": "object"}, lambda value: isinstance(value, dict), bindable=False)
+ANYTHING = Kind("any value", {}, lambda _: True)
+
+ColumnFormat = Literal["number", "currency", "percent", "date", "datetime"]
 
 
 class Option(TypedDict):
+    """One choice of a Select, a MultiSelect or a OneOf."""
+
     value: str | float | bool
     label: NotRequired[str]
 
 
 class Heading(TypedDict):
+    """One column of a DataTable."""
+
     key: str
     header: NotRequired[str]
+    format: NotRequired[ColumnFormat]
+    currency: NotRequired[str]
 
 
 class Line(TypedDict):
+    """One series of a Chart."""
+
     key: str
     label: NotRequired[str]
 
@@ -111,13 +133,15 @@ Options = Annotated[Sequence[str | float | Option] | Binding, OPTIONS]
 Columns = Annotated[Sequence[str | Heading] | Binding, COLUMNS]
 Items = Annotated[Sequence[str | Mapping[str, Any]] | Binding, ITEMS]
 Series = Annotated[Sequence[str | Line] | Binding, SERIES]
+Anything = Annotated[Any, ANYTHING]
 
 CATALOG: dict[str, type["Component"]] = {}
 
 
 class Component:
-    """A subclass's `__init__` is the one definition of its props: names, types, defaults and aliases.
+    """The base class of the builders, each of which is also its component's entry in the catalog.
 
+    A subclass's `__init__` is the one definition of its props: names, types, defaults and aliases.
     In `Annotated`, a string is the prop's note in the reference.
     """
 
@@ -147,6 +171,13 @@ class Component:
         for key, default in self._defaults:
             if given[key] is not default:
                 json[key] = given[key]
+
+
+def inner_json(given: Any) -> Any:
+    """Returns the JSON of an input that goes inside another, whether it is built or written as JSON."""
+    if not isinstance(given, Component):
+        return given
+    return {key: value for key, value in given.json.items() if value is not None}
 
 
 def _prop(parameter: Parameter) -> Prop:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from functools import cache
 from importlib.resources import files
 from itertools import islice
-from typing import Any
+from typing import Any, get_args
 
 from msgspec import Struct
 
@@ -14,7 +14,7 @@ from toolpane.surfaces.bindings import is_binding, member, pointer, resolve, ste
 from toolpane.surfaces.catalog import CATALOG_ID
 from toolpane.surfaces.inputs import Input, inputs
 from toolpane.surfaces.patterns import is_usable
-from toolpane.surfaces.props import CATALOG, FLAG, IDS, TEXT, Kind
+from toolpane.surfaces.props import CATALOG, FLAG, IDS, TEXT, ColumnFormat, Kind
 from toolpane.surfaces.schema import ANSWERED_BY, KEYS
 from toolpane.surfaces.tree import MAX_COMPONENTS, Node, Tree
 from toolpane.surfaces.values import flag, items, line, name
@@ -23,6 +23,7 @@ MAX_FLAWS = 100
 
 Path = tuple[str | int, ...]
 
+_FORMATS = get_args(ColumnFormat)
 _ABSENT = object()
 _ONE_SLASH = re.compile(r"/(?![/\\])")
 _UNSAFE_SOURCE = re.compile(r"(?!https?:)[a-z][a-z0-9+.-]*:|[/\\]{2}", re.IGNORECASE)
@@ -33,13 +34,18 @@ _SPELLINGS = {
 
 
 class Flaw(Struct, frozen=True):
+    """One mistake of an author, and where it is."""
+
     # From the surface down to the value at fault, or to the mapping that lacks one.
     path: Path
     message: str
 
 
 def flaws(surface: Any, *, unknown: Callable[[Any], bool] = lambda _: False) -> list[Flaw]:
-    """The first hundred. `unknown` marks values, such as templates, that only exist at run time."""
+    """Returns a surface's first hundred flaws.
+
+    `unknown` marks values, such as templates, that only exist at run time.
+    """
     if unknown(surface):
         return []
     if not isinstance(surface, dict):
@@ -48,6 +54,8 @@ def flaws(surface: Any, *, unknown: Callable[[Any], bool] = lambda _: False) -> 
 
 
 class _Review:
+    """The search of one surface for flaws."""
+
     def __init__(self, surface: dict[str, Any], unknown: Callable[[Any], bool]) -> None:
         self.surface, self.unknown = surface, unknown
         self.tree = Tree(surface)
@@ -201,6 +209,12 @@ class _Review:
             given = prop.name in json or prop.alias in json
             if prop.needed and not given and not (field and field.node.value_prop == prop.name):
                 yield Flaw(at, f"`{node.kind}` needs `{prop.name}`")
+        for inner in islice(field.walk(model, with_blank_rows=True), 1, MAX_COMPONENTS) if field else ():
+            for key in inner.node.json.keys() - _SPELLINGS[inner.node.kind].keys() - {"component", "key"}:
+                yield Flaw(at, f"the `{inner.node.kind}` inside has no prop `{line(key)}`")
+        for column in items(json.get("columns")) if node.kind == "DataTable" else ():
+            if not self.unknown(given := member(column, "format")) and given not in (None, *_FORMATS):
+                yield Flaw((*at, "columns"), f"a column's `format` must be one of {', '.join(_FORMATS)}")
         if field and (fault := self._unbound(field)):
             yield Flaw(at, fault)
         if field and self._text(json.get("pattern"), model) and not is_usable(str(resolve(json["pattern"], model))):
@@ -247,7 +261,7 @@ def _key_fault(key: str, value: Any) -> str | None:
     match key:
         case "components" if not isinstance(value, list) or not 0 < len(value) <= MAX_COMPONENTS:
             return f"a list of 1 to {MAX_COMPONENTS:,} components"
-        case "data_model" if not isinstance(value, dict):
+        case "data_model" | "errors" if not isinstance(value, dict):
             return "a mapping"
         case "catalog_id" if value != CATALOG_ID:
             return f"`{CATALOG_ID}`"

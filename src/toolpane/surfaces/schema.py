@@ -17,14 +17,17 @@ KEYS: dict[str, dict[str, Any]] = {
     "wait_for_action": {**FLAG.schema, "description": "Without it, inputs and buttons are off."},
     "send_data_model": {**FLAG.schema, "description": "Without it, the answer's `dataModel` is empty."},
     "on_action": {"type": "string", "description": "The function or automation that gets the answer."},
-    "state": {"description": "EntryRow on the server for `on_action`."},
+    "state": {"description": "Kept on the server for `on_action`."},
     "answered_by": {"type": "string", "pattern": ANSWERED_BY, "description": "Who must answer."},
+    "errors": {"type": "object", "description": "What was wrong with the last answer, by each field's JSON Pointer."},
+    "model": {"type": "string", "description": "Set by `ui.form`: the model whose errors send the form back."},
 }
 
 _TEMPLATE = {"$ref": "#/$defs/template"}
 
 
 def json_schema() -> dict[str, Any]:
+    """Returns the JSON Schema of a surface."""
     component = {
         "type": "object",
         "required": ["id", "component"],

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Container, Iterator
-from itertools import accumulate, repeat
+from itertools import accumulate, islice, repeat
 from typing import Any, ClassVar
 
 from toolpane.surfaces.bindings import resolve
@@ -11,7 +11,7 @@ from toolpane.surfaces.inputs import Input, inputs
 from toolpane.surfaces.layouts import tree_of
 from toolpane.surfaces.passwords import masked, password_paths
 from toolpane.surfaces.tree import INPUTS, Node, Tree
-from toolpane.surfaces.values import clip, flag, items, line, numerals, words
+from toolpane.surfaces.values import clip, exact, flag, items, line, numerals, words
 
 # Content and controls each get this many characters, so a long table never crowds out a button.
 BUDGET = 8_000
@@ -32,11 +32,12 @@ _CAPTIONS = {"Text": "content", "Alert": "message", "Loader": "message"}
 
 
 def as_text(surface: Any) -> str:
+    """Returns a surface as Markdown, within a budget of characters."""
     return Writer(tree_of(surface)).write()
 
 
 def title(surface: Any) -> str:
-    """One short line of plain text."""
+    """Returns one short line of plain text that stands for the surface."""
     writer = Writer(tree_of(surface))
     texts = (line(each) for each in _titles(writer.tree, writer.model) if not isinstance(each, dict | list))
     return next(filter(None, texts), "")
@@ -89,7 +90,9 @@ class Writer:
         field, model = self.inputs[node], self.model
         states = {"required": field.is_required(model), "disabled": node.is_disabled(model)}
         notes = [self._expects(field), *(state for state, holds in states.items() if holds)]
-        return f"- {self._paragraph(field.label(model))} ({', '.join(notes)}){self._shown(field)}"
+        described = self._line(node.get("description", model), 1_000)
+        entry = f"- {self._paragraph(field.label(model))} ({', '.join(notes)}){self._shown(field)}"
+        return f"{entry} — {described}" if described else entry
 
     def _button(self, node: Node) -> str:
         action = self._line(node.action)
@@ -103,10 +106,18 @@ class Writer:
         match kind := field.type(self.model):
             case "boolean":
                 return "yes or no"
-            case "choice":
+            case "choice" | "choices" | "union":
                 choices = field.choices(self.model)
                 shown = [self._line(label, 60) for (_, label), _ in zip(choices.values(), range(20), strict=False)]
-                return "one of: " + " / ".join(shown) + _more(len(choices) - len(shown), " and {} more")
+                kinds = [self._expects(each) for each in islice(field.inner(None, self.model), 10)]
+                listed = " / ".join(shown + kinds) + _more(len(choices) - len(shown), " and {} more")
+                return f"{'any' if kind == 'choices' else 'one'} of: {listed}"
+            case "list":
+                return " of ".join(["list", *map(self._expects, field.inner([None], self.model))])
+            case "group":
+                return "fields " + " / ".join(
+                    self._line(each.path[-1]) for each in islice(field.inner({}, self.model), 20)
+                )
             case "number":
                 low, high, _ = field.limits(self.model)
                 limits = (f" {word} {words(end)}" for word, end in (("from", low), ("to", high)) if end is not None)
@@ -121,6 +132,8 @@ class Writer:
             value = "yes" if flag(value) else "no"
         elif kind == "choice" and (option := field.chosen(value, self.model)):
             value = option[1]
+        elif kind == "choices":
+            value = ", ".join(option[1] for each in items(value) if (option := field.chosen(each, self.model)))
         text = self._line(value, 1_000)
         return text and f": {text}"
 
@@ -190,7 +203,11 @@ class Writer:
         """Its heading, the rule below that, and its cells."""
         column = column if type(column) is dict else {"key": column}
         heading = self._line(column.get("header") or column.get("label") or column.get("key"))
+        if column.get("format") == "currency" and column.get("currency"):
+            heading += f" ({self._line(column['currency'])})"
         values = list(map(dict.get, records, repeat(words(column.get("key")))))
+        if column.get("format") == "percent":
+            values = [each if (share := exact(each)) is None else f"{share:%}" for each in values]
         if (cells := numerals(values)) is None:
             cells = list(map(words, values))
             if max(map(len, cells)) > MAX_LINE or not _is_plain(" ".join(cells)):

@@ -22,6 +22,10 @@ INPUTS = frozenset(
         catalog.CheckBox,
         catalog.Switch,
         catalog.Slider,
+        catalog.MultiSelect,
+        catalog.FieldList,
+        catalog.FieldGroup,
+        catalog.OneOf,
     )
 )
 

@@ -2,11 +2,12 @@
 
 import math
 import re
+from decimal import Decimal
 from typing import Any
 
 import msgspec
 
-NUMERAL = r"^\s*[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?\s*$"
+NUMERAL = r"^\s*[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,3})?\s*$"
 
 _NUMERIC = frozenset([int, float, bool])
 _numeral = re.compile(NUMERAL).match
@@ -14,6 +15,7 @@ _encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
 def words(value: Any) -> str:
+    """A value as text. What is not text is written as JSON."""
     if isinstance(value, str):
         return value
     if value is None:
@@ -43,6 +45,11 @@ def number(value: Any) -> int | float | None:
     return value if type(value) is float and math.isfinite(value) else None
 
 
+def exact(value: Any) -> Decimal | None:
+    """The same number as `number` reads, with every digit that was written."""
+    return None if number(value) is None else Decimal(str(value))
+
+
 def flag(value: Any) -> bool:
     return value not in (None, False, "", "false")
 
@@ -59,9 +66,9 @@ def items(value: Any) -> list[Any]:
 
 
 def identity(value: Any) -> Any:
-    """Equal for two scalars that a browser cannot tell apart, where every number is a double."""
-    if type(value) in (int, float) and (finite := number(value)) is not None:
-        return ("number", float(finite))
+    """A key that is equal for the same scalar, however a browser writes it: `1.0` as `1`, or `1e20` in full."""
+    if type(value) in (int, float) and (amount := exact(value)) is not None:
+        return ("number", amount)
     return id(value) if isinstance(value, dict | list) else value
 
 

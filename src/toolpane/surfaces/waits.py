@@ -10,6 +10,8 @@ from toolpane.surfaces.values import items, words
 
 
 class LoaderSpec(Struct, frozen=True):
+    """A Loader that can end its ask, and when it does."""
+
     id: str
     action: str
     # Seconds. None when there is a `poll`, which wins.

@@ -36,7 +36,7 @@ def _dump(value: Any) -> Any:
 
 
 def rows(records: Iterable[Any], keys: Sequence[str] | None = None) -> list[dict[str, Any]]:
-    """With `keys`, the other fields are left behind: whatever is in a surface reaches the client."""
+    """Returns the records as dicts, with only the given `keys`: whatever is in a surface reaches the client."""
     if keys is None:
         return list(map(record, records))
     return [{key: row.get(key) for key in keys} for row in map(record, records)]
@@ -53,6 +53,6 @@ def headings(columns: Iterable[str] | Mapping[str, str]) -> list[Heading]:
 
 
 def label(key: str) -> str:
-    """`due_date` and `dueDate` are both "Due date"."""
+    """Returns a key in words: `due_date` and `dueDate` are both "Due date"."""
     first, *rest = [word for word in _WORD_BREAK.split(key) if word] or [key]
     return " ".join([first[:1].upper() + first[1:], *(word if word.isupper() else word.lower() for word in rest)])

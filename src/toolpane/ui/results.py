@@ -20,7 +20,7 @@ class Shown(TypedDict, total=False):
 
 
 class Asked(Shown, total=False):
-    """Those that the one-liners which wait take."""
+    """The options of `show` that the one-liners which wait take."""
 
     on_action: str | Callable[..., Any] | None
     state: Any
@@ -71,7 +71,7 @@ def show(
 
 
 def _name(function: Callable[..., Any]) -> str:
-    """`module.name`. One from outside the app gets a name that none of the app's can have."""
+    """Returns a function's name as `module.name`, or for one from outside the app, a name that is never in it."""
     name, home = getattr(function, "__name__", ""), getattr(function, "__module__", "")
     names = vars(sys.modules[home]) if home in sys.modules else {}
     is_own = "__app_module__" in names
@@ -84,7 +84,7 @@ def _name(function: Callable[..., Any]) -> str:
 
 
 def _flatten(roots: Iterable[Component | None]) -> list[dict[str, Any]]:
-    """Components are copied, so one can be built once and shown in many places and calls."""
+    """Returns nested components as a flat list of copies, so that one can be shown in many places and calls."""
     flat: list[dict[str, Any]] = []
     pending: list[tuple[dict[str, Any], Iterable[Any]]] = [({}, roots)]
     for parent, children in pending:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, Unpack
 
+from toolpane.problems import did_you_mean
 from toolpane.surfaces.catalog import (
     Badge,
     BadgeVariant,
@@ -21,7 +22,7 @@ from toolpane.surfaces.catalog import (
     Text,
     TextArea,
 )
-from toolpane.surfaces.props import Component, Line
+from toolpane.surfaces.props import ColumnFormat, Component, Line
 from toolpane.surfaces.values import number, words
 from toolpane.ui.records import headings, keys_of, plain, rows
 from toolpane.ui.results import Asked, Result, Shown, bind, show
@@ -58,15 +59,29 @@ def table(
     *,
     title: str | None = None,
     page_size: int = 10,
+    formats: Mapping[str, ColumnFormat] | None = None,
+    currency: str | None = None,
     **options: Unpack[Shown],
 ) -> Result:
-    """A table of mappings, dataclasses or models. Without `columns`, every key is one."""
+    """A table of mappings, dataclasses or models. Without `columns`, every key is one.
+
+    `formats` says by key how raw values are shown, and `currency` is the ISO 4217 code for the format `currency`.
+    """
     options.setdefault("surface_id", "table")
     columns = columns and _several(columns)
     data = rows(records, list(columns) if columns else None)
     if not data:
         return show(Card(Text("No rows."), title=title), **options)
     shown = headings(columns or keys_of(data))
+    by_key = {each["key"]: each for each in shown}
+    for key, format in (formats or {}).items():
+        if key not in by_key:
+            raise ValueError(f"`formats` names `{key}`, which is no column{did_you_mean(key, by_key)}")
+        by_key[key]["format"] = format
+        if format == "currency":
+            if not currency:
+                raise ValueError(f'`{key}` has the format `currency`, so pass its code, as in `currency="EUR"`')
+            by_key[key]["currency"] = currency
     return show(DataTable(data, columns=shown, title=title, pageSize=page_size), **options)
 
 
@@ -181,6 +196,6 @@ def _metadata(value: Any) -> str:
 
 
 def _is_numeric(data: list[dict[str, Any]], key: str) -> bool:
-    """A Decimal in a dataclass or a model is a string by now."""
+    """Whether a key holds only numbers. A Decimal in a dataclass or a model is a string by now."""
     values = [row[key] for row in data if row.get(key) is not None]
     return bool(values) and all(isinstance(value, Decimal) or number(value) is not None for value in values)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from toolpane import surfaces, ui
+from toolpane import jsontext, surfaces, ui
 
 
 class ToolForm:
@@ -25,8 +25,9 @@ class ToolForm:
     def arguments(self, values: dict[str, Any]) -> dict[str, Any]:
         """As a model would, this leaves out an optional argument that is empty or still has its default."""
         answered = surfaces.check_answer(self.surface(), "submit", values).data_model
+        defaults = surfaces.check_answer(self.surface(cancel="Cancel"), "cancel", None).data_model
         return {
             name: value
             for name, value in answered.items()
-            if name in self.required or value not in (None, self.fields.get(name, {}).get("default"))
+            if name in self.required or jsontext.encode(value) != jsontext.encode(defaults.get(name))
         }

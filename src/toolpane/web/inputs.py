@@ -28,7 +28,7 @@ class Upload(Struct, frozen=True):
 
 async def json_body(request: Request, shape: type[T]) -> T:
     try:
-        return msgspec.convert(jsontext.decode(await read_body(request.receive)), shape)
+        return msgspec.convert(jsontext.decode(await read_body(request.receive), exact=True), shape)
     except msgspec.DecodeError as error:
         raise Refused(f"The request's body is not valid: {error}") from None
 

@@ -85,5 +85,5 @@ async def show_error(request: Request, error: Exception) -> Response:
     else:
         status, message = 500, "Something went wrong on the server. Try again; its log has the cause."
     if not wants_page(request):
-        return json_reply({"error": message}, status)
+        return json_reply({"error": message, **(error.details if isinstance(error, Refused) else {})}, status)
     return page(request, "error.html", status, title=HTTPStatus(status).phrase.capitalize(), message=message)

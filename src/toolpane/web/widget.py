@@ -42,7 +42,7 @@ def _route(method: str, path: str, handler: chat_api.Handler) -> Route:
         try:
             return json_reply(await handler(request, await _visitor(request)))
         except Refused as error:
-            return json_reply({"error": str(error)}, error.status)
+            return json_reply({"error": str(error), **error.details}, error.status)
 
     async def endpoint(request: Request) -> Response:
         # Read first, so that a page whose widget is turned off while it waits can still be told so.

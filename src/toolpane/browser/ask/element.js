@@ -1,5 +1,6 @@
 import { box, htmlNode, smallButton, textOrHide } from "../surface/dom.js";
 import { SurfaceElement } from "../surface/element.js";
+import { parseJson, writeJson } from "../surface/numbers.js";
 
 /**
  * @typedef {{ text: string, surface: object | null, isError: boolean }} ShownResult
@@ -13,7 +14,7 @@ import { SurfaceElement } from "../surface/element.js";
  * @property {string} note
  * @property {object | null} surface
  * @property {string[]} imageHosts
- * @property {object | null} dataModel
+ * @property {Record<string, any> | null} dataModel
  * @property {string | null} chosen
  * @property {Record<string, import("../surface/loader.js").LoaderState>} loaders
  * @property {ShownResult | null} result
@@ -23,7 +24,8 @@ import { SurfaceElement } from "../surface/element.js";
  * @property {boolean} canCancel
  * @property {boolean} canRunAgain
  *
- * @typedef {object} AskChannel How a host reaches the server. A failure with `final` set is not worth retrying.
+ * @typedef {object} AskChannel How a host reaches the server. A failure with `final` set is not worth retrying,
+ * and one with `errors` has a message for each field at fault.
  * @property {(id: string, seen?: string) => Promise<AskView>} next Resolves once the ask differs from `seen`.
  * @property {(id: string, componentId: string, dataModel: object) => Promise<AskView>} answer
  * @property {(id: string, deed: "cancel" | "run-again") => Promise<AskView>} [act]
@@ -42,7 +44,7 @@ class Draft {
   constructor(id) {
     // Only on Toolpane's own pages can two people type into one ask.
     this.#key = `toolpane-draft ${id} ${document.body.dataset.person ?? ""}`;
-    this.#attempt(() => Object.assign(this.values, JSON.parse(sessionStorage.getItem(this.#key) ?? "{}")));
+    this.#attempt(() => Object.assign(this.values, parseJson(sessionStorage.getItem(this.#key) ?? "{}")));
   }
 
   /** @param {{ path: string, value: unknown }} edit */
@@ -50,7 +52,7 @@ class Draft {
     this.values[path] = value;
     // If the storage is full, no draft is better than an old one.
     this.forget();
-    this.#attempt(() => sessionStorage.setItem(this.#key, JSON.stringify(this.values)));
+    this.#attempt(() => sessionStorage.setItem(this.#key, writeJson(this.values)));
   }
 
   forget() {
@@ -90,6 +92,8 @@ export class AskElement extends HTMLElement {
   /** @type {AskView | undefined} */
   #view;
   #draft;
+  /** The ask whose answer led to this one. @type {AskElement | undefined} */
+  #previous;
 
   /** @param {AskChannel} channel @param {string} id @param {AskView} [view] */
   constructor(channel, id, view) {
@@ -132,14 +136,20 @@ export class AskElement extends HTMLElement {
     const pressed = /** @type {HTMLElement | null | undefined} */ (this.#surface.shadowRoot?.activeElement);
     this.#surface.interactive = false;
     textOrHide(this.#problem, "");
+    let failure;
     try {
       const view = await request();
       this.#show(view);
       if (wasInterrupted) this.#follow(view.id);
     } catch (/** @type {any} */ error) {
-      textOrHide(this.#problem, error.message);
+      failure = error;
     }
     this.#surface.interactive = this.#takesInput();
+    if (this.#surface.showErrors(failure?.errors)) return;
+    if (failure) {
+      textOrHide(this.#problem, failure.message);
+      this.#problem.scrollIntoView({ block: "nearest" });
+    }
     // A control that is disabled or drawn again loses the focus, which would send a keyboard back to the page's top.
     if (hadFocus && (this.matches(":focus-within") || document.activeElement === document.body))
       ((this.#takesInput() && pressed) || this.#status).focus({ preventScroll: true });
@@ -165,12 +175,26 @@ export class AskElement extends HTMLElement {
       for (const [path, value] of Object.entries(this.#draft.values)) this.#surface.write(path, value);
     }
     this.#surface.interactive = this.#takesInput();
-    for (const [id, state] of Object.entries(view.loaders)) this.#surface.setLoader(id, state);
+    for (const [id, state] of Object.entries(view.loaders)) {
+      const error = view.chosen === id ? view.dataModel?.[`__loader_${id}_error`] : undefined;
+      this.#surface.setLoader(id, { ...state, error, stopped: state.done && view.chosen !== id });
+    }
+    if (!before && this.#previous && isSentBack(this.#source, this.#previous.#source)) this.#replace(this.#previous);
     if (before?.revision === view.revision) return;
     this.#status.replaceChildren(...this.#statusOf(view));
-    if (view.nextId) this.#sequel.replaceChildren(new AskElement(this.#channel, view.nextId));
-    else if (view.result) this.#sequel.replaceChildren(resultNode(view.result, view.imageHosts));
+    if (view.nextId) {
+      const next = new AskElement(this.#channel, view.nextId);
+      next.#previous = this;
+      this.#sequel.replaceChildren(next);
+    } else if (view.result) this.#sequel.replaceChildren(resultNode(view.result, view.imageHosts));
     this.dispatchEvent(new CustomEvent("askchange", { detail: view, bubbles: true }));
+  }
+
+  /** Takes the place of the answered form, which would read as if it had been accepted. @param {AskElement} previous */
+  #replace(previous) {
+    if (previous.matches(":focus-within")) this.#surface.focusError();
+    previous.#surface.remove();
+    previous.#status.remove();
   }
 
   /** @param {AskView} view */
@@ -191,6 +215,13 @@ export class AskElement extends HTMLElement {
       parts.push(smallButton("Run again", () => this.#send(() => act(view.id, "run-again"))));
     return parts;
   }
+}
+
+/** Whether a surface is the form before it again, with errors. @param {any} surface @param {any} before */
+function isSentBack(surface, before) {
+  /** @param {any} each */
+  const paths = (each) => `${[each?.components].flat().flatMap((spec) => spec?.value?.path ?? [])}`;
+  return !!surface?.errors && paths(surface) === paths(before);
 }
 
 /** Replies can cross on the way, and an ask never goes back. @param {AskView} view @param {AskView} shown */

@@ -1,6 +1,7 @@
 // The view that an MCP Apps host shows. It can talk to the host alone, by JSON-RPC over postMessage.
 import { htmlNode } from "../surface/dom.js";
 import { SurfaceElement } from "../surface/element.js";
+import { forRelay, fromRelay } from "../surface/numbers.js";
 import { AskElement, resultNode } from "./element.js";
 
 // @ts-expect-error The document that holds this script declares the constant.
@@ -47,8 +48,9 @@ const resultText = (result) => (result.content ?? []).map((/** @type {any} */ bl
 /** @param {object} args @returns {Promise<import("./element.js").AskView>} */
 async function callViewTool(args) {
   const result = await askHost("tools/call", { name: "toolpane_view", arguments: args });
-  if (result.isError) throw Object.assign(new Error(resultText(result)), { final: true });
-  const { view } = result.structuredContent;
+  if (result.isError)
+    throw Object.assign(new Error(resultText(result)), { final: true, errors: result.structuredContent?.errors });
+  const view = fromRelay(result.structuredContent.view);
   if (view.status === "pending" || view.status === "running") owedToModel.add(view.id);
   else if (owedToModel.delete(view.id)) {
     // The model hears of a chain once, at its end, even if the next ask is over before the view has seen it.
@@ -85,13 +87,13 @@ function downloadThroughHost(event) {
 /** @type {import("./element.js").AskChannel} */
 const hostChannel = {
   next: (id, seen) => callViewTool({ id, seen }),
-  answer: (id, componentId, dataModel) => callViewTool({ id, componentId, dataModel }),
+  answer: (id, componentId, dataModel) => callViewTool({ id, componentId, dataModel: forRelay(dataModel) }),
   openPage: ({ url }) => openLink(url),
 };
 
 /** A host replays an old result when a chat is reopened, so an ask is always fetched afresh. @param {any} result */
 function showToolResult(result) {
-  const shown = result._meta?.["toolpane/surface"] ?? { surface: result.__surface ?? null, imageHosts: [] };
+  const shown = fromRelay(result._meta?.["toolpane/surface"]) ?? { surface: result.__surface ?? null, imageHosts: [] };
   const id = result._meta?.["toolpane/ask"]?.id ?? ASK_IN_TEXT.exec(resultText(result))?.[1];
   const plain = { text: resultText(result), surface: shown.surface, isError: !!result.isError };
   stage.replaceChildren(id ? new AskElement(hostChannel, id) : resultNode(plain, shown.imageHosts));

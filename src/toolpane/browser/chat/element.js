@@ -304,7 +304,8 @@ export class ChatElement extends HTMLElement {
     try {
       return await work();
     } catch (/** @type {any} */ error) {
-      this.#report(error.message);
+      const form = /** @type {any} */ (this.#form.querySelector("toolpane-surface"));
+      if (!form?.showErrors(error.errors)) this.#report(error.message);
     }
   }
 

@@ -1,5 +1,6 @@
 import { AskElement, resultNode } from "../ask/element.js";
 import { box, htmlNode } from "../surface/dom.js";
+import { writeJson } from "../surface/numbers.js";
 import { alertNode, button, icon } from "./parts.js";
 
 /**
@@ -112,7 +113,7 @@ function drawCall(node, reach) {
       htmlNode("span", { class: "source" }, entry.source),
       htmlNode("span", { class: "state" }, (!ask && CALL_STATES[entry.status]) || ""),
     );
-    inside.replaceChildren(...fact(`Arguments of ${entry.name}`, JSON.stringify(entry.arguments, null, 2)));
+    inside.replaceChildren(...fact(`Arguments of ${entry.name}`, writeJson(entry.arguments, 2)));
     if (entry.text) inside.append(...fact("Result", entry.text));
     const wanted = entry.status === "connect" || !ask ? entry.status : ask.id;
     if (wanted !== showing) outcome.replaceChildren(outcomeOf(shown, reach));

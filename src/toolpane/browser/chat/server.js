@@ -1,4 +1,5 @@
 import { request, whileVisible } from "../pages/server.js";
+import { writeJson } from "../surface/numbers.js";
 
 /**
  * @typedef {import("../ask/element.js").AskView} AskView
@@ -30,10 +31,10 @@ export class ChatServer {
   }
 
   /** @param {string} path @param {object} [body] */
-  post = (path, body = {}) => this.#send(this.#root + path, { method: "POST", body: JSON.stringify(body) });
+  post = (path, body = {}) => this.#send(this.#root + path, { method: "POST", body: writeJson(body) });
 
   /** @param {string} path @param {object} [body] @returns {Promise<AskView>} */
-  ask = (path, body) => this.#send(`/asks/${path}`, body && { method: "POST", body: JSON.stringify(body) });
+  ask = (path, body) => this.#send(`/asks/${path}`, body && { method: "POST", body: writeJson(body) });
 
   /** Sends the person to a remote server's sign-in page, from which they come back to this one. @param {string} app */
   async connect(app) {

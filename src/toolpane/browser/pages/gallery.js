@@ -1,5 +1,6 @@
 import { htmlNode, textOrHide } from "../surface/dom.js";
 import { SurfaceElement } from "../surface/element.js";
+import { writeJson } from "../surface/numbers.js";
 
 /** @type {{ title: string, surface: object }[]} */
 const examples = await (await fetch("/static/gallery.json")).json();
@@ -9,7 +10,7 @@ for (const { title, surface } of examples) {
   const sent = htmlNode("pre", { role: "status", hidden: "" });
   element.show(surface);
   element.addEventListener("action", (event) => {
-    textOrHide(sent, JSON.stringify(/** @type {CustomEvent} */ (event).detail, null, 2));
+    textOrHide(sent, writeJson(/** @type {CustomEvent} */ (event).detail, 2));
   });
   const source = htmlNode("pre", {}, JSON.stringify(surface, null, 2));
   const details = htmlNode("details", {}, htmlNode("summary", {}, "Source"), source);

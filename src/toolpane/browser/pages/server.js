@@ -1,9 +1,10 @@
 // How Toolpane's own pages talk to it.
+import { parseJson, writeJson } from "../surface/numbers.js";
 
 const UNREACHABLE = "Cannot reach the server. Try again in a moment.";
 
 /** The JSON that the server put into the page. @returns {any} */
-export const pageData = () => JSON.parse(document.getElementById("data")?.textContent ?? "null");
+export const pageData = () => parseJson(document.getElementById("data")?.textContent ?? "null");
 
 /** @param {string} path @param {RequestInit} [init] @returns {Promise<any>} */
 export async function request(path, init) {
@@ -11,13 +12,13 @@ export async function request(path, init) {
     // A network failure is a TypeError, in words that each browser chooses.
     (error) => Promise.reject(error instanceof TypeError ? new TypeError(UNREACHABLE) : error),
   );
-  if (response.ok) return response.json();
-  const { error } = await response.json().catch(() => ({ error: `The server answered ${response.status}.` }));
-  throw Object.assign(new Error(error), { status: response.status, final: response.status < 500 });
+  if (response.ok) return parseJson(await response.text());
+  const { error, errors } = await response.json().catch(() => ({ error: `The server answered ${response.status}.` }));
+  throw Object.assign(new Error(error), { errors, status: response.status, final: response.status < 500 });
 }
 
 /** @param {string} path @param {object} [body] */
-export const post = (path, body = {}) => request(path, { method: "POST", body: JSON.stringify(body) });
+export const post = (path, body = {}) => request(path, { method: "POST", body: writeJson(body) });
 
 /**
  * Makes a request that the server holds until there is news. A browser opens only six connections to one host,

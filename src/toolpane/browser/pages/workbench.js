@@ -1,6 +1,7 @@
 import { AskElement, resultNode } from "../ask/element.js";
 import { htmlNode } from "../surface/dom.js";
 import { SurfaceElement } from "../surface/element.js";
+import { parseJson, writeJson } from "../surface/numbers.js";
 import { keepFresh, pageChannel, pageData, post } from "./server.js";
 
 const { app, tool, form, fields, examples, revision, readOnly, needsArguments } = pageData();
@@ -15,16 +16,18 @@ const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 const call = (name, values) =>
   post("/workbench/call", { app, tool: name, values }).catch((error) => ({
     shown: { text: error.message, isError: true },
+    errors: error.errors,
   }));
 
 /** @param {object} values */
 async function run(values) {
-  sessionStorage.setItem(memory, JSON.stringify(values));
+  sessionStorage.setItem(memory, writeJson(values));
   const reply = await call(tool, values);
+  if (formElement.showErrors(reply.errors)) reply.shown.text = "It did not run. Correct the arguments that are marked.";
   byId("shown").replaceChildren(reply.ask ? askNode(reply.ask) : resultNode(reply.shown, reply.imageHosts));
   byId("outcome").hidden = !reply.raw;
-  byId("sent").textContent = JSON.stringify(reply.arguments, null, 2);
-  byId("raw").textContent = JSON.stringify(reply.raw, null, 2);
+  byId("sent").textContent = writeJson(reply.arguments, 2);
+  byId("raw").textContent = writeJson(reply.raw, 2);
   byId("steps").textContent = reply.steps?.join("\n") ?? "";
   byId("trace").hidden = !reply.steps?.length;
   byId("warnings").replaceChildren();
@@ -63,7 +66,7 @@ function fillForm(given) {
 }
 
 if (form) {
-  const last = JSON.parse(sessionStorage.getItem(memory) ?? "null");
+  const last = parseJson(sessionStorage.getItem(memory) ?? "null");
   const values = fillForm(last ?? {});
   byId("form").append(formElement);
   // The form stays on while a call runs, since turning it off would take the keyboard's focus away.

@@ -14,10 +14,12 @@ export class SurfaceElement extends HTMLElement {
   #interactive = true;
   /** @type {View | undefined} */
   #view;
+  /** @type {Promise<void> | undefined} */
+  #styled;
 
   /** @param {any} surface @param {import("./view.js").ShowOptions} [options] */
   show(surface, options = {}) {
-    if (!this.#view) this.#addStyles();
+    this.#styled ??= this.#addStyles();
     this.#interactive = options.interactive ?? true;
     this.#view = new View(surface, options);
     this.#frame.replaceChildren(this.#view.node);
@@ -35,6 +37,18 @@ export class SurfaceElement extends HTMLElement {
   /** @param {string} path @param {unknown} value */
   write(path, value) {
     this.#view?.model.set(path, value);
+  }
+
+  /** Shows the server's messages, by JSON Pointer, at their fields. Returns whether all have one. @param {unknown} errors */
+  showErrors(errors) {
+    const isPlaced = !!this.#view?.markErrors(errors);
+    if (isPlaced) this.focusError();
+    return isPlaced;
+  }
+
+  async focusError() {
+    await this.#styled;
+    this.#view?.focusError();
   }
 
   /** @param {string} id @param {import("./loader.js").LoaderState} [state] */

@@ -1,185 +1,84 @@
-import { box, fill, freshId, htmlNode, setAttributes, textOrHide } from "./dom.js";
-import { isBinding } from "./model.js";
-import { asFlag, asList, asName, asNumber, asText, isBlank, isRecord } from "./values.js";
+// The inputs that a person picks from, those that hold other inputs, and the button.
+import { box, fill, htmlNode, setAttributes, smallButton, textOrHide } from "./dom.js";
+import { Field } from "./field.js";
+import { Part } from "./model.js";
+import { parseJson } from "./numbers.js";
+import { textAreaControl, textFieldControl } from "./typing.js";
+import { asFlag, asList, asName, asNumber, asText, isBlank, isRecord, member } from "./values.js";
 
-/** @import {Draw, Drawing, Part} from "./model.js" */
+/** @import {MakeControl} from "./field.js" */
+/** @import {Draw} from "./model.js" */
 
-/**
- * @typedef {object} Control
- * @property {HTMLInputElement | HTMLTextAreaElement | HTMLSelectElement} input
- * @property {() => any} read
- * @property {(value: any) => void} write
- * @property {() => unknown} [configure] Applies the other props. Returns `true` if that may have lost the value.
- * @property {(label: HTMLElement) => HTMLElement[]} [arrange]
- */
+const MAX_INPUT_DEPTH = 16;
 
-/** The props that may hold each input's value. @type {Record<string, string[]>} */
-export const VALUE_PROPS = {
-  TextField: ["value", "text"],
-  TextArea: ["value", "text"],
-  Select: ["value"],
-  Slider: ["value"],
-  CheckBox: ["checked", "value"],
-  Switch: ["checked", "value"],
-};
+/** @param {Part} part @returns {{value: any, label: string}[]} */
+const optionsOf = (part) =>
+  asList(part.value("options"))
+    .map((option) => (isRecord(option) ? option : { value: option }))
+    .map(({ value, label }) => ({ value: value ?? label ?? null, label: asText(label ?? value) }));
 
-const FIELD_TYPES = /^(email|password|number|tel|url|search|date|time|datetime-local)$/;
+/** `2` finds `"2"` if nothing is exact. @param {{value: any}[]} options @param {any} wanted */
+function optionIndex(options, wanted) {
+  const exact = options.findIndex(({ value }) => value === wanted);
+  return exact < 0 ? options.findIndex(({ value }) => asText(value) === asText(wanted)) : exact;
+}
 
-/** A labelled control, kept in step with the data model. @param {Part} part @param {Control} control @returns {Drawing} */
-function drawField(part, { input, read, write, configure, arrange = (label) => [label, input] }) {
-  const names = VALUE_PROPS[part.spec.component];
-  const binding = part.given(...names);
-  const { model } = part.view;
-  input.id = freshId();
-  const label = htmlNode("label", { class: "label", for: input.id });
-  const problem = htmlNode("div", { class: "problem", id: `${input.id}p`, role: "alert", hidden: "" });
+/** A `configure` that calls `draw` when the options are other than before. @param {Part} part @param {() => unknown} draw @param {() => unknown} rest */
+function onNewOptions(part, draw, rest) {
   /** @type {any} */
-  let value = binding;
-  let drawn = false;
-  let touched = false;
-
-  function complaint() {
-    if (input.disabled) return "";
-    if (input.validity.badInput || (touched && !input.validity.valid)) return input.validationMessage;
-    if (!part.flag("required")) return "";
-    if (input.type === "checkbox") return asFlag(value) ? "" : "Check this to continue.";
-    return isBlank(value) || isBlank(input.value) ? "This field is required." : "";
-  }
-  function check() {
-    const text = complaint();
-    textOrHide(problem, text);
-    setAttributes(input, { "aria-invalid": !!text && "true", "aria-describedby": !!text && problem.id });
-    return !text;
-  }
-  function update() {
-    const name = part.text("label");
-    const required = part.flag("required");
-    textOrHide(label, name);
-    label.classList.toggle("required", required);
-    input.disabled = part.disabled;
-    setAttributes(input, {
-      "aria-label": !name && (part.text("placeholder") || part.id),
-      "aria-required": required && input.type !== "range" && "true",
-    });
-    const reset = configure?.() === true;
-    // A default does not refill an input that the person emptied.
-    const next = !isBinding(binding) ? value : model.get(binding.path) === null ? null : model.resolve(binding);
-    // Writing back what was just typed would move the caret, and turn "7." into "7".
-    if (!drawn || reset || next !== value) write(next);
-    value = next;
-    drawn = true;
-    if (!problem.hidden) check();
-  }
-
-  input.oninput = () => {
-    value = read();
-    touched = true;
-    if (isBinding(binding)) {
-      model.set(binding.path, value);
-      // A bound type may be a password on show.
-      if (input.type !== "password" && !isBinding(part.spec.type)) {
-        input.dispatchEvent(new CustomEvent("edit", { composed: true, detail: { path: binding.path, value } }));
-      }
-    }
-    if (!problem.hidden) check();
+  let listed = part;
+  return () => {
+    rest();
+    if (listed === part.value("options")) return false;
+    listed = part.value("options");
+    draw();
+    return true;
   };
-  part.view.fields.push({ input, check, update });
-  return { node: box("field", ...arrange(label), problem), update };
 }
 
-/** @type {Draw} */
-export function drawTextField(part) {
-  const input = htmlNode("input", { class: "input" });
-  input.onkeydown = (event) => {
-    if (event.key !== "Enter" || event.isComposing) return;
-    event.preventDefault();
-    part.view.pressDefault(input);
-  };
-  return drawField(part, {
-    input,
-    read: () => (input.type === "number" ? (asNumber(input.value) ?? null) : input.value),
-    write: (value) => Object.assign(input, { value: asText(value) }),
-    configure() {
-      const type = part.text("type").toLowerCase();
-      setAttributes(input, { min: part.number("min"), max: part.number("max"), step: part.number("step") || "any" });
-      setAttributes(input, { type: FIELD_TYPES.test(type) ? type : "text", placeholder: part.text("placeholder") });
-    },
-  });
-}
-
-/** @param {string} text */
-function jsonFault(text) {
-  try {
-    JSON.parse(text.trim() || "0");
-    return "";
-  } catch (error) {
-    return `This must be JSON. ${/** @type {Error} */ (error).message}`;
-  }
-}
-
-/** @type {Draw} */
-export function drawTextArea(part) {
-  const input = htmlNode("textarea", { class: "input" });
-  return drawField(part, {
-    input,
-    read() {
-      input.setCustomValidity(part.text("format") === "json" ? jsonFault(input.value) : "");
-      return input.value;
-    },
-    write: (value) => Object.assign(input, { value: asText(value) }).setCustomValidity(""),
-    configure: () => setAttributes(input, { rows: part.number("rows") ?? 3, placeholder: part.text("placeholder") }),
-  });
-}
-
-/** @type {Draw} */
-export function drawSelect(part) {
+/** @param {Part} part @param {() => {value?: any, label: string}[]} entries */
+function dropdown(part, entries) {
   const input = htmlNode("select", { class: "input" });
   const prompt = htmlNode("option", { value: "" });
-  /** @type {any[]} */
-  let values = [];
-  /** @type {any} */
-  let listed = input;
-  return drawField(part, {
-    input,
-    read: () => (input.selectedIndex ? values[input.selectedIndex - 1] : ""),
-    write(value) {
-      const exact = values.indexOf(value);
-      input.selectedIndex = 1 + (exact < 0 ? values.map(asText).indexOf(asText(value)) : exact);
-    },
-    configure() {
-      prompt.textContent = part.text("placeholder") || "Select…";
-      prompt.disabled = part.flag("required");
-      if (listed === part.value("options")) return false;
-      listed = part.value("options");
-      const options = asList(listed).map((option) => (isRecord(option) ? option : { value: option }));
-      values = options.map(({ value }) => value ?? null);
-      const nodes = options.map(({ label }, at) => new Option(asText(label ?? values[at]), asText(values[at])));
-      fill(input, [prompt, ...nodes]);
-      return true;
-    },
-  });
+  const configure = onNewOptions(
+    part,
+    () => fill(input, [prompt, ...entries().map(({ label, value = label }) => new Option(label, asText(value)))]),
+    () => Object.assign(prompt, { text: part.text("placeholder") || "Select…", disabled: part.flag("required") }),
+  );
+  return { input, configure };
 }
 
-/** @type {Draw} */
-export function drawCheckBox(part) {
+/** @type {MakeControl} */
+function selectControl(part) {
+  const { input, configure } = dropdown(part, () => optionsOf(part));
+  return {
+    input,
+    configure,
+    read: () => (input.selectedIndex ? optionsOf(part)[input.selectedIndex - 1].value : ""),
+    write: (value) => Object.assign(input, { selectedIndex: 1 + optionIndex(optionsOf(part), value) }),
+    isEmpty: () => isBlank(input.value),
+  };
+}
+
+/** @type {MakeControl} */
+function checkBoxControl(part) {
   const input = htmlNode("input", { type: "checkbox", role: part.spec.component === "Switch" && "switch" });
-  return drawField(part, {
+  return {
     input,
     read: () => input.checked,
     write: (value) => Object.assign(input, { checked: asFlag(value) }),
-    arrange: (label) => [box("check", input, label)],
-  });
+    arrange: (label, notes) => [box("check", input, label), ...notes],
+  };
 }
 
-/** @type {Draw} */
-export function drawSlider(part) {
+/** @type {MakeControl} */
+function sliderControl(part, field) {
   const input = htmlNode("input", { type: "range" });
   const figure = htmlNode("span", { "aria-hidden": "true" });
   // An empty slider rests at its minimum, where a click or Home moves nothing and so fires no input event.
-  const choose = () => input.dispatchEvent(new Event("input"));
-  input.onclick = choose;
-  input.onkeydown = ({ key }) => void (/^(Arrow|Home|Page)/.test(key) && choose());
-  return drawField(part, {
+  input.onclick = () => field.edit();
+  input.onkeydown = ({ key }) => void (/^(Arrow|Home|Page)/.test(key) && field.edit());
+  return {
     input,
     read() {
       figure.textContent = input.value;
@@ -194,9 +93,259 @@ export function drawSlider(part) {
       setAttributes(input, { min, max, step });
       return true;
     },
-    arrange: (label) => [label, box("slider", input, figure)],
-  });
+    arrange: (label, notes) => [label, box("slider", input, figure), ...notes],
+  };
 }
+
+/** The inputs that a prop of `part` lists. @param {Part} part @param {any} specs @returns {Record<string, any>[]} */
+const innerSpecs = (part, specs) =>
+  part.depth < MAX_INPUT_DEPTH ? asList(specs).filter((spec) => member(CONTROLS, asName(spec?.component))) : [];
+
+/** @param {Field} parent @param {Record<string, any>} spec @param {any} value */
+function innerField(parent, spec, value, name = "") {
+  const { view, id, depth } = parent.part;
+  const part = new Part({ spec: { ...spec, disabled: false }, id }, view, depth + 1);
+  const field = new Field(part, CONTROLS[spec.component], () => parent.edit());
+  Object.assign(field, { name, touched: true }).configure();
+  field.write(value);
+  // A group's fields have starting values of their own.
+  if (spec.component === "FieldGroup") field.value = field.control.read();
+  return field;
+}
+
+/** What both kinds of list have: a count to keep to, and a way back to no list at all. @param {Field} field */
+function listParts(field) {
+  const { part } = field;
+  const state = htmlNode("span", { class: "note" });
+  const unset = () => {
+    field.write(null);
+    field.edit();
+    field.focus();
+  };
+  const clear = smallButton("Unset", unset, { "data-variant": "ghost" });
+  /** @param {any[] | null} list */
+  function show(list) {
+    clear.hidden = !list || !part.flag("nullable");
+    clear.ariaLabel = `Unset ${part.text("label") || field.name}`;
+    textOrHide(state, !part.flag("nullable") || list?.length ? "" : list ? "An empty list" : "Not set");
+    return list;
+  }
+  function fault() {
+    const [count, least, most] = [field.value?.length, part.number("minItems"), part.number("maxItems")];
+    return count < (least ?? 0)
+      ? `This needs at least ${least}.`
+      : count > (most ?? count) && `This takes at most ${most}.`;
+  }
+  return { tools: [clear, state], show, rules: { fault, isEmpty: () => !asList(field.value).length } };
+}
+
+/** @type {MakeControl} */
+function multiSelectControl(part, field) {
+  const choices = box("choices");
+  const { tools, show, rules } = listParts(field);
+  /** @type {HTMLInputElement[]} */
+  let boxes = [];
+  function draw() {
+    const options = optionsOf(part);
+    boxes = options.map(() => htmlNode("input", { type: "checkbox" }));
+    fill(
+      choices,
+      options.map(({ label }, at) => htmlNode("label", { class: "check" }, boxes[at], label)),
+    );
+  }
+  return {
+    ...rules,
+    input: htmlNode("fieldset", {}, choices, box("tools", ...tools)),
+    configure: onNewOptions(part, draw, () => {}),
+    read() {
+      const chosen = optionsOf(part).flatMap(({ value }, at) => (boxes[at].checked ? [value] : []));
+      return show(chosen.length || field.value ? chosen : null);
+    },
+    write(value) {
+      const options = optionsOf(part);
+      const chosen = new Set(show(Array.isArray(value) ? value : null)?.map((each) => optionIndex(options, each)));
+      for (const [at, each] of boxes.entries()) each.checked = chosen.has(at);
+    },
+  };
+}
+
+/** @type {MakeControl} */
+function fieldListControl(part, field) {
+  const [item] = innerSpecs(part, [part.spec.item]);
+  const { tools, show, rules } = listParts(field);
+  const body = box("rows");
+  const title = () => part.text("label") || field.name || "Item";
+  /** @type {{inner: Field, remove: HTMLElement}[] | null} */
+  let rows = null;
+
+  /** @param {any} value */
+  function newRow(value) {
+    const remove = smallButton(
+      "Remove",
+      () => {
+        rows = rows?.filter((each) => each !== row) ?? null;
+        remove.parentElement?.remove();
+        settle();
+        add.focus();
+      },
+      { "data-variant": "ghost" },
+    );
+    const row = { inner: innerField(field, item, value), remove };
+    body.append(box("item", row.inner.node, remove));
+    return row;
+  }
+  function number() {
+    add.ariaLabel = `Add to ${title()}`;
+    add.hidden = !item || (rows?.length ?? 0) >= (part.number("maxItems") ?? Infinity);
+    for (const [at, { inner, remove }] of rows?.entries() ?? []) {
+      inner.name = `${title()} ${at + 1}`;
+      remove.ariaLabel = `Remove ${inner.name}`;
+      inner.configure();
+    }
+  }
+  function settle() {
+    number();
+    field.edit();
+  }
+  const add = smallButton("Add", () => {
+    const row = newRow(item.value);
+    rows = [...(rows ?? []), row];
+    settle();
+    row.inner.focus();
+  });
+  return {
+    ...rules,
+    input: htmlNode("fieldset", {}, body, box("tools", add, ...tools)),
+    read: () => show(rows?.map(({ inner }) => inner.value ?? null) ?? null),
+    write(value) {
+      body.replaceChildren();
+      rows = show(item && Array.isArray(value) ? value : null)?.map(newRow) ?? null;
+      number();
+    },
+    fields: () => rows?.map(({ inner }) => inner) ?? [],
+    find: ([at, ...rest]) => rows?.[+at]?.inner.find(rest),
+  };
+}
+
+/** @type {MakeControl} */
+function fieldGroupControl(part, field) {
+  const specs = innerSpecs(part, part.spec.fields);
+  const body = box("group");
+  /** @type {Map<string, Field> | null} */
+  let inner = null;
+  const toggle = smallButton("", () => {
+    field.write(inner ? null : {});
+    field.edit();
+    if (inner) field.focus();
+  });
+  return {
+    input: htmlNode("fieldset", {}, body, box("tools", toggle)),
+    read: () =>
+      inner &&
+      Object.fromEntries([...inner].flatMap(([key, { value }]) => (value === undefined ? [] : [[key, value]]))),
+    write(value) {
+      /** @param {Record<string, any>} spec @returns {[string, Field]} */
+      const draw = (spec) => {
+        const given = member(value, asName(spec.key));
+        return [asName(spec.key), innerField(field, spec, given === undefined ? spec.value : given)];
+      };
+      inner = isRecord(value) || part.flag("required") ? new Map(specs.map(draw)) : null;
+      fill(
+        body,
+        [...(inner?.values() ?? [])].map(({ node }) => node),
+      );
+      toggle.hidden = part.flag("required");
+      toggle.textContent = inner ? "Remove" : "Add";
+      toggle.ariaLabel = `${toggle.textContent} ${part.text("label") || field.name}`;
+    },
+    isEmpty: () => false,
+    fields: () => [...(inner?.values() ?? [])],
+    find: ([key, ...rest]) => inner?.get(key)?.find(rest),
+  };
+}
+
+/** Whether a value has the shape that an input answers with. @param {Record<string, any>} spec @param {any} value @returns {boolean} */
+function hasShapeOf(spec, value) {
+  const { component, type, format, options, fields, item } = spec;
+  if (component === "Select") return asList(options).some((option) => (option?.value ?? option) === value);
+  if (component === "MultiSelect" || component === "FieldList") {
+    const each = item ?? { ...spec, component: "Select" };
+    return Array.isArray(value) && value.every((row) => row === null || hasShapeOf(each, row));
+  }
+  if (component === "FieldGroup") {
+    /** @param {[string, any]} entry */
+    const isKnown = ([key, each]) =>
+      asList(fields).some((inner) => inner?.key === key && (isBlank(each) || hasShapeOf(inner, each)));
+    return isRecord(value) && Object.entries(value).every(isKnown);
+  }
+  if (component === "OneOf" || format === "json") return true;
+  if (type === "number" || component === "Slider") return typeof value === "number" || typeof value === "bigint";
+  if (/^(date|time)/.test(asText(type))) return /^\d/.test(value) && /:/.test(value) === (type !== "date");
+  return typeof value === (component.startsWith("Text") ? "string" : "boolean");
+}
+
+/** @type {MakeControl} */
+function oneOfControl(part, field) {
+  const specs = innerSpecs(part, part.spec.inputs);
+  const kinds = specs.map(({ label }, at) => ({ label: asText(label) || `Kind ${at + 1}` }));
+  const { input, configure } = dropdown(part, () => [...optionsOf(part), ...kinds]);
+  const body = box("rows");
+  const chosen = () => specs[input.selectedIndex - 1 - optionsOf(part).length];
+  /** @type {Field[]} */
+  let inner = [];
+  /** @param {any} value */
+  function draw(value) {
+    const name = `${part.text("label") || field.name}: ${input.selectedOptions[0]?.text}`;
+    inner = chosen() ? [innerField(field, { ...chosen(), label: "" }, value, name)] : [];
+    fill(
+      body,
+      inner.map(({ node }) => node),
+    );
+  }
+  input.oninput = () => draw(chosen()?.value);
+  return {
+    input,
+    configure,
+    read() {
+      const value = inner.length ? inner[0].value : optionsOf(part)[input.selectedIndex - 1]?.value;
+      try {
+        // Sent as text, JSON could not be told from what another of the inputs holds.
+        return chosen()?.format === "json" && typeof value === "string" ? parseJson(value) : (value ?? "");
+      } catch {
+        return "";
+      }
+    },
+    write(value) {
+      const options = optionsOf(part);
+      const option = options.findIndex((each) => each.value === value);
+      const kind = isBlank(value)
+        ? -1
+        : Math.max(
+            0,
+            specs.findIndex((spec) => hasShapeOf(spec, value)),
+          );
+      input.selectedIndex = 1 + (option >= 0 || kind < 0 ? option : options.length + kind);
+      draw(value);
+    },
+    arrange: (label, notes) => [label, input, body, ...notes],
+    fields: () => inner,
+    find: (keys) => inner[0]?.find(keys),
+  };
+}
+
+/** @type {Record<string, MakeControl>} */
+export const CONTROLS = {
+  TextField: textFieldControl,
+  TextArea: textAreaControl,
+  Select: selectControl,
+  CheckBox: checkBoxControl,
+  Switch: checkBoxControl,
+  Slider: sliderControl,
+  MultiSelect: multiSelectControl,
+  FieldList: fieldListControl,
+  FieldGroup: fieldGroupControl,
+  OneOf: oneOfControl,
+};
 
 /** @type {Draw} */
 export function drawButton(part) {

@@ -2,7 +2,7 @@ import { box, htmlNode, setAttributes } from "./dom.js";
 import { asNumber, asText, clamp } from "./values.js";
 
 /** @import {Draw} from "./model.js" */
-/** @typedef {{progress?: number | null, message?: string | null, elapsed?: number | null, done?: boolean}} LoaderState */
+/** @typedef {{progress?: number | null, message?: string | null, elapsed?: number | null, done?: boolean, stopped?: boolean, error?: string}} LoaderState */
 
 /** It only shows: the server keeps the clock, polls and fires the action. @type {Draw} */
 export function drawLoader(part) {
@@ -24,7 +24,10 @@ export function drawLoader(part) {
     level.classList.toggle("endless", !clock && progress === undefined);
     level.style.width = progress === undefined ? "" : `${progress}%`;
     setAttributes(gauge, { "aria-valuenow": progress });
-    message.textContent = asText(state.message) || part.text("message") || (state.done ? "Finished" : "Working…");
+    message.classList.toggle("problem", !!state.error);
+    if (state.error) message.textContent = `This did not finish. ${asText(state.error)}`;
+    else if (state.stopped) message.textContent = "No longer waiting.";
+    else message.textContent = asText(state.message) || (state.done ? "Finished" : part.text("message") || "Working…");
   }
   part.view.loaders.set(part.id, (change) => {
     Object.assign(state, Object.fromEntries(Object.entries(change).filter(([, value]) => value != null)));

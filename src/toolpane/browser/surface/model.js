@@ -4,7 +4,7 @@ import { asFlag, asNumber, asText, clamp, isRecord, member } from "./values.js";
 export const isBinding = (value) => isRecord(value) && typeof value.path === "string";
 
 /** The keys of an RFC 6901 pointer. What is not one leads nowhere. @param {string} path */
-function pointerKeys(path) {
+export function pointerKeys(path) {
   const [first, ...keys] = path.split("/").map((key) => key.replaceAll("~1", "/").replaceAll("~0", "~"));
   return first || keys.length > 64 ? ["__proto__"] : keys;
 }
@@ -79,8 +79,10 @@ export class DataModel {
 
 /** One component's props, resolved against the data model. */
 export class Part {
-  /** @param {import("./tree.js").Place} place @param {import("./view.js").View} view */
-  constructor({ spec, id, tab }, view) {
+  /** @param {Omit<import("./tree.js").Place, "depth">} place @param {import("./view.js").View} view */
+  constructor({ spec, id, tab }, view, depth = 0) {
+    /** How many inputs hold it. */
+    this.depth = depth;
     this.spec = spec;
     this.id = id;
     this.tab = tab;
@@ -110,6 +112,12 @@ export class Part {
   /** @param {string} name */
   flag(name, fallback = false) {
     return asFlag(this.value(name) ?? fallback);
+  }
+
+  /** Where an input has its value, unresolved. */
+  get binding() {
+    const kind = asText(this.spec.component);
+    return this.given(/CheckBox|Switch/.test(kind) ? "checked" : "value", kind.startsWith("Text") ? "text" : "value");
   }
 
   get disabled() {

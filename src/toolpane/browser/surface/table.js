@@ -1,3 +1,4 @@
+import { amountsIn, cellText, cellWriter, folded, sortedPlaces } from "./cells.js";
 import { box, fill, htmlNode, setAttributes, smallButton, textOrHide } from "./dom.js";
 import { asList, asText, clamp, isBlank, isRecord, member } from "./values.js";
 
@@ -5,36 +6,6 @@ import { asList, asText, clamp, isBlank, isRecord, member } from "./values.js";
 
 // The browser stalls on laying out more rows than this at once.
 const MAX_PAGE_SIZE = 500;
-const AMOUNT = /^([-+−]?)\p{Sc}? ?(-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?) ?[%\p{Sc}]?$/u;
-const DATE = /^\d{4}-\d\d-\d\d|^(\d\d? )?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.? (\d\d?,? )?\d{4}/i;
-const { compare: compareText } = new Intl.Collator(undefined, { numeric: true });
-
-/** @param {any} cell */
-export const cellText = (cell) => (Array.isArray(cell) ? cell.map(asText).join(", ") : asText(cell));
-
-/** The number in `-7.5`, `"$1,200"` or `"45%"`, else NaN. @param {any} cell */
-export function cellNumber(cell) {
-  if (typeof cell === "number") return cell;
-  const match = typeof cell === "string" && AMOUNT.exec(cell.trim());
-  return match ? Number(match[2].replaceAll(",", "")) * (/[-−]/.test(match[1]) ? -1 : 1) : NaN;
-}
-
-/** @param {any} cell */
-function sortKey(cell) {
-  const text = cellText(cell);
-  const number = DATE.test(text) ? Date.parse(text) : cellNumber(cell);
-  return Number.isNaN(number) ? text : number;
-}
-
-/** Numbers and dates by value, then text. Empty cells are last either way. @param {any[][]} rows @param {number} column @param {number} sign */
-function sortRows(rows, column, sign) {
-  const keyed = rows.filter((row) => !isBlank(row[column])).map((row) => ({ row, key: sortKey(row[column]) }));
-  keyed.sort(({ key: a }, { key: b }) => {
-    if (typeof a === "number") return sign * (typeof b === "number" ? a - b : -1);
-    return sign * (typeof b === "number" ? 1 : compareText(a, b));
-  });
-  return [...keyed.map(({ row }) => row), ...rows.filter((row) => isBlank(row[column]))];
-}
 
 /** A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first. @param {any} cell */
 function csvCell(cell) {
@@ -55,12 +26,18 @@ function download(source, name, text) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-/** @param {any[]} records @param {{key: string, header: string}[]} columns @param {string} title @param {number} size */
+/** @param {any[]} records @param {{key: string, header: string, format?: any, currency?: any}[]} columns @param {string} title @param {number} size */
 export function dataTable(records, columns, title, size) {
   const all = records.map((record) => columns.map(({ key }) => member(record, key)));
-  const classes = columns.map(
-    (_, at) => all.every((row) => isBlank(row[at]) || !Number.isNaN(cellNumber(row[at]))) && "numeric",
-  );
+  const writers = columns.map(cellWriter);
+  /** @param {number} column */
+  const cellsOf = (column) => all.map((row) => row[column]);
+  const classes = columns.map((_, at) => {
+    const amounts = amountsIn(cellsOf(at).filter((cell) => !isBlank(cell)));
+    return amounts.every(Boolean) && "numeric";
+  });
+  /** What the filter searches: each row, raw and as shown. @type {Map<any[], string> | undefined} */
+  let index;
   let [sorted, rows, page] = [all, all, 0];
 
   const heads = columns.map(({ header }, at) =>
@@ -81,10 +58,12 @@ export function dataTable(records, columns, title, size) {
 
   /** @param {number} to */
   function turn(to) {
+    if (to < 0 || (to && to * size >= rows.length)) return;
     page = to;
     const [start, end] = [page * size, Math.min((page + 1) * size, rows.length)];
     /** @param {any[]} row */
-    const cells = (row) => row.map((cell, at) => htmlNode("td", { class: classes[at] }, box("cell", cellText(cell))));
+    const cells = (row) =>
+      row.map((cell, at) => htmlNode("td", { class: classes[at] }, box("cell", writers[at](cell))));
     fill(
       body,
       rows.slice(start, end).map((row) => fill(htmlNode("tr"), cells(row))),
@@ -92,12 +71,16 @@ export function dataTable(records, columns, title, size) {
     const [first, last, total] = [start + 1, end, rows.length].map((number) => number.toLocaleString());
     count.textContent = rows.length ? `${first}–${last} of ${total}` : "No rows match the filter.";
     previous.hidden = next.hidden = rows.length <= size;
-    previous.disabled = !page;
-    next.disabled = end === rows.length;
+    // A button that is truly disabled would drop the focus.
+    previous.ariaDisabled = `${!page}`;
+    next.ariaDisabled = `${end === rows.length}`;
   }
   function narrow() {
-    const wanted = filter.value.trim().toLowerCase();
-    rows = wanted ? sorted.filter((row) => row.map(cellText).join("\n").toLowerCase().includes(wanted)) : sorted;
+    const wanted = folded(filter.value.trim());
+    index ??= new Map(
+      all.map((row) => [row, folded([...row.map(cellText), ...row.map((cell, at) => writers[at](cell))].join("\n"))]),
+    );
+    rows = sorted.filter((row) => index?.get(row)?.includes(wanted));
     turn(0);
   }
   /** @param {number} column */
@@ -105,7 +88,7 @@ export function dataTable(records, columns, title, size) {
     const descending = heads[column].ariaSort === "ascending";
     for (const head of heads) head.ariaSort = null;
     heads[column].ariaSort = descending ? "descending" : "ascending";
-    sorted = sortRows(all, column, descending ? -1 : 1);
+    sorted = sortedPlaces(cellsOf(column), descending ? -1 : 1).map((at) => all[at]);
     narrow();
   }
 
@@ -123,7 +106,7 @@ export function drawDataTable(part) {
     const records = asList(part.value("data")).filter(isRecord);
     const columns = asList(part.value("columns"))
       .map((column) => (isRecord(column) ? column : { key: column }))
-      .map(({ key, header }) => ({ key: asText(key), header: asText(header) || asText(key) }));
+      .map(({ key, header, ...rest }) => ({ ...rest, key: asText(key), header: asText(header) || asText(key) }));
     node.hidden = !records.length || !columns.length;
     if (node.hidden) return node.replaceChildren();
     const title = htmlNode("h2");

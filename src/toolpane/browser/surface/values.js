@@ -1,4 +1,5 @@
 // Props are untrusted JSON. These read them as the server does.
+import { writeJson } from "./numbers.js";
 
 /** @param {any} value @returns {value is Record<string, any>} */
 export const isRecord = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
@@ -13,11 +14,11 @@ export const asList = (value) => (Array.isArray(value) ? value : []);
 export const asFlag = (value) => !!value && value !== "false";
 
 /** @param {any} value @returns {string} */
-export const asText = (value) => (value && typeof value === "object" ? JSON.stringify(value) : `${value ?? ""}`);
+export const asText = (value) => (value && typeof value === "object" ? writeJson(value) : `${value ?? ""}`);
 
 /** @param {any} value @returns {number | undefined} */
 export function asNumber(value) {
-  const number = typeof value === "string" && value.trim() ? Number(value) : value;
+  const number = typeof value === "bigint" || (typeof value === "string" && value.trim()) ? Number(value) : value;
   return Number.isFinite(number) ? number : undefined;
 }
 
@@ -31,4 +32,4 @@ export const member = (parent, key) =>
     : undefined;
 
 /** An id or an action's name. @param {any} value */
-export const asName = (value) => (typeof value === "string" || typeof value === "number" ? `${value}` : "");
+export const asName = (value) => (/string|number|bigint/.test(typeof value) ? `${value}` : "");

@@ -1,22 +1,15 @@
 import { drawChart } from "./chart.js";
 import { drawAlert, drawBadge, drawDivider, drawList, drawProgress, drawText, drawUnknown } from "./display.js";
 import { box } from "./dom.js";
-import {
-  drawButton,
-  drawCheckBox,
-  drawSelect,
-  drawSlider,
-  drawTextArea,
-  drawTextField,
-  VALUE_PROPS,
-} from "./inputs.js";
+import { drawField } from "./field.js";
+import { CONTROLS, drawButton } from "./inputs.js";
 import { drawCard, drawColumn, drawModal, drawRow, drawTabs } from "./layout.js";
 import { drawLoader } from "./loader.js";
 import { drawAvatar, drawImage } from "./media.js";
-import { DataModel, isBinding, Part } from "./model.js";
+import { DataModel, isBinding, Part, pointerKeys } from "./model.js";
 import { drawDataTable } from "./table.js";
 import { drawingOrder } from "./tree.js";
-import { asFlag, asList, asName, member } from "./values.js";
+import { asFlag, asList, asName, asText, isRecord, member } from "./values.js";
 
 /** @import {Draw} from "./model.js" */
 /** @typedef {{interactive?: boolean, dataModel?: any, imageHosts?: string[], chosen?: string | null}} ShowOptions */
@@ -35,12 +28,6 @@ const COMPONENTS = {
   Divider: drawDivider,
   Avatar: drawAvatar,
   Button: drawButton,
-  TextField: drawTextField,
-  TextArea: drawTextArea,
-  Select: drawSelect,
-  CheckBox: drawCheckBox,
-  Switch: drawCheckBox,
-  Slider: drawSlider,
   DataTable: drawDataTable,
   List: drawList,
   Image: drawImage,
@@ -54,7 +41,7 @@ const MAX_NESTING = 32;
 /** One drawing of one surface. */
 export class View {
   node = box("surface stack");
-  /** @type {{input: HTMLElement, check: () => boolean, update: () => void}[]} */
+  /** @type {{field: import("./field.js").Field, path?: string, update: () => void}[]} */
   fields = [];
   /** @type {{node: HTMLElement, update: () => void}[]} */
   buttons = [];
@@ -78,6 +65,7 @@ export class View {
       home.append(node);
       slots.set(place, slot && place.depth < MAX_NESTING ? slot : () => home);
     }
+    if (!chosen) this.markErrors(surface?.errors);
   }
 
   /** @param {boolean} on */
@@ -95,13 +83,31 @@ export class View {
 
   /** @param {string} name @param {string} sourceComponentId @param {boolean} validate */
   press(name, sourceComponentId, validate) {
-    const [invalid] = this.fields.filter(({ check }) => validate && !check());
-    if (invalid) {
-      invalid.input.dispatchEvent(new Event("reveal", { bubbles: true }));
-      return invalid.input.focus();
-    }
+    const [invalid] = this.fields.flatMap(({ field }) => (validate ? field.check() : []));
+    if (invalid) return invalid.focus();
     const detail = { name, sourceComponentId, dataModel: this.model.snapshot() };
     this.node.dispatchEvent(new CustomEvent("action", { bubbles: true, composed: true, detail }));
+  }
+
+  /** Puts each message at the field that its JSON Pointer leads to. Returns whether all have one. @param {any} errors */
+  markErrors(errors) {
+    const placed = Object.entries(isRecord(errors) ? errors : {}).map(([at, message]) => {
+      const { field, path = "" } = this.fields.find(({ path }) => path && `${at}/`.startsWith(`${path}/`)) ?? {};
+      const found = field?.find(pointerKeys(at.slice(path.length)));
+      found?.complain(asText(message));
+      return found;
+    });
+    return placed.length > 0 && placed.every(Boolean);
+  }
+
+  /** Moves the focus to the first field that is marked, or else to an error about the whole. */
+  focusError() {
+    /** @param {import("./field.js").Field} field @returns {import("./field.js").Field[]} */
+    const marked = (field) =>
+      field.control.input.ariaInvalid ? [field] : (field.control.fields?.().flatMap(marked) ?? []);
+    const [first] = this.fields.flatMap(({ field }) => marked(field));
+    const alert = /** @type {HTMLElement | null} */ (this.node.querySelector(".alert[role=alert]"));
+    (first ?? (alert && Object.assign(alert, { tabIndex: -1 })))?.focus();
   }
 
   /** Disabled buttons count, so that Enter never presses Reject because Approve is off. @param {HTMLElement} input */
@@ -116,7 +122,7 @@ export class View {
 
   /** @param {Part} part */
   #writeDefault(part) {
-    const binding = part.given(...(member(VALUE_PROPS, asName(part.spec.component)) ?? []));
+    const binding = member(CONTROLS, asName(part.spec.component)) && part.binding;
     if (isBinding(binding) && binding.default != null) {
       this.model.set(binding.path, this.model.resolve(binding));
     }
@@ -124,8 +130,11 @@ export class View {
 
   /** @param {Part} part */
   #draw(part) {
+    const kind = asName(part.spec.component);
     /** @type {Draw} */
-    const draw = member(COMPONENTS, asName(part.spec.component)) ?? drawUnknown;
+    const draw = member(CONTROLS, kind)
+      ? () => drawField(part, CONTROLS[kind])
+      : (member(COMPONENTS, kind) ?? drawUnknown);
     const drawing = this.#attempt(() => draw(part)) ?? { node: box("note", "This part cannot be shown."), update() {} };
     const own = drawing.node.className;
     drawing.node.dataset.id = part.id;
