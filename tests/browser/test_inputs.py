@@ -54,7 +54,7 @@ def test_a_number_is_taken_as_it_was_meant_or_not_at_all(browser, server, locale
         for typed, meant in meanings.items():
             page.get_by_label("sum").fill(typed)
             page.get_by_label("sum").press("Enter")
-            expect(page.get_by_role("alert")).to_have_count(meant is None)
+            expect(page.get_by_role("alert")).to_have_count(int(meant is None))
         assert [each["dataModel"]["sum"] for each in stage.actions] == list(filter(None, meanings.values()))
 
 

@@ -15,7 +15,8 @@ from mcp.types import ElicitResult
 from playwright.sync_api import expect
 
 from tests.mcp.wire import APPS_CLIENT, ERAS, Session, request
-from tests.servers import text_of
+from tests.servers import APPS, Server, text_of
+from tests.web.test_forms import PLACED, order_with_mistakes
 
 BOOKING = {"purpose": "chess <b>club</b>", "room": "Library", "seats": 6}
 BOOKED = "Library is booked for chess <b>club</b>, with 6 seats."
@@ -35,10 +36,10 @@ def host_url(node, tmp_path_factory):
 
 
 class Host:
-    def __init__(self, page, url, server, mode="auto"):
+    def __init__(self, page, url, server, mode="auto", app="booking"):
         self.page, self.view = page, page.frame_locator("iframe")
         page.goto(url)
-        page.evaluate("given => host.connect(...given)", [f"{server.url}/mcp/booking", mode])
+        page.evaluate("given => host.connect(...given)", [f"{server.url}/mcp/{app}", mode])
 
     def call(self, tool, arguments, **options):
         return self.page.evaluate("given => host.call(...given)", [tool, arguments, options])
@@ -229,3 +230,13 @@ def test_the_view_tool_reaches_only_its_own_app_and_checks_the_answer(server, ta
     assert "No such ask" in text_of(server.client("probe", **APPS_CLIENT).call("toolpane_view", id=ask["id"]))
     assert client.call("toolpane_view", id=ask["id"], componentId="nothing", dataModel=BOOKING)["isError"]
     assert (client.wait(ask, 0)["status"], runs()) == ("pending", ["book"])
+
+
+def test_digits_and_errors_pass_through_a_javascript_host(page, host_url, tmp_path):
+    with Server(tmp_path, "dev", APPS / "depot") as depot:
+        host = Host(page, host_url, depot, app="depot")
+        host.call("stock", {})
+        expect(host.view.get_by_role("cell")).to_have_text("9007199254740993")
+        host.call("order", {})
+        order_with_mistakes(host.view)
+        expect(host.view.get_by_text(PLACED)).to_be_visible()

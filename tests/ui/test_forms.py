@@ -295,7 +295,7 @@ def test_the_text_of_a_form_says_what_each_field_takes():
 
 
 def test_a_schema_that_fans_out_makes_a_form_of_bounded_size():
-    levels = {f"d{n}": {"properties": dict.fromkeys("abcdefghij", {"$ref": f"#/$defs/d{n + 1}"})} for n in range(12)}
+    levels = {f"d{n}": {"properties": {key: {"$ref": f"#/$defs/d{n + 1}"} for key in "abcdefghij"}} for n in range(12)}
     schema = {"$defs": levels | {"d12": {"type": "string"}}, "properties": {"top": {"$ref": "#/$defs/d0"}}}
     assert repr(surface_of(schema)).count("'component'") < 1_100
 
