@@ -45,7 +45,7 @@ def _settle(stage, traffic):
 def _unfinished(connection):
     busy = select("conversation " + conversations.c.id).where(conversations.c.status != "idle")
     running = select("ask " + asks.c.id).where(asks.c.status == "running")
-    awaited = select(asks.c.id).where(asks.c.status == "pending", asks.c.id.in_(select(conversations.c.waits_for)))
+    awaited = select(asks.c.id).where(asks.c.status == "pending", asks.c.conversation_id.is_not(None))
     return [*connection.scalars(busy), *connection.scalars(running)], connection.scalars(awaited).all()
 
 

@@ -95,7 +95,9 @@ class Stage:
     def _arrange(self):
         async def add_agent(core):
             definition = {"name": "Clerk", "capabilities": [{"app": "ledger", "confirm": False}]}
-            return (await agents.save_agent(core, await agents.caller_in(core, self.site_id, user_id), definition)).id
+            return (
+                await agents.save_agent(core, await agents.caller_in(core.access, self.site_id, user_id), definition)
+            ).id
 
         self.site_id = self.setup.site("acme").id
         user_id = self.setup.user(MEMBER, "acme")

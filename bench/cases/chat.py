@@ -53,7 +53,7 @@ async def _take_turns(conversations, numbers):
 
 
 async def _add_agent(core, site_id, user_id):
-    return (await agents.save_agent(core, await agents.caller_in(core, site_id, user_id), DEFINITION)).id
+    return (await agents.save_agent(core, await agents.caller_in(core.access, site_id, user_id), DEFINITION)).id
 
 
 async def chat():

@@ -31,6 +31,10 @@ class NotFound(Refused):
     status = 404
 
 
+class TooMany(Refused):
+    status = 429
+
+
 class Unavailable(Refused):
     """The request is not at fault, and may work later."""
 

@@ -1,5 +1,6 @@
 """JSON in and out, with the one nesting limit that holds for all input."""
 
+from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
@@ -15,6 +16,11 @@ def _model(value: Any) -> Any:
 
 
 encode = msgspec.json.Encoder(enc_hook=_model).encode
+
+
+def iso(at: float) -> str:
+    """Write a time as JSON has it."""
+    return datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def dumps(value: Any) -> str:

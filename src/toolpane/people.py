@@ -1,12 +1,9 @@
 """Who makes a call, and in which site."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
-# Starts the id of whoever calls a public endpoint. No member's id has a colon.
-ANONYMOUS = "anonymous:"
-VISITOR = "visitor:"
 Role = Literal["viewer", "member", "admin"]
 
 
@@ -17,6 +14,22 @@ class User(Struct, frozen=True):
     email: str
     role: Role
     groups: tuple[str, ...] = ()
+
+    def as_json(self) -> dict[str, Any]:
+        """Give the fields that an app is told of."""
+        return {"id": self.id, "email": self.email, "role": self.role, "groups": list(self.groups)}
+
+
+class Visitor(User, frozen=True, kw_only=True):
+    """Someone who chats with one agent through its widget, and has no account."""
+
+    agent_id: str
+    # The `id` of each `AgentTool` that an admin has listed for the widget.
+    tools: frozenset[str]
+
+
+class Anonymous(User, frozen=True):
+    """Whoever calls a public endpoint."""
 
 
 class Site(Struct, frozen=True):

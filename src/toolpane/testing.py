@@ -7,29 +7,27 @@ from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 from anyio.from_thread import start_blocking_portal
 
 from toolpane import jsontext, surfaces
-from toolpane.access import Caller, local
+from toolpane.access import Caller, is_answerer, local
+from toolpane.approval import CALLER
 from toolpane.apps.load import load_app
 from toolpane.apps.model import AppModel
 from toolpane.apps.snapshots import take_snapshot
-from toolpane.calls import answers
-from toolpane.calls.asks import find_ask
+from toolpane.asks.outcomes import outcome, result_of
 from toolpane.calls.call import Call
-from toolpane.calls.core import Core
-from toolpane.calls.lifetime import open_core
-from toolpane.calls.outcomes import outcome, result_of
-from toolpane.calls.path import perform
 from toolpane.calls.results import Result
-from toolpane.calls.waiting import watch
+from toolpane.core import Core, open_core
 from toolpane.errors import Refused
+from toolpane.installs.versions import Versions
 from toolpane.people import Role, Site, User
 from toolpane.problems import Report, did_you_mean
 from toolpane.settings import Settings
 from toolpane.store.asks import Ask
+from toolpane.store.database import Database
 from toolpane.store.storage import Storage
 from toolpane.surfaces.bindings import Draft, pointer
 from toolpane.surfaces.inputs import inputs
@@ -55,7 +53,6 @@ class Client:
         self.user = user or person("member@example.com")
         self._folder = Path(folder)
         self._app = _load(self._folder)
-        self._site = _Site()
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -72,7 +69,7 @@ class Client:
     def call(self, tool: str, /, **arguments: Any) -> "Reply":
         """Call a tool. The arguments go through JSON, so they may be dates, dataclasses or models."""
         call = Call(Caller(self._site.admit(self.user), local.SITE, "test"), self._app.name, tool, _as_json(arguments))
-        return Reply(self, self._portal.call(perform, self._core, call))
+        return Reply(self, self._portal.call(self._core.calls.perform, call))
 
     def stored(self, prefix: str = "") -> dict[str, Any]:
         """The entries of `context.storage` whose keys start with `prefix`."""
@@ -89,10 +86,11 @@ class Client:
     @asynccontextmanager
     async def _open(self, data: str) -> AsyncIterator[Core]:
         snapshot = take_snapshot(self._folder, self._app)
-        self._site.installations[self._app.name] = local.all_exposed(self._app, snapshot.digest)
         settings = Settings(data=data, calls_per_minute=10**9)
-        async with open_core(settings, settings.folder, lambda *_: self._site) as core:
-            core.local = False  # under `dev` anyone may answer anything, which would hide an app's mistakes
+        async with open_core(settings, settings.folder, _Site) as core:
+            self._site = cast(_Site, core.access)
+            self._site.installations[self._app.name] = local.all_exposed(self._app, snapshot.digest)
+            core.take_jobs()
             core.versions.adopt(self._app, snapshot)
             await local.add_local_user(core.database)
             for name, value in self._secrets.items():
@@ -100,25 +98,25 @@ class Client:
             yield core
 
     async def _answer(self, ask: Ask, by: User | str | None, button: str, data_model: Any) -> "Reply":
-        ask, user = await find_ask(self._core, ask.id, self._site.admit(self._answerer(ask, by)).id)
-        await answers.answer(self._core, ask, user, button, data_model, verified=True)
+        ask, user = await self._core.asks.find(ask.id, self._site.admit(self._answerer(ask, by)).id)
+        await self._core.asks.answer(ask, user, button, data_model, verified=True)
         return await self._wait(ask, self._core.settings.call_seconds + 1)
 
     def _answerer(self, ask: Ask, by: User | str | None) -> User:
-        """Someone who is named only by address, and is new to the test, has the standing that the ask needs."""
+        """Choose who answers. Someone who is new to the test and named by address gets the role that the ask needs."""
         if isinstance(by, User):
             return by
-        kind, _, group = (ask.answered_by or "caller").partition(":")
+        kind, group = (approver := ask.answered_by or CALLER).kind, approver.group
         email = by or (ask.caller_id if kind == "caller" else "approver@example.com")
         if (by or kind == "caller") and email in self._site.members:
             return self._site.members[email]
         return person(email, "admin" if kind == "admin" else "member", [group] if group else [])
 
     async def _wait(self, ask: Ask, seconds: float) -> "Reply":
-        ask = await watch(self._core, ask.id, seconds, lambda current: not current.is_open)
+        ask = await self._core.asks.watch(ask, ask.caller_id, seconds, lambda current: not current.is_open)
         if ask.is_open:
             raise TimeoutError(f"The ask is still {ask.status} after {seconds:g} seconds.")
-        told = await outcome(self._core, ask, ask.caller_id)
+        told = await outcome(self._core.asks, ask, ask.caller_id)
         result = result_of(ask, ask.caller_id) or told
         result.ask, result.surface = told.ask, told.surface
         return Reply(self, result, told.structured)
@@ -136,7 +134,7 @@ class Reply:
         self.shown = surfaces.as_text(result.surface) if result.surface else ""
         self.warnings = [flaw.message for flaw in surfaces.flaws(result.surface)] if result.surface else []
         self.waits = result.ask is not None
-        self.answered_by = result.ask.answered_by if result.ask else None
+        self.answered_by = str(result.ask.answered_by) if result.ask and result.ask.answered_by else None
         # What `wait_for_answer` says of the ask that led here.
         self.answer = answer
         self._client = client
@@ -185,10 +183,12 @@ class Reply:
 
 
 class _Site(local.LocalAccess):
-    """Whoever a test names is a member, with the standing that it last gave them."""
+    """Whoever a test names is a member, with the role and groups that it last gave them."""
 
-    def __init__(self) -> None:
-        super().__init__()
+    author = None
+
+    def __init__(self, database: Database, versions: Versions) -> None:
+        super().__init__(database, versions)
         self.members: dict[str, User] = {}
 
     def admit(self, user: User) -> User:
@@ -197,6 +197,10 @@ class _Site(local.LocalAccess):
 
     async def member(self, site_id: str, user_id: str) -> tuple[User, Site] | None:
         return self.members[user_id], local.SITE
+
+    def may_answer(self, ask: Ask, user: User) -> bool:
+        """Apply the rule of `serve`. Under `dev` anyone may answer anything, which would hide an app's mistakes."""
+        return is_answerer(ask, user)
 
 
 def _load(folder: Path) -> AppModel:

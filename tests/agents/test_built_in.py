@@ -10,7 +10,7 @@ from toolpane import agents
 from toolpane.access import Caller
 from toolpane.apps.load import load_app
 from toolpane.calls.call import Call
-from toolpane.calls.path import UnknownTool, perform
+from toolpane.calls.pipeline import UnknownTool
 from toolpane.errors import NotFound, Refused, Unauthorized
 from toolpane.problems import Report
 
@@ -54,7 +54,7 @@ async def test_it_comes_with_its_app_and_alone_reaches_its_own_actions(core, dat
     other = await make_agent(core, [{"app": "library", "tools": ["find", "waive"]}])
     assert [tool.name for tool in (await agents.tools_of(core, member, other.id)).tools] == ["find"]
     with pytest.raises(UnknownTool):
-        await perform(core, Call(Caller(member.user, member.site, "mcp"), "library", "waive", {}))
+        await core.calls.perform(Call(Caller(member.user, member.site, "mcp"), "library", "waive", {}))
     with pytest.raises(NotFound):
         await agents.get_agent(core, await person(core, "outsider", "other"), clerk.id)
 
@@ -79,11 +79,11 @@ async def test_its_widget_outlasts_an_upgrade_but_not_an_uninstall(core, data, t
     [clerk] = await agents.list_agents(core, admin)
     key = await agents.set_widget(core, admin, clerk.id, agents.Widget(("https://example.com",), ("library/find",)))
     setup.install(write_files(folder, {"prompts/clerk.md": "Be brief."}), "acme")
-    assert await agents.visitor_token(core, key, "1")
+    assert await agents.visitor_token(core.vault, key, "1")
     setup.uninstall("library", "acme")
     setup.install(folder, "acme")
     with pytest.raises(Unauthorized):
-        await agents.visitor_token(core, key, "1")
+        await agents.visitor_token(core.vault, key, "1")
 
 
 @pytest.mark.parametrize(

@@ -115,7 +115,7 @@ async def test_dev_has_a_default_agent_with_every_loaded_tool(tmp_path, model):
     local = Settings(data=str(tmp_path), model="openai-chat:scripted")
     async with open_folders(local, [APPS / "office", bundled.SURFACES], "") as served:
         agents.start(core := served.core)
-        user = await agents.caller_in(core, "local", "local")
+        user = await agents.caller_in(core.access, "local", "local")
         [agent] = await agents.list_agents(core, user)
         chat = Chat(core, user, await agents.create_conversation(core, user, agent.id))
         assert (await (await chat.say()).answer("approve")).last.text == "Counted."

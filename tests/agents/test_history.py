@@ -4,7 +4,7 @@ import pytest
 
 from tests.agents.model import call, failure
 from tests.agents.workers import new_chat, worker
-from toolpane.agents import leases
+from toolpane.agents import turn_log
 
 pytestmark = pytest.mark.anyio
 
@@ -45,7 +45,7 @@ async def test_a_context_smaller_than_expected_gets_less_history(core, model):
 
 
 async def test_a_turn_longer_than_what_is_read_back_keeps_its_question(core, model, monkeypatch):
-    monkeypatch.setattr(leases, "MAX_ENTRIES", 3)
+    monkeypatch.setattr(turn_log, "MAX_ENTRIES", 3)
     model.script(*[call("show_confirmation", question="More?")] * 3, "Done.")
     chat = await (await new_chat(core)).say("Question")
     for _ in range(3):

@@ -13,10 +13,8 @@ from tests.agents.workers import make_agent, new_chat, worker
 from tests.servers import write_files
 from tests.sites.setup import Setup
 from toolpane import agents
-from toolpane.agents import sweep
 from toolpane.agents.conversations import Busy
-from toolpane.calls import answers
-from toolpane.calls.asks import find_ask
+from toolpane.jobs import scheduler
 from toolpane.store import database
 from toolpane.store.storage import Storage
 
@@ -42,7 +40,7 @@ KEYS = map(str, itertools.count())
 @pytest.fixture
 async def cores(data_in_each_database, tmp_path, monkeypatch):
     data = data_in_each_database
-    monkeypatch.setattr(sweep, "SWEEP_SECONDS", 0.02)
+    monkeypatch.setattr(scheduler, "LOOK_SECONDS", 0.02)
     monkeypatch.setattr(database, "TICK_SECONDS", 0.01)
     Setup(data).install(write_files(tmp_path / "tally", {"app.py": TALLY}), "acme")
     async with worker(data, lease_seconds=0.25) as first, worker(data, lease_seconds=0.25) as second:
@@ -63,14 +61,14 @@ async def make(move, chat):
     elif move == "settle":
         await chat.settled()
     elif move == "crash":
-        for task in chat.core.detached:
+        for task in chat.core.jobs.tasks:
             task.cancel()
     elif move != "answer":
         await chat.do(getattr(agents, move))
     elif any(entry.ask_id for entry in chat.entries):
         ask = await chat.ask()
         button = "approve" if ask.is_approval else "confirm"
-        await answers.answer(chat.core, ask, chat.caller.user, button, None, verified=True)
+        await chat.core.asks.answer(ask, chat.caller.user, button, None, verified=True)
 
 
 @settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -106,4 +104,4 @@ async def test_no_call_runs_twice_and_no_conversation_sticks(cores, model, repli
         if "key" in entry.arguments and entry.status != "interrupted":
             assert (entry.arguments["key"] in runs) == (entry.status == "done")
         if entry.ask_id:
-            assert not (await find_ask(chat.core, entry.ask_id, chat.caller.user.id))[0].is_open
+            assert not (await chat.core.asks.find(entry.ask_id, chat.caller.user.id))[0].is_open

@@ -7,7 +7,6 @@ from tests.agents.model import HANG_UP, Call, call, failure
 from tests.agents.workers import eventually, make_agent, new_chat, person, worker
 from toolpane import agents
 from toolpane.agents import turns
-from toolpane.calls.asks import find_ask
 from toolpane.errors import NotFound, Refused
 from toolpane.installs import switches
 from toolpane.sites import members
@@ -32,7 +31,7 @@ async def test_a_turn_calls_a_tool_as_the_user_and_the_model_reads_only_its_text
     assert chat.calls[0].surface["components"] and chat.calls[0].arguments["title"] == "Move"
     assert model.messages[0] == {"role": "system", "content": "Be brief."}
     assert "Late" in model.results[0] and "component" not in json.dumps(model.messages)
-    await core.audit.flush()
+    await core.calls.audit.flush()
     [record] = (await core.database.scan(search, Filter(target="show_card"), 10)).entries
     assert (record.actor, record.door, record.target) == ("member@example.com", "chat", "show_card")
 
@@ -41,7 +40,7 @@ async def test_a_click_resolves_the_call_with_its_action_and_data_model_alone(co
     model.script(FORM, call("show_related_questions", questions=["When?"]), "Soon.")
     chat = await (await new_chat(core)).say()
     assert (chat.status, chat.last.status, len(model.requests)) == ("waiting", "waiting", 1)
-    await eventually(lambda: not core.detached)
+    await eventually(lambda: not core.jobs.tasks)
 
     await chat.answer("submit", {"room": "Attic"})
     button = (await chat.ask()).surface["components"][-1]["id"]
@@ -121,7 +120,7 @@ async def test_typing_while_an_approved_call_runs_waits_for_its_result(core, mod
     model.script(call("pay", ledger=str(ledger), amount=5, gate=str(tmp_path / "gate")), "It went through.")
     chat = await (await new_chat(core)).say()
     manager = await person(core, "manager")
-    await turns.answers.answer(core, await chat.ask(), manager.user, "approve", None, verified=True)
+    await turns.core.asks.answer(await chat.ask(), manager.user, "approve", None, verified=True)
     assert (await chat.say("Well?")).status == "waiting"
 
     (tmp_path / "gate").touch()
@@ -267,22 +266,22 @@ async def test_a_conversation_is_its_owners_alone(core, model):
     model.script(FORM)
     chat = await (await new_chat(core)).say()
     for other in (await person(core, "admin"), await person(core, "outsider", "other")):
-        assert await agents.list_conversations(core, other) == []
+        assert await agents.list_conversations(core.database, other) == []
         for operation, *rest in [(agents.read,), (agents.send, "Hi"), (agents.stop,), (agents.delete_conversation,)]:
             with pytest.raises(NotFound):
                 await operation(core, other, chat.id, *rest)
 
     await chat.do(agents.delete_conversation)
-    assert (await find_ask(core, chat.last.ask_id, chat.caller.user.id))[0].status == "cancelled"
-    assert await agents.list_conversations(core, chat.caller) == []
+    assert (await core.asks.find(chat.last.ask_id, chat.caller.user.id))[0].status == "cancelled"
+    assert await agents.list_conversations(core.database, chat.caller) == []
 
 
 async def test_conversations_come_in_pages_and_outlive_their_agent(core):
     agent, member = await make_agent(core), await person(core)
     older, newer = await new_chat(core, agent=agent), await new_chat(core, agent=agent)
     await older.run("office/echo", value=1)
-    [first] = await agents.list_conversations(core, member, agent.id, limit=1)
-    [second] = await agents.list_conversations(core, member, before=first.updated_at)
+    [first] = await agents.list_conversations(core.database, member, agent.id, limit=1)
+    [second] = await agents.list_conversations(core.database, member, before=first.updated_at)
     assert (first.id, second.id) == (older.id, newer.id)
 
     await agents.delete_agent(core, member, agent.id)

@@ -8,10 +8,8 @@ from tests.sites.ledger import ledger as ledger_app
 from tests.sites.setup import Setup
 from toolpane import agents
 from toolpane.agents import Widget, widgets
-from toolpane.calls.asks import find_ask
+from toolpane.asks.views import view_of
 from toolpane.calls.call import Call
-from toolpane.calls.path import perform
-from toolpane.calls.views import view_of
 from toolpane.errors import Forbidden, NotFound, Refused, Unauthorized
 
 pytestmark = pytest.mark.anyio
@@ -32,7 +30,7 @@ async def key(core, agent):
 
 
 async def visitor(core, key, name="u:1"):
-    return await agents.visitor_of(core, await agents.visitor_token(core, key, name), SHOP)
+    return await agents.visitor_of(core, await agents.visitor_token(core.vault, key, name), SHOP)
 
 
 async def test_a_visitor_reaches_one_agent_and_its_listed_tools(core, model, agent, key):
@@ -48,7 +46,7 @@ async def test_a_visitor_reaches_one_agent_and_its_listed_tools(core, model, age
     model.script(call("echo", value=1), "No.")
     chat = await (await new_chat(core, agent=agent, caller=guest)).say()
     assert model.tools == ["count", "pay", "request_leave"] and chat.calls[0].status == "failed"
-    assert (await perform(core, Call(guest, "office", "echo", {"value": 1}))).status == 403
+    assert (await core.calls.perform(Call(guest, "office", "echo", {"value": 1}))).status == 403
 
 
 async def test_a_visitor_confirms_their_own_calls_and_nobody_elses(core, model, agent, key, ledger):
@@ -58,7 +56,7 @@ async def test_a_visitor_confirms_their_own_calls_and_nobody_elses(core, model, 
         await visitor(core, key, "2"),
     )
     with pytest.raises(NotFound):
-        await find_ask(core, chat.last.ask_id, stranger.user.id)
+        await core.asks.find(chat.last.ask_id, stranger.user.id)
     with pytest.raises(NotFound):
         await agents.read(core, stranger, chat.id)
 
@@ -68,7 +66,7 @@ async def test_a_visitor_confirms_their_own_calls_and_nobody_elses(core, model, 
     ask_id = chat.last.ask_id
     await chat.answer("approve", by=await person(core, "manager"))
     assert ledger.read_text() == "paid 1.0 as visitor u:1\n"
-    view = await view_of(core, *await find_ask(core, ask_id, (await visitor(core, key)).user.id))
+    view = await view_of(core.asks, *await core.asks.find(ask_id, (await visitor(core, key)).user.id))
     assert view.note.startswith("Approved by a ") and "@" not in view.note
 
 
@@ -106,12 +104,12 @@ async def test_a_tool_that_comes_back_is_not_ticked(core, data, tmp_path, how, l
     await agents.save_agent(core, admin, agent.definition, agent.id)
     guest = await visitor(core, key)
     assert [tool.name for tool in (await agents.tools_of(core, guest, agent.id)).tools] == ["count", *left]
-    assert (await perform(core, Call(guest, "ledger", "write", {"entry": "x"}))).status == 403
+    assert (await core.calls.perform(Call(guest, "ledger", "write", {"entry": "x"}))).status == 403
 
 
 async def test_a_token_needs_its_origin_its_key_and_its_time(core, agent, key, monkeypatch):
-    admin, token = await person(core, "admin"), await agents.visitor_token(core, key, "1")
-    assert await agents.widget_origins(core, agent.id) == (SHOP,)
+    admin, token = await person(core, "admin"), await agents.visitor_token(core.vault, key, "1")
+    assert await agents.widget_origins(core.database, agent.id) == (SHOP,)
     for origin in ("https://shop.example.com.example.net", "http://shop.example.com", "null", None):
         with pytest.raises(Forbidden):
             await agents.visitor_of(core, token, origin)
@@ -125,7 +123,7 @@ async def test_a_token_needs_its_origin_its_key_and_its_time(core, agent, key, m
     chat = await new_chat(
         core, agent=agent, caller=await visitor(core, await agents.new_widget_key(core, admin, agent.id))
     )
-    for stale in (agents.visitor_of(core, token, SHOP), agents.visitor_token(core, key, "1")):
+    for stale in (agents.visitor_of(core, token, SHOP), agents.visitor_token(core.vault, key, "1")):
         with pytest.raises(Unauthorized):
             await stale
     await agents.remove_widget(core, admin, agent.id)

@@ -13,8 +13,7 @@ from tests.agents.workers import eventually, new_chat, person, worker
 from tests.servers import write_files
 from tests.sites.setup import Setup
 from toolpane import agents
-from toolpane.agents import sweep
-from toolpane.calls import answers
+from toolpane.jobs import scheduler
 
 pytestmark = pytest.mark.anyio
 
@@ -23,13 +22,13 @@ CONFIRM = call("show_confirmation", question="Sure?")
 
 @pytest.fixture(autouse=True)
 def _quick_sweep(monkeypatch):
-    monkeypatch.setattr(sweep, "SWEEP_SECONDS", 0.05)
+    monkeypatch.setattr(scheduler, "LOOK_SECONDS", 0.05)
 
 
 async def die(core):
     """All that a killed worker was doing ends where it stands."""
-    core.stopping = True
-    for task in (tasks := list(core.detached)):
+    core.jobs.stopping = True
+    for task in (tasks := list(core.jobs.tasks)):
         task.cancel()
     await asyncio.wait(tasks)
 
@@ -41,7 +40,7 @@ async def test_an_approval_while_no_worker_ran_agents_resumes_the_turn_once(data
         chat = await (await new_chat(first)).say()
         ask = await chat.ask()
     async with worker(data, runs_agents=False) as between:
-        await answers.answer(between, ask, (await person(between, "manager")).user, "approve", None, verified=True)
+        await between.asks.answer(ask, (await person(between, "manager")).user, "approve", None, verified=True)
     assert len(model.requests) == 1
 
     async with worker(data) as chat.core, worker(data):

@@ -8,8 +8,6 @@ from sqlalchemy import select
 
 from tests.postgres import settings_of
 from toolpane import agents
-from toolpane.calls import answers
-from toolpane.calls.asks import find_ask
 from toolpane.server.data import open_server_core
 from toolpane.settings import Settings
 from toolpane.sites.authority import site_named
@@ -22,7 +20,7 @@ APPS = [{"app": "office"}, {"app": "surfaces"}]
 async def worker(data, *, runs_agents=True, **settings):
     settings = {"public_url": "http://127.0.0.1:9", "allow_hosts": "127.0.0.1", "calls_per_minute": 10**6} | settings
     settings.setdefault("model", "openai-chat:scripted")
-    async with open_server_core(Settings(data=str(data), **settings_of(data), **settings), chores=True) as core:
+    async with open_server_core(Settings(data=str(data), **settings_of(data), **settings), takes_jobs=True) as core:
         if runs_agents:
             agents.start(core)
         yield core
@@ -30,7 +28,7 @@ async def worker(data, *, runs_agents=True, **settings):
 
 async def person(core, name="member", site="acme"):
     user_id = await core.database.read(lambda c: c.scalar(select(users.c.id).filter_by(email=f"{name}@example.com")))
-    return await agents.caller_in(core, (await core.database.read(site_named, site)).id, user_id)
+    return await agents.caller_in(core.access, (await core.database.read(site_named, site)).id, user_id)
 
 
 async def make_agent(core, capabilities=APPS, by="member", **fields):
@@ -89,14 +87,14 @@ class Chat:
     async def answer(self, button, data_model=None, *, by=None):
         """Answer the ask that the turn waits for."""
         seen = self.conversation.revision
-        ask, user = await find_ask(self.core, (await self.ask()).id, (by or self.caller).user.id)
-        await answers.answer(self.core, ask, user, button, data_model, verified=True)
+        ask, user = await self.core.asks.find((await self.ask()).id, (by or self.caller).user.id)
+        await self.core.asks.answer(ask, user, button, data_model, verified=True)
         return await self.until(lambda: self.conversation.revision > seen and self.status != "running")
 
     async def ask(self):
         """The latest of the chain."""
         ask_id = next(entry.ask_id for entry in reversed(self.entries) if entry.ask_id)
-        while (ask := (await find_ask(self.core, ask_id, self.caller.user.id))[0]).next_id:
+        while (ask := (await self.core.asks.find(ask_id, self.caller.user.id))[0]).next_id:
             ask_id = ask.next_id
         return ask
 

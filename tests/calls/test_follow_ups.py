@@ -9,7 +9,7 @@ from tests.calls.office import Office, arrange_office
 from tests.servers import TOOLPANE, Server, eventually
 
 # Two steps last well under a millisecond. To be killed in one, the server is made to stall there.
-STALL_BEFORE_START = "follow_ups.run = lambda *_: asyncio.Event().wait()"
+STALL_BEFORE_START = "follow_ups.FollowUps.run = lambda *_: asyncio.Event().wait()"
 STALL_BEFORE_RECORDING = "follow_ups._finish = lambda *_: time.sleep(600)"
 
 
@@ -23,7 +23,7 @@ def doomed(setup, stall=""):
     """An office whose server, once killed, starts again without the stall."""
     server = Server(setup.data, "serve", lease_seconds=1)
     usual = server.command
-    script = f"import asyncio, time\nfrom toolpane.calls import follow_ups\n{stall}\nimport toolpane.__main__"
+    script = f"import asyncio, time\nfrom toolpane.asks import follow_ups\n{stall}\nimport toolpane.__main__"
     server.command = [sys.executable, "-c", script, *usual[len(TOOLPANE) :]]
     with server:
         server.command = usual

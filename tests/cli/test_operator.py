@@ -13,7 +13,6 @@ from tests.sites.setup import PASSWORD, Setup
 from toolpane.access import Caller
 from toolpane.accounts import passwords
 from toolpane.calls.call import Call
-from toolpane.calls.path import perform
 from toolpane.cli import app
 from toolpane.errors import Refused
 from toolpane.mcp.messages import MODERN
@@ -222,7 +221,7 @@ def call(setup, site, name, tool, **arguments):
 
     async def work(core):
         caller = Caller(*await core.access.member(site_id, user_id), "test", external=False)
-        return wire_result(core, await perform(core, Call(caller, name, tool, arguments)), Client(MODERN))
+        return wire_result(core, await core.calls.perform(Call(caller, name, tool, arguments)), Client(MODERN))
 
     return setup.run(work)
 

@@ -125,7 +125,7 @@ class Scene:
 
     async def _start_chat(self, core):
         user_id = await core.database.read(lambda c: c.scalar(select(users.c.id).filter_by(email=MEMBER)))
-        caller = await agents.caller_in(core, (await core.database.read(site_named, "acme")).id, user_id)
+        caller = await agents.caller_in(core.access, (await core.database.read(site_named, "acme")).id, user_id)
         agent = await agents.save_agent(core, caller, {"name": "Desk"})
         return agent.id, (await agents.create_conversation(core, caller, agent.id)).id
 

@@ -11,7 +11,6 @@ from tests.people import ADMIN, MEMBER, OUTSIDER, organisation
 from tests.servers import APPS, Server, eventually, text_of, toolpane, write_files
 from toolpane import agents
 from toolpane.calls.call import Call
-from toolpane.calls.path import perform
 from toolpane.sites import directory, products
 from toolpane.sites.authority import OPERATOR
 from toolpane.testing import Client
@@ -74,11 +73,11 @@ def test_a_visitor_is_not_sent_to_an_account_page(org):
     admin_id = org.setup.user("studio@example.com", "acme", "admin")
 
     async def visit(core):
-        admin = await agents.caller_in(core, site_id, admin_id)
+        admin = await agents.caller_in(core.access, site_id, admin_id)
         agent = await agents.save_agent(core, admin, {"name": "Shop", "capabilities": [{"app": "triage"}]})
         key = await agents.set_widget(core, admin, agent.id, agents.Widget((shop,), ("triage/triage-issue",)))
-        visitor = await agents.visitor_of(core, await agents.visitor_token(core, key, "shopper"), shop)
-        return await perform(core, Call(visitor, "triage", "triage-issue", {"issue": "OPS-1"}))
+        visitor = await agents.visitor_of(core, await agents.visitor_token(core.vault, key, "shopper"), shop)
+        return await core.calls.perform(Call(visitor, "triage", "triage-issue", {"issue": "OPS-1"}))
 
     [block] = org.setup.run(visit).content
     assert "a visitor cannot use it" in block["text"] and "/account" not in block["text"]

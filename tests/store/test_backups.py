@@ -17,8 +17,6 @@ from tests.servers import APPS, Server, eventually, text_of, toolpane
 from tests.sites.setup import PASSWORD, Setup
 from toolpane.access import Caller
 from toolpane.calls.call import Call
-from toolpane.calls.path import perform
-from toolpane.calls.waiting import catch_up
 from toolpane.cli import data as commands
 from toolpane.errors import Refused
 from toolpane.store import asks, backups, tables
@@ -136,12 +134,12 @@ def test_a_follow_up_that_was_about_to_run_does_not_run_again_after_a_restore(tm
 
     async def hold(core):
         caller = Caller(*await core.access.member(site_id, user_id), "test")
-        ask = (await perform(core, Call(caller, "office", "pay", {"ledger": str(ledger), "amount": 1}))).ask
+        ask = (await core.calls.perform(Call(caller, "office", "pay", {"ledger": str(ledger), "amount": 1}))).ask
         return await core.database.write(asks.change, ask, status="running", lease="gone", due_at=1)
 
     ask = setup.run(hold)
     restore(setup, back_up(setup.data, tmp_path / "backup.db"), replace=True)
-    assert (setup.run(lambda core: catch_up(core, ask)).status, ledger.exists()) == ("interrupted", False)
+    assert (setup.run(lambda core: core.asks.catch_up(ask)).status, ledger.exists()) == ("interrupted", False)
 
 
 def test_a_restore_brings_back_nothing_that_was_revoked_or_answered_since(data, tmp_path):

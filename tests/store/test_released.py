@@ -31,7 +31,7 @@ def test_a_released_database_opens_whole(released, tmp_path):
     setup = Setup(tmp_path, **settings)
 
     async def conversation(core):
-        member = await agents.caller_in(core, known["site"], known["member"])
+        member = await agents.caller_in(core.access, known["site"], known["member"])
         return [entry.text for entry in (await agents.read(core, member, known["conversation"])).entries]
 
     assert setup.run(conversation)[:2] == ["Hello?", "Hello from the first release."]

@@ -8,7 +8,6 @@ from tests.servers import APPS
 from tests.sites.setup import Setup
 from toolpane.access import Caller
 from toolpane.calls.call import Call
-from toolpane.calls.path import perform
 from toolpane.server import retention
 from toolpane.store import tables
 from toolpane.store.audit import Record, append
@@ -53,7 +52,7 @@ def test_asks_go_once_long_closed_and_connections_with_their_last_token(data):
     async def work(core):
         caller = Caller(*await core.access.member(site.id, user_id), "test")
         for amount, (status, closed_at) in enumerate(states):
-            ask = (await perform(core, Call(caller, "office", "pay", {"ledger": "", "amount": amount}))).ask
+            ask = (await core.calls.perform(Call(caller, "office", "pay", {"ledger": "", "amount": amount}))).ask
             change = update(tables.asks).filter_by(id=ask.id).values(status=status, closed_at=closed_at, created_at=1)
             await core.database.write(lambda connection, change=change: connection.execute(change).close())
         await retention.clean(core.database, 10)

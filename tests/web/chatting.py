@@ -56,7 +56,7 @@ def chat_server(folder, *apps):
 class Site(Organisation):
     def as_admin(self, operation, *arguments):
         async def work(core):
-            return await operation(core, await agents.caller_in(core, self.id, self.user_ids[ADMIN]), *arguments)
+            return await operation(core, await agents.caller_in(core.access, self.id, self.user_ids[ADMIN]), *arguments)
 
         return self.setup.run(work)
 

@@ -3,10 +3,13 @@
 from typing import Protocol
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
+from toolpane.approval import CALLER, Approval
 from toolpane.apps.model import AppModel, Tool
 from toolpane.errors import Forbidden
-from toolpane.people import Site, User
+from toolpane.people import Site, User, Visitor
+from toolpane.store.asks import Ask
 
 
 class Caller(Struct, frozen=True):
@@ -25,7 +28,7 @@ class Installation(Struct, frozen=True, eq=False, weakref=True):
     version: str
     exposed: frozenset[str]
     # Who must approve each tool on the admin's orders, whatever the app itself says.
-    approvals: dict[str, str] = field(default_factory=dict)
+    approvals: dict[str, Approval] = field(default_factory=dict)
     # Those that the app lists, and those that the site's admins do.
     image_hosts: tuple[str, ...] = ()
     # The endpoints that need no sign-in.
@@ -35,23 +38,68 @@ class Installation(Struct, frozen=True, eq=False, weakref=True):
 
 
 class Access(Protocol):
+    """Who is in a site, and what it has installed. It is all that differs between `serve` and an author's machine."""
+
+    @property
+    def author(self) -> Caller | None:
+        """The one user of a local server, who needs no sign-in and is told of the app's faults in full."""
+
+    async def authenticate(self, authorization: bytes | None, app: str) -> Caller:
+        """Find who sent an `Authorization` header to an app, or raise `Unauthorized`."""
+
     async def installation(self, site_id: str, app: str) -> Installation | None: ...
 
-    async def member(self, site_id: str, user_id: str) -> tuple[User, Site] | None:
-        """The person's present standing in the site."""
+    async def installation_at(self, site_id: str, app: str, version: str) -> Installation | None:
+        """Get an installation with the version that began some work, which may no longer be the one that serves."""
+
+    async def app_names(self, site_id: str) -> list[str]: ...
 
     async def app_with_id(self, app_id: str) -> str | None: ...
 
+    async def member(self, site_id: str, user_id: str) -> tuple[User, Site] | None:
+        """Find a member or a visitor, with their present role and groups."""
+
+    def may_answer(self, ask: Ask, user: User) -> bool:
+        """Whether an ask waits, or last waited, for this person. `user` must be as `member` has them in its site."""
+
+    async def has_answerer(self, ask: Ask) -> bool:
+        """Whether anyone may answer an ask that needs a second person."""
+
+
+def is_answerer(ask: Ask, user: User) -> bool:
+    """Apply the rule of `serve`: the ask names this person, and they have not decided an earlier stage of it."""
+    is_new = all(each.user_id != user.id or each.stage == ask.stage for each in ask.decisions)
+    return is_new and (ask.answered_by or CALLER).includes(user, ask.caller_id)
+
+
+async def mark_if_stranded(access: Access, ask: Ask) -> Ask:
+    """Set `is_stranded` on a pending ask that needs a second person, if the site has none."""
+    is_stranded = ask.status == "pending" and ask.needs_second_person and not await access.has_answerer(ask)
+    return replace(ask, is_stranded=True) if is_stranded else ask
+
+
+async def is_trusted(access: Access, caller: Caller, author_id: str) -> bool:
+    """Whether an author's agent may act for the caller unasked. No member's may borrow another's rights unseen."""
+    # Apps' agents and the operator's have no author, and an admin has chosen each tool of a widget.
+    if author_id in ("", caller.user.id) or isinstance(caller.user, Visitor):
+        return True
+    author = await access.member(caller.site.id, author_id)
+    return author is not None and author[0].role == "admin"
+
 
 def refusal(caller: Caller, installation: Installation, tool: Tool, public_url: str) -> Forbidden | None:
-    """Why the caller may not call the tool, if they may not."""
+    """Say why the caller may not call the tool, if they may not."""
+    # An endpoint needs no listing: only a Loader that a listed tool showed can lead a visitor to one.
+    user = caller.user
+    if type(user) is Visitor and not tool.is_endpoint and f"{installation.app.name}/{tool.name}" not in user.tools:
+        return Forbidden(f"`{tool.name}` is not among the tools that an admin has listed for this widget.")
     if caller.external and tool.name not in installation.exposed:
         site, app = caller.site.slug, installation.app.name
         return Forbidden(
             f"`{tool.name}` is not exposed on the site `{site}`. "
             f"An admin of the site can turn it on at {public_url}/admin/sites/{site}/apps/{app}."
         )
-    if caller.user.role == "viewer" and tool.verb != "GET":
+    if user.role == "viewer" and tool.verb != "GET":
         return Forbidden(
             f"`{tool.name}` may change data, and {caller.user.email} is a viewer of the site "
             f"`{caller.site.slug}`. An admin of the site can change that role."

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection, select
@@ -13,7 +13,7 @@ from toolpane.apps.context import Context
 from toolpane.egress.paths import under
 from toolpane.errors import Forbidden, NotConnected, Refused
 from toolpane.installs.versions import serving
-from toolpane.people import VISITOR
+from toolpane.people import Visitor
 from toolpane.sites.products import APP, PERSON, authorization_of, checked_base_url, stored_authorization
 from toolpane.store.tables import installations, products
 
@@ -29,7 +29,7 @@ _OUR_HEADERS = ("authorization", "cookie", "host")
 
 
 async def request_product(
-    public_url: Callable[[], str],
+    public_url: str,
     context: Context,
     product: str,
     acting_as: str | None,
@@ -49,7 +49,7 @@ async def request_product(
     if context._services.vault.local:
         base, authorization = _from_environment(context, product, acting_as)
     else:
-        base, authorization = await context._services.database.read(_stored, context, product, acting_as, public_url())
+        base, authorization = await context._services.database.read(_stored, context, product, acting_as, public_url)
     sent = {name: value for name, value in (headers or {}).items() if name.lower() not in _OUR_HEADERS}
     sent |= {"authorization": authorization} if authorization else {}
     url, body = under(base, path), {"params": params, "content": content, "json": json}
@@ -74,7 +74,7 @@ def _stored(
         return url, authorization
     if acting_as == "app":
         raise NotConnected(f"`{product}` has no app credential on `{site.slug}`. An admin can add one at {settings}.")
-    if context.user.id.startswith(VISITOR):
+    if isinstance(context.user, Visitor):
         raise NotConnected(f"This tool needs a person's own account in `{product}`, so a visitor cannot use it.")
     raise NotConnected(
         f"This tool acts as {context.user.email} in `{product}`, and has no credential of theirs. "

@@ -4,19 +4,25 @@ import math
 import time
 from typing import Any
 
+from cachetools import FIFOCache
 from msgspec import Struct, field
+from msgspec.structs import replace
 from sqlalchemy import Connection, Row, select
 
-from toolpane.access import Caller, Installation
+from toolpane.access import Caller, Installation, is_answerer
 from toolpane.accounts import tokens
+from toolpane.approval import Approval, Approver
 from toolpane.errors import Forbidden, Unauthorized
-from toolpane.installs.versions import Versions, serving
+from toolpane.installs.installations import list_installed
+from toolpane.installs.versions import ROLLED_BACK, Versions, is_later, serving
 from toolpane.notify import webhooks
-from toolpane.people import VISITOR, Site, User
+from toolpane.people import Site, User
 from toolpane.sites.authority import ACCESS_CHANGED
-from toolpane.sites.members import find_member
+from toolpane.sites.members import find_member, has_approver
+from toolpane.sites.visitors import find_visitor
+from toolpane.store.asks import Ask
 from toolpane.store.database import Database
-from toolpane.store.tables import secrets, sites, switches, versions, widgets
+from toolpane.store.tables import secrets, sites, switches, versions
 
 MAX_CACHED_TOKENS = 50_000
 # The cache keeps each header whole, and one token can be padded with spaces in many ways.
@@ -28,11 +34,18 @@ class _Cache(Struct):
     members: dict[tuple[str, str], tuple[User, Site]] = field(default_factory=dict)
     names: dict[str, str] = field(default_factory=dict)
     # By `Authorization` header: the caller, the app and the expiry.
-    bearers: dict[bytes | None, tuple[Caller, str, float]] = field(default_factory=dict)
+    bearers: FIFOCache[bytes | None, tuple[Caller, str, float]] = field(
+        default_factory=lambda: FIFOCache(MAX_CACHED_TOKENS)
+    )
 
 
 class StoredAccess:
-    """A read takes hold of the cache before it starts, so one that a change overtakes fills a discarded cache."""
+    """Reads access from the database, through a cache.
+
+    A read takes hold of the cache before it starts, so one that a change overtakes fills a discarded cache.
+    """
+
+    author: Caller | None = None
 
     def __init__(self, database: Database, versions: Versions) -> None:
         self._database = database
@@ -46,15 +59,31 @@ class StoredAccess:
             cache[site_id, app] = found
         return found
 
+    async def installation_at(self, site_id: str, app: str, version: str) -> Installation | None:
+        """Keep the version through an upgrade, but not through a roll back."""
+        if (found := await self.installation(site_id, app)) is None or found.version == version:
+            return found
+        if await self._database.read(is_later, version, found.version):
+            raise Forbidden(ROLLED_BACK)
+        return replace(found, app=await self._versions.load(version), version=version)
+
+    async def app_names(self, site_id: str) -> list[str]:
+        return sorted({each.app for each in await self._database.read(list_installed, site_id)})
+
     async def member(self, site_id: str, user_id: str) -> tuple[User, Site] | None:
-        if user_id.startswith(VISITOR):
-            return await self._database.read(_visitor, site_id, user_id)
         cache = self._cache.members
         if not (found := cache.get((site_id, user_id))) and (
             found := await self._database.read(find_member, site_id, user_id)
         ):
             cache[site_id, user_id] = found
-        return found
+        return found or await self._database.read(find_visitor, site_id, user_id)
+
+    def may_answer(self, ask: Ask, user: User) -> bool:
+        return is_answerer(ask, user)
+
+    async def has_answerer(self, ask: Ask) -> bool:
+        assert ask.answered_by
+        return await self._database.scan(has_approver, ask.site_id, ask.answered_by, {ask.caller_id, *ask.deciders})
 
     async def app_with_id(self, app_id: str) -> str | None:
         cache = self._cache.names
@@ -62,12 +91,11 @@ class StoredAccess:
             cache[app_id] = name
         return name
 
-    async def bearer(self, authorization: bytes | None, app: str) -> Caller:
-        """The caller whose token is in the header, if that token is for this app."""
+    async def authenticate(self, authorization: bytes | None, app: str) -> Caller:
         cache = self._cache.bearers
-        if (known := cache.get(authorization)) is None:
-            if len(cache) >= MAX_CACHED_TOKENS:
-                cache.clear()
+        try:
+            known = cache[authorization]
+        except KeyError:
             known = cache[authorization] = await self._check(authorization)
         if known[1] != app:
             raise Unauthorized("This token is for another app.")
@@ -102,32 +130,13 @@ class StoredAccess:
             row.version,
             exposed=frozenset(each.name for each in switched if each.exposed),
             public=frozenset(each.name for each in switched if each.exposed and each.public),
-            approvals={each.name: each.approval for each in switched if each.approval},
+            approvals={
+                each.name: Approval(Approver.parse(each.approval), "site") for each in switched if each.approval
+            },
             image_hosts=(*app.image_hosts, *(site.image_hosts or ())),
             product=row.product,
             has_webhook=bool(site.has_webhook),
         )
-
-
-def agent_visited(user_id: str) -> str | None:
-    """The agent whose widget the user came through, if they are a visitor."""
-    return user_id.split(":")[1] if user_id.startswith(VISITOR) else None
-
-
-def _visitor(connection: Connection, site_id: str, user_id: str) -> tuple[User, Site] | None:
-    """A visitor has standing for as long as their widget is on."""
-    query = (
-        select(sites.c.slug).join(widgets).where(sites.c.id == site_id, widgets.c.agent_id == agent_visited(user_id))
-    )
-    slug = connection.scalar(query)
-    return (User(user_id, "visitor " + user_id.split(":", 2)[2], "member"), Site(site_id, slug)) if slug else None
-
-
-def check_visitor(connection: Connection, user_id: str, app: str, name: str) -> None:
-    """An endpoint needs no listing: only a Loader that a listed tool showed can lead to one."""
-    listed = connection.scalar(select(widgets.c.tools).where(widgets.c.agent_id == agent_visited(user_id)))
-    if listed is None or not (name.startswith("/") or f"{app}/{name}" in listed):
-        raise Forbidden(f"`{name[:128]}` is not among the tools that an admin has listed for this widget.")
 
 
 def _installed(connection: Connection, site_id: str, app: str) -> tuple[Row[Any, Any], Row[Any, Any], list[Any]] | None:

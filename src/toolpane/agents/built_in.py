@@ -1,10 +1,8 @@
 """The agents that nobody saved: those that apps declare, and the default one of `dev`."""
 
-from toolpane.access.local import LocalAccess
+from toolpane.access import Access
 from toolpane.agents.definitions import Agent, Capability, Definition
 from toolpane.apps.model import AppAgent, AppModel, Tool
-from toolpane.calls.core import Core
-from toolpane.installs.installations import list_installed
 
 DEFAULT_ID = "default"
 
@@ -15,36 +13,30 @@ The user sees what such a tool shows, so do not repeat it. A tool that waits for
 Never make up a tool's result."""
 
 
-async def app_names(core: Core, site_id: str) -> list[str]:
-    if isinstance(core.access, LocalAccess):
-        return list(core.access.installations)
-    return sorted({each.app for each in await core.database.read(list_installed, site_id)})
-
-
-async def list_built_in(core: Core, site_id: str) -> list[Agent]:
-    found = [await _default(core, site_id)] if core.local else []
-    for name in await app_names(core, site_id):
-        found += await _declared(core, site_id, name)
+async def list_built_in(access: Access, site_id: str) -> list[Agent]:
+    found = [await _default(access, site_id)] if access.author else []
+    for name in await access.app_names(site_id):
+        found += await _declared(access, site_id, name)
     return found
 
 
-async def find_built_in(core: Core, site_id: str, agent_id: str) -> Agent | None:
-    if core.local and agent_id == DEFAULT_ID:
-        return await _default(core, site_id)
-    declared = await _declared(core, site_id, agent_id.split(".", 2)[-1]) if "." in agent_id else []
+async def find_built_in(access: Access, site_id: str, agent_id: str) -> Agent | None:
+    if access.author and agent_id == DEFAULT_ID:
+        return await _default(access, site_id)
+    declared = await _declared(access, site_id, agent_id.split(".", 2)[-1]) if "." in agent_id else []
     return next((each for each in declared if each.id == agent_id), None)
 
 
 def tools_for(agent_id: str, app: AppModel) -> dict[str, Tool]:
-    """An action that only an app's agent lists is for that agent alone."""
+    """List an app's tools for one agent. An action that only an app's agent lists is for that agent alone."""
     _, _, rest = agent_id.partition(".")
     key, _, name = rest.partition(".")
     return app.agents[key].tools if name == app.name and key in app.agents else app.tools
 
 
-async def _declared(core: Core, site_id: str, app: str) -> list[Agent]:
-    """They are read from the version that serves the site, so they come, change and go with it."""
-    installation = await core.access.installation(site_id, app)
+async def _declared(access: Access, site_id: str, app: str) -> list[Agent]:
+    """Read an app's agents from the version that serves the site, so that they come, change and go with it."""
+    installation = await access.installation(site_id, app)
     return [
         Agent(id=f"{site_id}.{each.key}.{app}", site_id=site_id, definition=_of(each, app), built_in=True, app=app)
         for each in (installation.app.agents.values() if installation else ())
@@ -61,11 +53,11 @@ def _of(agent: AppAgent, app: str) -> Definition:
     )
 
 
-async def _default(core: Core, site_id: str) -> Agent:
+async def _default(access: Access, site_id: str) -> Agent:
     definition = Definition(
         name="Assistant",
         description="Has the tools of every loaded app.",
         instructions=_INSTRUCTIONS,
-        capabilities=tuple(Capability(app=name) for name in await app_names(core, site_id)),
+        capabilities=tuple(Capability(app=name) for name in await access.app_names(site_id)),
     )
     return Agent(id=DEFAULT_ID, site_id=site_id, definition=definition, built_in=True)

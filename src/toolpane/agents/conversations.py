@@ -1,6 +1,5 @@
 """What a person can do with their conversations. Nobody else can see them, an admin included."""
 
-import asyncio
 import secrets
 import time
 from collections.abc import Callable, Iterable
@@ -15,18 +14,18 @@ from toolpane import jsontext
 from toolpane.access import Caller
 from toolpane.agents import transcript, turns
 from toolpane.agents.directory import find_agent
-from toolpane.agents.leases import MAX_ENTRIES, interrupt, taken
-from toolpane.agents.sweep import catch_up
 from toolpane.agents.toolbox import AgentTool, tools_of
 from toolpane.agents.transcript import Conversation, Entry, EntryRow, Stored, Turn
-from toolpane.calls import answers
-from toolpane.calls.core import Core
-from toolpane.calls.limits import TooMany
-from toolpane.errors import NotFound, Refused
+from toolpane.agents.turn_log import stop_topic
+from toolpane.core import Core
+from toolpane.errors import NotFound, Refused, TooMany
 from toolpane.sites.authority import ACCESS_CHANGED
-from toolpane.store.asks import ask_topic
-from toolpane.store.database.signals import announce, until
-from toolpane.store.tables import conversations
+from toolpane.store.asks import cancel_pending
+from toolpane.store.database import Database
+from toolpane.store.database.signals import announce
+from toolpane.store.jobs import Job, Lease
+from toolpane.store.pagination import Page
+from toolpane.store.tables import asks, conversations
 
 MAX_MESSAGE = 100_000
 MAX_ARGUMENTS = 1_000_000
@@ -50,21 +49,21 @@ class Changes(Struct, frozen=True):
 
 
 async def list_conversations(
-    core: Core, caller: Caller, agent_id: str | None = None, *, before: float | None = None, limit: int = 50
+    database: Database, caller: Caller, agent_id: str | None = None, *, before: float | None = None, limit: int = 50
 ) -> list[Conversation]:
-    """The caller's in this site, the latest first. For the next page, `before` is the last one's `updated_at`."""
+    """List the caller's conversations in this site, the latest first. `before` is the last page's last `updated_at`."""
     query = select(*(conversations.c[name] for name in Conversation.__struct_fields__))
     query = query.filter_by(user_id=caller.user.id, site_id=caller.site.id)
     query = query.filter_by(agent_id=agent_id.replace("\0", "")) if agent_id else query
-    query = query.where(conversations.c.updated_at < before) if before else query
-    query = query.order_by(conversations.c.updated_at.desc()).limit(max(1, min(limit, 200)))
-    rows = await core.database.read(lambda connection: connection.execute(query).mappings().all())
+    page = Page(after=(str(before),) if before else (), size=max(1, min(limit, 200)))
+    query = page.of(query, conversations.c.updated_at, descending=True)
+    rows = await database.read(lambda connection: connection.execute(query).mappings().all())
     return [msgspec.convert(row, Conversation) for row in rows]
 
 
 async def create_conversation(core: Core, caller: Caller, agent_id: str) -> Conversation:
     agent = await find_agent(core, caller, agent_id)
-    _spend(core, caller)
+    core.calls.rate.spend(caller.user.id, time.time())
     whose: dict[str, Any] = {"site_id": caller.site.id, "agent_id": agent.id, "user_id": caller.user.id}
     stored = Stored(id=secrets.token_hex(12), title="", status="idle", updated_at=time.time(), revision=0, **whose)
     await core.database.write(transcript.add, stored)
@@ -72,20 +71,17 @@ async def create_conversation(core: Core, caller: Caller, agent_id: str) -> Conv
 
 
 async def delete_conversation(core: Core, caller: Caller, conversation_id: str) -> None:
-    """Its turn is stopped, and the ask that it waits for is cancelled."""
+    """Delete a conversation, stopping its turn and cancelling the ask that it waits for."""
 
-    def remove(connection: Connection) -> list[EntryRow]:
-        stored = _own(caller, transcript.lock(connection, conversation_id))
-        latest = transcript.entries_from(connection, stored.id, stored.length - MAX_ENTRIES)
+    def remove(connection: Connection, stored: Stored) -> bool:
         connection.execute(delete(conversations).filter_by(id=stored.id))
-        interrupt(connection, stored)
-        announce(connection, transcript.topic(stored.id))
-        return latest
+        its_own = asks.c.caller_id == stored.user_id, asks.c.conversation_id == stored.id
+        reason = "Its conversation was deleted, so nothing ran."
+        cancel_pending(connection, caller.user.email, caller.door, reason, *its_own)
+        announce(connection, transcript.topic(stored.id), stop_topic(stored.id))
+        return False
 
-    await _find(core, caller, conversation_id)
-    for entry in (each.entry for each in await core.database.write(remove) if each.entry.is_open):
-        for ask in (await turns.chain_from(core, entry.ask_id))[-1:]:
-            await answers.cancel(core, ask, caller.user, caller.door)
+    await _change(core, caller, conversation_id, remove)
 
 
 async def send(core: Core, caller: Caller, conversation_id: str, text: str, picked: Iterable[str] = ()) -> None:
@@ -118,95 +114,85 @@ async def run_tool(core: Core, caller: Caller, conversation_id: str, tool_id: st
 async def stop(core: Core, caller: Caller, conversation_id: str) -> None:
     """End the turn, keeping the text so far, and cancel its ask. A call that is changing data finishes first."""
 
-    def change(connection: Connection, stored: Stored) -> Stored | None:
-        if stored.status == "waiting":
-            return transcript.change(connection, stored, stopped=True, **taken(core))
-        if stored.status == "running":
-            interrupt(connection, transcript.change(connection, stored, stopped=True))
-        return None
+    def change(connection: Connection, stored: Stored) -> bool:
+        if stored.status != "idle":
+            transcript.change(connection, stored, stopped=True, status="running")
+            announce(connection, stop_topic(stored.id))
+        return stored.status == "waiting"
 
-    await _take(core, caller, await _find(core, caller, conversation_id), change)
+    await _change(core, caller, conversation_id, change)
 
 
 async def retry(core: Core, caller: Caller, conversation_id: str) -> None:
     """Ask the model again, in place of its last words or the error. The results of tool calls stay as they are."""
 
-    def change(connection: Connection, stored: Stored) -> Stored:
+    def change(connection: Connection, stored: Stored) -> bool:
         if stored.status != "idle" or not stored.length:
             raise Busy("There is nothing to retry until a turn has ended.")
         _check_room(connection, stored)
         removed = []
-        for kept in reversed(transcript.entries_from(connection, stored.id, stored.turn.start)):
-            if kept.entry.kind in ("user", "call"):
+        for row in reversed(transcript.entries_from(connection, stored.id, stored.turn.start)):
+            if row.entry.kind in ("user", "call"):
                 break
-            removed.append(EntryRow(replace(kept.entry, status="removed", text="")))
+            removed.append(EntryRow(replace(row.entry, status="removed", text="")))
         turn = replace(stored.turn, uses_model=True, steps=0, tokens=0)
-        return transcript.change(connection, stored, removed, turn=turn, stopped=False, **taken(core))
+        transcript.change(connection, stored, removed, turn=turn, stopped=False, status="running")
+        return True
 
-    _spend(core, caller)
-    await _take(core, caller, await _find(core, caller, conversation_id), change)
+    core.calls.rate.spend(caller.user.id, time.time())
+    await _change(core, caller, conversation_id, change)
 
 
 async def read(core: Core, caller: Caller, conversation_id: str, *, after: int = -1, seconds: float = 0) -> Changes:
-    """What has changed since the revision `after`; by default, everything.
+    """Return what has changed since the revision `after`; by default, everything.
 
-    While nothing has, it waits up to `seconds`, at no cost, and hears any worker. It returns early, with nothing, if
-    the server is stopping (`core.stopping`), and raises if the conversation is deleted.
+    While nothing has, it waits up to `seconds`. It raises if the conversation is deleted.
     """
-    deadline, signals = time.time() + seconds, core.database.signals
-    with (
-        core.streams.held_by(caller.user.id),
-        signals.watch(transcript.topic(conversation_id), ACCESS_CHANGED) as changed,
-    ):
-        while True:
-            stored = await _find(core, caller, conversation_id)
-            if stored.revision > after:
-                return await _changes(core, stored, after)
-            if core.stopping or time.time() >= deadline:
-                return Changes(stored.shown)
-            # The sweep would resume the turn too, but a reader should not have to wait for it.
-            signals.listen(waited := ask_topic(stored.waits_for or ""), changed.set)
-            try:
-                await catch_up(core, stored)
-                await until(changed, deadline - time.time())
-            finally:
-                signals.ignore(waited, changed.set)
+    with core.watches.open(caller.user.id, *topics_of(conversation_id), seconds=seconds) as watch:
+        async for _ in watch:
+            if (stored := await _find(core, caller, conversation_id)).revision > after:
+                return await _changes(core.database, stored, after)
+    return Changes(stored.shown)
 
 
-async def _changes(core: Core, stored: Stored, after: int) -> Changes:
-    """The entries are read second, so they may be newer than the revision. Those come again, and none is missed."""
-    run = core.database.read if after > 0 else core.database.scan
-    found = await run(transcript.changed_since, stored.id, after)
+def topics_of(conversation_id: str) -> list[str]:
+    """List the signals after which `read` may have something new."""
+    return [transcript.topic(conversation_id), ACCESS_CHANGED]
+
+
+async def _changes(database: Database, stored: Stored, after: int) -> Changes:
+    """Read the changed entries. They may be newer than the revision: those come again, and none is missed."""
+    found = await (database.read if after > 0 else database.scan)(transcript.changed_since, stored.id, after)
     removed = [entry.number for entry in found if not entry.is_shown] if after >= 0 else []
     return Changes(stored.shown, [entry for entry in found if entry.is_shown], removed)
 
 
 async def _begin(core: Core, caller: Caller, found: Stored, turn: Turn, *entries: Entry) -> None:
-    def change(connection: Connection, stored: Stored) -> Stored:
+    def change(connection: Connection, stored: Stored) -> bool:
         if stored.status == "running":
             raise Busy("The agent is still working. Wait for it, or stop it.")
         _check_room(connection, stored)
         written = [EntryRow(replace(entry, number=number)) for number, entry in enumerate(entries, stored.length)]
         title = stored.title or " ".join(turn.text[:500].replace("\0", "").split())[:80]
         begun = {"turn": replace(turn, start=stored.length), "title": title, "stopped": False}
-        return transcript.change(connection, stored, written, **begun, **taken(core))
+        transcript.change(connection, stored, written, **begun, status="running")
+        return True
 
-    _spend(core, caller)
-    await _take(core, caller, found, change)
+    core.calls.rate.spend(caller.user.id, time.time())
+    await _change(core, caller, found.id, change)
 
 
-async def _take(
-    core: Core, caller: Caller, found: Stored, change: Callable[[Connection, Stored], Stored | None]
+async def _change(
+    core: Core, caller: Caller, conversation_id: str, change: Callable[[Connection, Stored], bool]
 ) -> None:
-    def locked(connection: Connection) -> Stored | None:
-        return change(connection, _own(caller, transcript.lock(connection, found.id)))
+    """Change the caller's conversation under its lock. If the change returns true, this worker runs its turn."""
 
-    async def take() -> None:
-        if stored := await core.database.write(locked):
-            turns.launch(core, stored)
+    def locked(connection: Connection) -> tuple[None, Lease | None]:
+        runs = change(connection, _own(caller, transcript.lock(connection, conversation_id)))
+        return None, core.jobs.take(connection, Job("turn", conversation_id)) if runs else None
 
-    # A request that is dropped between the two would leave the turn to wait out its lease.
-    await asyncio.shield(take())
+    await _find(core, caller, conversation_id)
+    await core.jobs.commit(locked)
 
 
 def _check_room(connection: Connection, stored: Stored) -> None:
@@ -214,11 +200,6 @@ def _check_room(connection: Connection, stored: Stored) -> None:
         raise Refused(f"This conversation has reached its limit of {MAX_LENGTH:,} entries. Start a new one.")
     if connection.execute(_RUNNING, {"user": stored.user_id}).scalar_one() >= MAX_RUNNING:
         raise TooMany(f"You have {MAX_RUNNING} conversations at work, which is the limit. Wait for one, or stop it.")
-
-
-def _spend(core: Core, caller: Caller) -> None:
-    if not core.local:
-        core.rate.spend(caller.user.id, time.time())
 
 
 async def _tools(core: Core, caller: Caller, stored: Stored, ids: Iterable[str]) -> list[AgentTool]:

@@ -2,47 +2,45 @@
 
 import secrets
 import time
-from collections.abc import Iterable
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 from sqlalchemy import Connection, bindparam, delete, func, select, update
 
-from toolpane.access import Caller
-from toolpane.access.stored import agent_visited
-from toolpane.agents.built_in import app_names, find_built_in, list_built_in
+from toolpane.access import Access, Caller
+from toolpane.agents.built_in import find_built_in, list_built_in
 from toolpane.agents.definitions import Agent, Capability, Definition, checked
 from toolpane.agents.models import require_offered
 from toolpane.apps.model import AppModel
-from toolpane.calls.core import Core
+from toolpane.core import Core
 from toolpane.errors import Forbidden, NotFound, Refused
+from toolpane.people import Visitor
 from toolpane.problems import did_you_mean
 from toolpane.sites.authority import lock_site
-from toolpane.store import audit, tables
+from toolpane.sites.visitors import remove_widget
+from toolpane.store import audit
 from toolpane.store.database import upsert
-from toolpane.store.encryption.secrets import Secrets
 from toolpane.store.encryption.vault import Vault
 from toolpane.store.tables import agents, widgets
+from toolpane.upstream.model import Upstream, remove_upstreams, save_upstream
 
 MAX_AGENTS = 500
-# Starts the name of the secret that holds a header's value.
-HEADER = "header/"
 
 _GET = select(agents).where(agents.c.id == bindparam("agent"), agents.c.site_id == bindparam("site"))
 _WIDGETS = select(widgets.c.agent_id).where(widgets.c.site_id == bindparam("site"))
 
 
-async def caller_in(core: Core, site_id: str, user_id: str) -> Caller:
-    """The person as they now stand in the site. `toolpane.calls.inbox.sites_of` lists a person's sites."""
-    if site_id.isprintable() and (member := await core.access.member(site_id, user_id)):
-        return Caller(*member, "widget" if agent_visited(user_id) else "chat", external=False)
+async def caller_in(access: Access, site_id: str, user_id: str) -> Caller:
+    """Get a member or a visitor as a caller from the chat, with the rights that they have now."""
+    if site_id.isprintable() and (member := await access.member(site_id, user_id)):
+        return Caller(*member, "widget" if isinstance(member[0], Visitor) else "chat", external=False)
     raise NotFound("You are not a member of this site.")
 
 
 def may_create(caller: Caller) -> bool:
-    """Members and admins may. Viewers and visitors only chat. This is not async."""
-    return caller.user.role != "viewer" and not agent_visited(caller.user.id)
+    """Whether the caller may make agents. Viewers and visitors only chat."""
+    return caller.user.role != "viewer" and not isinstance(caller.user, Visitor)
 
 
 def require_author(caller: Caller) -> None:
@@ -50,24 +48,24 @@ def require_author(caller: Caller) -> None:
         raise Forbidden("Only a member or an admin of the site can make agents. An admin can change your role.")
 
 
-async def installed_apps(core: Core, caller: Caller) -> list[AppModel]:
+async def installed_apps(access: Access, caller: Caller) -> list[AppModel]:
     """The apps that can be attached to an agent."""
     require_author(caller)
-    found = [await core.access.installation(caller.site.id, name) for name in await app_names(core, caller.site.id)]
+    found = [await access.installation(caller.site.id, name) for name in await access.app_names(caller.site.id)]
     return [each.app for each in found if each]
 
 
 async def list_agents(core: Core, caller: Caller) -> list[Agent]:
-    """Those that the caller can chat with, as `get_agent` gives them: the built-in ones, then the rest by name."""
-    if visited := agent_visited(caller.user.id):
-        return [await get_agent(core, caller, visited)]
-    found = await list_built_in(core, caller.site.id) + await core.database.scan(_saved, caller.site.id)
+    """List the agents that the caller can chat with: the built-in ones, then the rest by name."""
+    if isinstance(caller.user, Visitor):
+        return [await get_agent(core, caller, caller.user.agent_id)]
+    found = await list_built_in(core.access, caller.site.id) + await core.database.scan(_saved, caller.site.id)
     with_widget = await core.database.read(_with_widget, caller.site.id)
     return [_shown_to(caller, agent, with_widget) for agent in found]
 
 
 async def get_agent(core: Core, caller: Caller, agent_id: str) -> Agent:
-    """It has no `instructions` or `capabilities` for a caller who may neither change it nor copy it."""
+    """Get an agent, without `instructions` or `capabilities` if the caller may neither change it nor copy it."""
     agent = await find_agent(core, caller, agent_id)
     return _shown_to(caller, agent, await core.database.read(_with_widget, caller.site.id))
 
@@ -77,20 +75,14 @@ async def find_agent(core: Core, caller: Caller, agent_id: str) -> Agent:
     site_id = caller.site.id
     if (
         agent_id.isprintable()
-        and agent_visited(caller.user.id) in (None, agent_id)
-        and (agent := await find_built_in(core, site_id, agent_id) or await core.database.read(_get, site_id, agent_id))
+        and (not isinstance(caller.user, Visitor) or caller.user.agent_id == agent_id)
+        and (
+            agent := await find_built_in(core.access, site_id, agent_id)
+            or await core.database.read(_get, site_id, agent_id)
+        )
     ):
         return agent
     raise NotFound("No such agent. It may have been removed.")
-
-
-async def is_trusted(core: Core, caller: Caller, agent: Agent) -> bool:
-    """Whether it may act for the caller unasked. One member's agent must not borrow another's rights unseen."""
-    # Apps' agents and the operator's have no author, and an admin has chosen each tool of a widget.
-    if agent.author_id in ("", caller.user.id) or agent_visited(caller.user.id):
-        return True
-    author = await core.access.member(agent.site_id, agent.author_id)
-    return author is not None and author[0].role == "admin"
 
 
 async def save_agent(
@@ -103,33 +95,37 @@ async def save_agent(
     require_author(caller)
     definition = checked(definition)
     if definition.model:
-        require_offered(core, definition.model)
+        require_offered(core.settings, definition.model)
     earlier = await find_agent(core, caller, agent_id) if agent_id else None
     for app in (each.app for each in definition.capabilities if each.app):
         if not (earlier and earlier.capability(app)):
-            await require_installed(core, caller, app)
+            await require_installed(core.access, caller, app)
     return await get_agent(core, caller, await core.database.write(_save, core.vault, caller, definition, agent_id))
 
 
 async def delete_agent(core: Core, caller: Caller, agent_id: str) -> None:
-    """Its secrets and its widget go with it. People keep their conversations, to read."""
+    """Delete an agent with its secrets and its widget. People keep their conversations, to read."""
     await core.database.write(_delete, caller, (await find_agent(core, caller, agent_id)).id)
 
 
-async def require_installed(core: Core, caller: Caller, app: str) -> None:
-    if app not in (known := await app_names(core, caller.site.id)):
+async def require_installed(access: Access, caller: Caller, app: str) -> None:
+    if app not in (known := await access.app_names(caller.site.id)):
         raise NotFound(
             f"The app `{app}` is not installed on the site `{caller.site.slug}`{did_you_mean(app, known) or '.'}"
         )
 
 
-def header_values(connection: Connection, stored: Secrets, capability: Capability) -> dict[str, str]:
-    values = {}
-    for name, given in capability.headers.items():
-        if (value := given or stored.read(connection, HEADER + name)) is None:
-            raise Refused(f"The header `{name}` of `{capability.label}` needs a value: none is stored for this URL.")
-        values[name] = value
-    return values
+def upstream_of(agent: Agent, capability: Capability) -> Upstream:
+    return Upstream(
+        name=capability.app_in(agent.id),
+        site_id=agent.site_id,
+        agent_id=agent.id,
+        url=capability.url,
+        label=capability.label,
+        headers=tuple(capability.headers),
+        author_id=agent.author_id,
+        updated_at=agent.updated_at,
+    )
 
 
 def record(connection: Connection, caller: Caller, event: str, agent: Agent) -> None:
@@ -168,17 +164,20 @@ def _save(connection: Connection, vault: Vault, caller: Caller, definition: Defi
     if not earlier and connection.execute(count).scalar_one() >= MAX_AGENTS:
         raise Refused(f"The site has {MAX_AGENTS} agents, which is the limit. Delete one first.")
     agent = earlier or Agent(id=secrets.token_hex(8), site_id=site.id, definition=definition, author_id=caller.user.id)
-    kept = [_keep_headers(connection, vault.of(site.id, c.app_in(agent.id)), c) for c in definition.capabilities]
-    _forget_secrets(connection, agent, but=(each.app_in(agent.id) for each in kept))
-    agent = replace(agent, definition=replace(definition, capabilities=tuple(kept)), updated_at=time.time())
+    kept = tuple(replace(each, headers=dict.fromkeys(each.headers)) for each in definition.capabilities)
+    agent = replace(agent, definition=replace(definition, capabilities=kept), updated_at=time.time())
     upsert(connection, agents, **{column.name: getattr(agent, column.name) for column in agents.columns})
+    servers = {upstream_of(agent, each): each.headers for each in definition.capabilities if each.url}
+    for upstream, headers in servers.items():
+        save_upstream(connection, vault.of(site.id, upstream.name), upstream, headers)
+    remove_upstreams(connection, caller, agent.id, but=[each.name for each in servers])
     _trim_widget(connection, agent)
     record(connection, caller, "change agent" if earlier else "add agent", agent)
     return agent.id
 
 
 def _trim_widget(connection: Connection, agent: Agent) -> None:
-    """So a tool that is given back to the agent is not given back to visitors."""
+    """Take the tools that an agent has lost off its widget, so that visitors do not get one back with the agent."""
 
     def has(app: str, _: str, tool: str) -> bool:
         return (capability := agent.capability(app)) is not None and (
@@ -190,30 +189,13 @@ def _trim_widget(connection: Connection, agent: Agent) -> None:
         connection.execute(update(widgets).filter_by(agent_id=agent.id).values(tools=kept))
 
 
-def _keep_headers(connection: Connection, stored: Secrets, capability: Capability) -> Capability:
-    if capability.app:
-        return capability
-    values = header_values(connection, stored, capability)
-    for name in stored.names(connection):
-        if name.startswith(HEADER):
-            stored.remove(connection, name)
-    for name, value in values.items():
-        stored.write(connection, HEADER + name, value)
-    return replace(capability, headers=dict.fromkeys(values))
-
-
 def _delete(connection: Connection, caller: Caller, agent_id: str) -> None:
     lock_site(connection, caller.site.id)
     agent = _to_change(connection, caller, agent_id)
-    _forget_secrets(connection, agent)
-    connection.execute(delete(widgets).filter_by(agent_id=agent_id))
+    remove_upstreams(connection, caller, agent_id)
+    remove_widget(connection, caller.user.email, caller.door, agent_id)
     connection.execute(delete(agents).filter_by(id=agent_id))
     record(connection, caller, "remove agent", agent)
-
-
-def _forget_secrets(connection: Connection, agent: Agent, but: Iterable[str] = ()) -> None:
-    gone = {each.app_in(agent.id) for each in agent.definition.capabilities if each.url}.difference(but)
-    connection.execute(delete(tables.secrets).filter_by(site_id=agent.site_id).where(tables.secrets.c.holder.in_(gone)))
 
 
 def _get(connection: Connection, site_id: str, agent_id: str) -> Agent | None:

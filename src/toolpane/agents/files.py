@@ -11,7 +11,7 @@ import msgspec
 from toolpane.access import Caller
 from toolpane.agents.definitions import Agent, checked
 from toolpane.agents.directory import get_agent, list_agents, require_author, save_agent
-from toolpane.calls.core import Core
+from toolpane.core import Core
 from toolpane.errors import Forbidden, Refused
 from toolpane.problems import Report
 

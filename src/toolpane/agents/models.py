@@ -6,9 +6,9 @@ import asyncio
 from typing import TYPE_CHECKING, Any
 
 from toolpane.agents.definitions import Agent
-from toolpane.agents.imports import load
-from toolpane.calls.core import Core
 from toolpane.errors import Refused
+from toolpane.imports import load
+from toolpane.settings import Settings
 
 if TYPE_CHECKING:
     from toolpane.agents.provider import Provider
@@ -19,39 +19,44 @@ NO_MODEL = (
     "ANTHROPIC_API_KEY, or `ollama:NAME` with OLLAMA_BASE_URL."
 )
 
-# A worker's clients, by provider, and the models that share them, by name.
-_providers: dict[Core, tuple[dict[str, Any], dict[str, Provider]]] = {}
+
+def model_of(settings: Settings, agent: Agent) -> str:
+    """Give the name of an agent's model, which is empty where none is configured."""
+    return agent.definition.model or settings.model.strip()
 
 
-def model_of(core: Core, agent: Agent) -> str:
-    """The name of its model, or nothing if there is none. This is not async."""
-    return agent.definition.model or core.settings.model.strip()
-
-
-def require_offered(core: Core, name: str) -> None:
-    if name not in (offered := core.settings.models):
+def require_offered(settings: Settings, name: str) -> None:
+    if name not in (offered := settings.models):
         raise Refused(
             f"This server does not offer the model `{name[:100]}`. It offers {', '.join(offered) or 'none'}. "
             "The operator can add one to TOOLPANE_OTHER_MODELS."
         )
 
 
-async def provider_for(core: Core, agent: Agent) -> Provider:
-    if not (name := model_of(core, agent)):
-        raise Refused(NO_MODEL)
-    require_offered(core, name)  # the operator may have withdrawn it since the agent was saved
-    if core not in _providers:
-        core.closing.push_async_callback(_close, core)
-    clients, known = _providers.setdefault(core, ({}, {}))
-    if (provider := known.get(name)) is None:
-        await load("toolpane.agents.provider")
-        from toolpane.agents.provider import Provider
+class Models:
+    """A worker's clients, by provider, and the models that share them, by name."""
 
-        provider = known[name] = await asyncio.to_thread(Provider, name, core.settings.model_context, clients)
-    return provider
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._clients: dict[str, Any] = {}
+        self._providers: dict[str, Provider] = {}
 
+    async def provider_for(self, agent: Agent) -> Provider:
+        if not (name := model_of(self._settings, agent)):
+            raise Refused(NO_MODEL)
+        require_offered(self._settings, name)  # the operator may have withdrawn it since the agent was saved
+        if name not in self._providers:
+            await load("toolpane.agents.provider")
+            from toolpane.agents.provider import Provider
 
-async def _close(core: Core) -> None:
-    for client in list(_providers.pop(core)[0].values()):
-        async with client:  # leaving it is the one way to close it
-            pass
+            self._providers[name] = await asyncio.to_thread(Provider, name, self._settings.model_context, self._clients)
+        return self._providers[name]
+
+    async def stay_open(self) -> None:
+        """Close the clients once this is cancelled."""
+        try:
+            await asyncio.Event().wait()
+        finally:
+            for client in list(self._clients.values()):
+                async with client:  # leaving it is the one way to close it
+                    pass

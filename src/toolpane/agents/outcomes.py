@@ -3,8 +3,8 @@
 from typing import Any
 
 from toolpane import jsontext, surfaces
-from toolpane.calls.core import Core
-from toolpane.calls.outcomes import outcome, result_of
+from toolpane.asks.lifecycle import Asks
+from toolpane.asks.outcomes import outcome, result_of
 from toolpane.calls.results import Result
 from toolpane.store.asks import Ask
 
@@ -16,9 +16,9 @@ def text_of(result: Result) -> str:
     return shortened(text or (result.surface and surfaces.as_text(result.surface)) or "It returned nothing.")
 
 
-async def told_of(core: Core, chain: list[Ask]) -> str:
-    """A line for each ask that a call led to. An approval that only let the call go on has nothing to tell."""
-    lines = [await _state(core, ask) for ask in chain if not (ask.is_approval and ask.next_id)]
+async def told_of(asks: Asks, chain: list[Ask]) -> str:
+    """Write a line for each ask that a call led to. An approval that only let the call go on has nothing to tell."""
+    lines = [await _state(asks, ask) for ask in chain if not (ask.is_approval and ask.next_id)]
     return shortened("\n".join(map(jsontext.dumps, lines)))
 
 
@@ -26,8 +26,8 @@ def shortened(text: str, limit: int = MAX_CHARACTERS) -> str:
     return text if len(text) <= limit else f"{text[:limit]}\n[{len(text) - limit:,} more characters were left out.]"
 
 
-async def _state(core: Core, ask: Ask) -> dict[str, Any]:
-    state = (await outcome(core, ask, ask.caller_id)).structured or {}
+async def _state(asks: Asks, ask: Ask) -> dict[str, Any]:
+    state = (await outcome(asks, ask, ask.caller_id)).structured or {}
     if ask.status == "answered" and not (ask.on_action or ask.is_approval):
         return {"action": state["action"], "dataModel": state["dataModel"]}
     if (result := result_of(ask, ask.caller_id)) and result.structured is None and (result.content or not ask.next_id):

@@ -11,14 +11,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from toolpane.access import Caller, Installation, refusal
-from toolpane.access.stored import agent_visited
 from toolpane.agents.built_in import tools_for
 from toolpane.agents.definitions import Agent, Capability, Definition, checked
-from toolpane.agents.directory import find_agent, get_agent, require_author, require_installed
-from toolpane.agents.remotes import CONNECT, NeedsConnection, Remote, installation_of
-from toolpane.agents.widgets import stored_widget
-from toolpane.calls.core import Core
-from toolpane.errors import NotFound, Refused
+from toolpane.agents.directory import find_agent, get_agent, require_author, require_installed, upstream_of
+from toolpane.core import Core
+from toolpane.errors import Refused
+from toolpane.people import Visitor
+from toolpane.upstream.installations import CONNECT
+from toolpane.upstream.model import NeedsConnection
 
 # What model providers allow in a tool's name.
 _MAX_NAME = 64
@@ -40,6 +40,7 @@ class AgentTool(Struct, frozen=True, kw_only=True):
     tool: str
     writes: bool = False
     user_first: bool = False
+    is_remote: bool = False
 
 
 class Toolbox(Struct):
@@ -53,7 +54,7 @@ class Toolbox(Struct):
 
 
 async def tools_of(core: Core, caller: Caller, agent_id: str) -> Toolbox:
-    """Those that this caller may run, the user-first ones included."""
+    """List an agent's tools that this caller may run, the user-first ones included."""
     return await open_toolbox(core, caller, await find_agent(core, caller, agent_id))
 
 
@@ -63,16 +64,20 @@ async def probe(core: Core, caller: Caller, capability: Capability, agent_id: st
     With the id of the agent that is being edited, it uses the stored headers and the caller's own connection.
     """
     require_author(caller)
-    core.rate.spend(caller.user.id, time.time())
+    core.calls.rate.spend(caller.user.id, time.time())
     editing = await get_agent(core, caller, agent_id) if agent_id else None
     try:
         capability = replace(checked(Definition(name="-", capabilities=(capability,))).capabilities[0], tools=None)
-        app = capability.app_in(editing.id if editing and editing.can_edit else "")
+        agent_id = editing.id if editing and editing.can_edit else ""
+        app = capability.app_in(agent_id)
         if capability.app:
-            await require_installed(core, caller, app)
-            installation = await _installation(core, caller, app)
+            await require_installed(core.access, caller, app)
+            installation = await core.calls.resolve(caller, app)
         else:
-            installation = await installation_of(core, Remote(caller.site.id, app, capability, caller.user.id))
+            draft = Agent(id=agent_id, site_id=caller.site.id, definition=Definition(name="-"))
+            installation = await core.calls.upstreams.list_tools(
+                caller, upstream_of(draft, capability), capability.headers
+            )
     except NeedsConnection:
         return Toolbox(to_connect=[app])
     except Refused as error:
@@ -83,15 +88,13 @@ async def probe(core: Core, caller: Caller, capability: Capability, agent_id: st
 async def open_toolbox(core: Core, caller: Caller, agent: Agent) -> Toolbox:
     box = Toolbox()
     capabilities = {each.app_in(agent.id): each for each in agent.definition.capabilities}
-    listed = None
-    if agent_visited(caller.user.id):
-        widget = await core.database.read(stored_widget, agent.id)
-        listed = set(widget.tools if widget else ())
+    listed = caller.user.tools if isinstance(caller.user, Visitor) else None
+    if listed is not None:
         capabilities = {app: each for app, each in capabilities.items() if any(t.startswith(f"{app}/") for t in listed)}
 
     async def tools(app: str) -> Iterable[AgentTool]:
         try:
-            return _offered(caller, agent.id, capabilities[app], await _installation(core, caller, app))
+            return _offered(caller, agent.id, capabilities[app], await core.calls.resolve(caller, app))
         except NeedsConnection:
             box.to_connect.append(app)
             return [_stand_in(app, capabilities[app])]
@@ -102,20 +105,12 @@ async def open_toolbox(core: Core, caller: Caller, agent: Agent) -> Toolbox:
             return []
 
     # Servers are asked together. Apps load one by one, since two threads that import at once can upset each other.
-    by_app = {app: await tools(app) for app in capabilities if ":" not in app}
-    remote = [app for app in capabilities if ":" in app]
+    by_app = {app: await tools(app) for app, each in capabilities.items() if each.app}
+    remote = [app for app, each in capabilities.items() if each.url]
     by_app.update(zip(remote, await asyncio.gather(*map(tools, remote)), strict=True))
     found = [tool for app in capabilities for tool in by_app[app]]
     box.tools = _named([tool for tool in found if listed is None or tool.id in listed])
     return box
-
-
-async def _installation(core: Core, caller: Caller, app: str) -> Installation:
-    if ":" in app and core.find_remote:
-        return await core.find_remote(caller, app)
-    if installation := await core.access.installation(caller.site.id, app):
-        return installation
-    raise NotFound(f"The app `{app}` is not installed.")
 
 
 def _offered(caller: Caller, agent_id: str, capability: Capability, installation: Installation) -> Iterable[AgentTool]:
@@ -132,6 +127,7 @@ def _offered(caller: Caller, agent_id: str, capability: Capability, installation
             tool=tool.name,
             writes=tool.verb != "GET",
             user_first=tool.name in capability.user_first,
+            is_remote=bool(capability.url),
         )
         for tool in tools_for(agent_id, app).values()
         if (capability.tools is None or tool.name in capability.tools) and not refusal(caller, installation, tool, "")
@@ -150,6 +146,7 @@ def _stand_in(app: str, capability: Capability) -> AgentTool:
         source=label,
         app=app,
         tool=CONNECT,
+        is_remote=True,
     )
 
 

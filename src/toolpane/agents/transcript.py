@@ -11,6 +11,7 @@ from sqlalchemy import Connection, bindparam, select, update
 
 from toolpane.store.database import upsert
 from toolpane.store.database.signals import announce
+from toolpane.store.jobs import Job, schedule
 from toolpane.store.tables import conversations, entries
 
 # `waiting` is for an ask or a connection. A message can be sent in any status but `running`.
@@ -86,9 +87,7 @@ class Stored(Conversation, frozen=True, kw_only=True):
     user_id: str
     length: int = 0
     stopped: bool = False
-    lease: str | None = None
-    due_at: float | None = None
-    waits_for: str | None = None
+    connect_to: str | None = None
     turn: Turn = field(default_factory=Turn)
 
     @property
@@ -124,14 +123,14 @@ def get(connection: Connection, conversation_id: str) -> Stored | None:
 
 
 def lock(connection: Connection, conversation_id: str) -> Stored | None:
-    """The conversation as it is now. No other worker can change it or its entries until this transaction ends."""
+    """Read a conversation, and keep other workers from changing it or its entries until this transaction ends."""
     return _stored(connection.execute(_LOCK, {"conversation": conversation_id}).mappings().first())
 
 
 def change(connection: Connection, stored: Stored, written: Iterable[EntryRow] = (), /, **changes: Any) -> Stored:
     """Change a locked conversation, write entries of it, and wake its readers if there is something to see."""
     revision, length = stored.revision + 1, stored.length
-    is_news = changes.get("status", stored.status) != stored.status or "waits_for" in changes
+    is_news = changes.get("status", stored.status) != stored.status or "connect_to" in changes
     for each in written:
         entry, is_news = each.entry, True
         row = {"entry": replace(entry, surface=None), "surface": entry.surface, "response": each.response}
@@ -149,7 +148,7 @@ def add(connection: Connection, stored: Stored) -> None:
 
 
 def entries_from(connection: Connection, conversation_id: str, first: int) -> list[EntryRow]:
-    """They come without their surfaces."""
+    """Read the entries from a number on, without their surfaces."""
     rows = connection.execute(_LATEST, {"conversation": conversation_id, "first": first})
     return [EntryRow(msgspec.convert(entry, Entry), response) for entry, response in rows]
 
@@ -160,8 +159,11 @@ def changed_since(connection: Connection, conversation_id: str, revision: int) -
     return sorted(found, key=lambda entry: entry.number)
 
 
-def waiting_for(connection: Connection, app: str, user_id: str) -> list[str]:
-    return list(connection.scalars(select(conversations.c.id).filter_by(waits_for=app, user_id=user_id)))
+def resume_connected(connection: Connection, upstream: str, user_id: str) -> None:
+    """Schedule a person's turns that wait for them to connect their account at a server."""
+    paused = select(conversations.c.id).filter_by(user_id=user_id, status="waiting", connect_to=upstream)
+    for conversation_id in connection.scalars(paused).all():
+        schedule(connection, Job("turn", conversation_id))
 
 
 def _stored(row: Any) -> Stored | None:

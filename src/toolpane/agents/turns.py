@@ -5,38 +5,32 @@ All that a turn knows is in its entries, so any worker can pick one up at any po
 
 from __future__ import annotations
 
-import contextlib
 import logging
 import secrets
-import time
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import msgspec
-from sqlalchemy import Connection
 
 from toolpane import jsontext
-from toolpane.agents import transcript
-from toolpane.agents.directory import caller_in, find_agent, is_trusted
-from toolpane.agents.leases import Lease, Lost, taken
-from toolpane.agents.models import provider_for
+from toolpane.access import is_trusted
+from toolpane.agents.directory import caller_in, find_agent
+from toolpane.agents.models import Models
 from toolpane.agents.outcomes import shortened, text_of, told_of
-from toolpane.agents.remotes import CONNECT, NeedsConnection
 from toolpane.agents.toolbox import AgentTool, Toolbox, open_toolbox
-from toolpane.agents.transcript import Entry, EntryRow, EntryStatus, Stored
-from toolpane.calls import answers
-from toolpane.calls.asks import loaders_of
-from toolpane.calls.call import Call
-from toolpane.calls.core import Core
-from toolpane.calls.outcomes import result_of
-from toolpane.calls.path import UnknownTool, perform
+from toolpane.agents.transcript import Entry, EntryRow, EntryStatus
+from toolpane.agents.turn_log import TurnLog, open_log
+from toolpane.asks.outcomes import result_of
+from toolpane.calls.call import ChatCall
+from toolpane.calls.pipeline import UnknownTool
 from toolpane.calls.results import Result
+from toolpane.core import Core
 from toolpane.errors import Refused
-from toolpane.people import User
 from toolpane.problems import did_you_mean
 from toolpane.store import asks
-from toolpane.store.asks import Ask
 from toolpane.store.database.outages import Outage
+from toolpane.store.jobs import Lease, LeaseLost
+from toolpane.upstream.installations import CONNECT
 
 if TYPE_CHECKING:
     from toolpane.agents.provider import RequestedCall
@@ -53,24 +47,10 @@ _ASK_ENDINGS: dict[str, EntryStatus] = {"answered": "done", "failed": "failed", 
 log = logging.getLogger("toolpane")
 
 
-def launch(core: Core, stored: Stored) -> None:
-    """Run the turn of a conversation that this worker has just taken."""
-    core.detach(_run(core, stored))
-
-
-async def resume(core: Core, conversation_id: str, waited_for: str | None) -> None:
-    """Take a turn whose wait for `waited_for` is over, or with None, one whose worker has gone silent."""
-
-    def claim(connection: Connection) -> Stored | None:
-        current = transcript.lock(connection, conversation_id)
-        if current is None or current.status == "idle" or current.waits_for != waited_for:
-            return None
-        if current.status == "running" and (current.due_at or 0) > time.time():
-            return None
-        return transcript.change(connection, current, **taken(core))
-
-    if not core.stopping and (claimed := await core.database.write(claim)):
-        launch(core, claimed)
+def start(core: Core) -> None:
+    """Make this worker run agents' turns, until its core closes."""
+    core.jobs.forever((models := Models(core.settings)).stay_open())
+    core.jobs.handle("turn", partial(_run, core, models))
 
 
 def call_entry(tool: AgentTool, arguments: dict[str, Any], call_id: str = "") -> Entry:
@@ -78,60 +58,47 @@ def call_entry(tool: AgentTool, arguments: dict[str, Any], call_id: str = "") ->
     return Entry(kind="call", status="queued", arguments=arguments, call_id=call_id, **about)
 
 
-async def chain_from(core: Core, ask_id: str | None) -> list[Ask]:
-    """The ask, and those that have followed from it."""
-    chain = []
-    while ask_id and (ask := await core.database.read(asks.get, ask_id)):
-        chain.append(ask)
-        ask_id = ask.next_id
-    return chain
-
-
-async def _run(core: Core, stored: Stored) -> None:
-    with contextlib.suppress(Lost):
-        async with Lease(core, stored) as lease:
-            try:
-                await _Runner(core, lease).run()
-            except Lost:
-                raise
-            except Outage as outage:
-                outage.report()  # the lease will lapse, and the turn go on from what was saved
-            except Exception:
-                log.exception("[%s] The turn of conversation %s failed", reference := secrets.token_hex(6), lease.id)
-                await lease.reload()
-                lease.turn.uses_model = False
-                lease.add(_notice(f"Something went wrong. The server's log has more under {reference}."))
-                await _Runner(core, lease, is_ending=True).run()
+async def _run(core: Core, models: Models, lease: Lease) -> None:
+    async with open_log(core.database, lease) as turn_log:
+        try:
+            await _Runner(core, models, turn_log).run()
+        except (LeaseLost, Outage):
+            raise  # whoever next holds the lease goes on from what was saved
+        except Exception:
+            log.exception("[%s] The turn of conversation %s failed", reference := secrets.token_hex(6), turn_log.id)
+            await turn_log.reload()
+            turn_log.turn.uses_model = False
+            turn_log.add(_notice(f"Something went wrong. The server's log has more under {reference}."))
+            await _Runner(core, models, turn_log, is_ending=True).run()
 
 
 class _Runner:
-    def __init__(self, core: Core, lease: Lease, *, is_ending: bool = False) -> None:
-        self.core, self.lease, self.turn = core, lease, lease.turn
+    def __init__(self, core: Core, models: Models, turn_log: TurnLog, *, is_ending: bool = False) -> None:
+        self.core, self.models, self.log, self.turn = core, models, turn_log, turn_log.turn
         self.is_ending = is_ending
         self.toolbox: Toolbox | None = None
 
     async def run(self) -> None:
-        lease = self.lease
-        for kept in lease.entries:
-            if kept.entry.status == "running":
-                self._recover(kept)
+        for row in self.log.entries:
+            if row.entry.status == "running":
+                self._recover(row)
         while True:
-            if self.core.stopping:
-                return await lease.hand_over()
-            if call := next((each for each in lease.entries if each.entry.is_open), None):
+            if self.core.jobs.stopping:
+                return await self.log.hand_over()
+            if call := next((each for each in self.log.entries if each.entry.is_open), None):
                 if await self._advance(call):
                     return None
-            elif self.turn.uses_model and not (lease.stopped or self.is_ending):
+            elif self.turn.uses_model and not (self.log.stopped or self.is_ending):
                 await self._step()
             else:
-                return await lease.finish()
+                return await self.log.finish()
 
-    def _recover(self, kept: EntryRow) -> None:
-        """The worker that began this entry is gone."""
-        if kept.entry.kind == "call":
-            self._close(kept, "interrupted", f"{_INTERRUPTED} Do not repeat it unless the user says to.")
+    def _recover(self, row: EntryRow) -> None:
+        """Close an entry whose worker is gone."""
+        if row.entry.kind == "call":
+            self._close(row, "interrupted", f"{_INTERRUPTED} Do not repeat it unless the user says to.")
         else:
-            self.lease.set(kept, status="removed")
+            self.log.set(row, status="removed")
 
     async def _advance(self, call: EntryRow) -> bool:
         """Take an open call one stage on. Returns whether the turn has paused on it."""
@@ -139,46 +106,47 @@ class _Runner:
         is_superseded = entry.number < self.turn.start
         # Whatever ends a turn early ends its calls too.
         given_up = "The user wrote a new message instead." if is_superseded else "The turn was stopped."
-        is_wanted = not (is_superseded or self.lease.stopped or self.is_ending)
+        is_wanted = not (is_superseded or self.log.stopped or self.is_ending)
         if entry.status == "waiting":
             return await self._follow(call, None if is_wanted else given_up)
         if not is_wanted:
             self._close(call, "cancelled", f"It did not run. {given_up}")
             return False
         await self._perform(call)
-        return call.entry.status == "connect" and await self.lease.pause(entry.app)
+        return call.entry.status == "connect" and await self.log.pause(connect_to=entry.app)
 
     async def _perform(self, call: EntryRow) -> None:
-        entry, lease = call.entry, self.lease
+        entry = call.entry
         try:
             described = await self._describe(entry)
         except Refused as error:
             return self._close(call, "failed", f"It did not run. {error}")
         # The start is on disk before anything runs, so a crash can never pass for work not yet begun.
-        lease.set(call, status="running", ask_id=None)
-        await lease.save()
-        if lease.stopped:
-            return lease.set(call, status="queued")
+        self.log.set(call, status="running", ask_id=None)
+        await self.log.save()
+        if self.log.stopped:
+            return self.log.set(call, status="queued")
         try:
-            work = perform(self.core, described)
-            return self._record(call, await (lease.unless_stopped(work) if self._only_reads(entry) else work))
+            work = self.core.calls.perform(described)
+            return self._record(call, await (self.log.unless_stopped(work) if self._only_reads(entry) else work))
         except UnknownTool as error:
             return self._close(call, "failed", str(error))
 
-    async def _describe(self, entry: Entry) -> Call:
-        """The call, with the person's rights and the agent's settings as they are now."""
-        lease = self.lease
-        caller = await caller_in(self.core, lease.site_id, lease.user_id)
-        agent = await find_agent(self.core, caller, lease.agent_id)
+    async def _describe(self, entry: Entry) -> ChatCall:
+        """Make the call, with the person's rights and the agent's settings as they are now."""
+        caller = await caller_in(self.core.access, self.log.site_id, self.log.user_id)
+        agent = await find_agent(self.core, caller, self.log.agent_id)
         capability = agent.capability(entry.app)
         if not capability or not (capability.tools is None or entry.tool in (*capability.tools, CONNECT)):
             raise Refused("The agent no longer has this tool.")
         # Whoever submits a tool's form has confirmed the call by that.
-        confirm = bool(entry.call_id) and (capability.confirm or not await is_trusted(self.core, caller, agent))
-        return Call(caller, entry.app, entry.tool, entry.arguments, confirm=confirm, conversation=lease.id)
+        confirm = bool(entry.call_id) and (
+            capability.confirm or not await is_trusted(self.core.access, caller, agent.author_id)
+        )
+        return ChatCall(caller, entry.app, entry.tool, entry.arguments, confirm=confirm, conversation_id=self.log.id)
 
     def _only_reads(self, entry: Entry) -> bool:
-        """A call that changes data is never cut off: nobody could say what it had done."""
+        """Whether a call may be cut off. One that changes data never is: nobody could say what it had done."""
         tools = self.toolbox.tools if self.toolbox else ()
         return any(not tool.writes and (tool.app, tool.tool) == (entry.app, entry.tool) for tool in tools)
 
@@ -186,81 +154,80 @@ class _Runner:
         if result is None:
             self._close(call, "cancelled", "The turn was stopped before it finished.")
         elif result.ask:
-            self.lease.set(call, status="waiting", ask_id=result.ask.id)
-        elif result.status == NeedsConnection.status:
-            self.lease.set(call, status="connect")
+            self.log.set(call, status="waiting", ask_id=result.ask.id)
+        elif result.connect_to:
+            self.log.set(call, status="connect")
         else:
-            self.lease.set(call, surface=result.surface, image_hosts=result.image_hosts)
+            self.log.set(call, surface=result.surface, image_hosts=result.image_hosts)
             self._close(call, "failed" if result.is_error else "done", text_of(result))
             if call.entry.tool == CONNECT:
                 self.toolbox = None
 
     async def _follow(self, call: EntryRow, given_up: str | None) -> bool:
-        if not (chain := await chain_from(self.core, call.entry.ask_id)) or chain[-1].next_id:
+        """Look at how a call's asks stand. Returns whether the turn has paused on one."""
+        if not (chain := await self.core.database.read(asks.chain_from, call.entry.ask_id)) or chain[-1].next_id:
             self._close(call, "cancelled", "Its ask has been deleted.")
             return False
         ask = chain[-1]
         if given_up and ask.status == "pending":
-            await answers.cancel(self.core, ask, User(ask.caller_id, ask.caller_email, "member"), "chat")
+            await self.core.database.write(asks.cancel, ask, ask.caller_email, "chat")
             return False
         if ask.is_open:
-            polls = ask.status == "pending" and any(each.poll for each in loaders_of(ask.surface, ask.answered_by))
-            due_at = time.time() if polls else None
-            return await self.lease.pause(ask.id, due_at, even_if_stopped=ask.status == "running")
-        if (result := result_of(ask, ask.caller_id)) and result.status == NeedsConnection.status and not given_up:
-            self.lease.set(call, status="connect")
-            return await self.lease.pause(call.entry.app)
+            return await self.log.pause(ask_id=ask.id)
+        if (result := result_of(ask, ask.caller_id)) and result.connect_to and not given_up:
+            self.log.set(call, status="connect")
+            return await self.log.pause(connect_to=result.connect_to)
         if any(each.answerer_id for each in chain):
             self.turn.steps = self.turn.tokens = 0
         reason = f"\n{given_up}" if given_up and ask.status == "cancelled" else ""
-        self._close(call, _ASK_ENDINGS.get(ask.status, "cancelled"), await told_of(self.core, chain) + reason)
+        self._close(call, _ASK_ENDINGS.get(ask.status, "cancelled"), await told_of(self.core.asks, chain) + reason)
         return False
 
     def _close(self, call: EntryRow, status: EntryStatus, text: str) -> None:
-        self.lease.set(call, status=status, text=text)
+        self.log.set(call, status=status, text=text)
         # A model that went on might make the call again, and only a person may decide that.
         if status == "interrupted" and call.entry.number > self.turn.start:
             self._end(f"`{call.entry.name}` was interrupted. {_INTERRUPTED} Check before you ask for it again.", "done")
 
     def _end(self, notice: str, status: EntryStatus = "failed") -> None:
-        self.lease.add(_notice(notice, status))
+        self.log.add(_notice(notice, status))
         self.turn.uses_model, self.is_ending = False, True
 
     async def _step(self) -> None:
         if self.turn.steps >= MAX_STEPS or self.turn.tokens >= MAX_TOKENS:
             limit = f"{MAX_STEPS} steps" if self.turn.steps >= MAX_STEPS else f"{MAX_TOKENS:,} tokens"
             return self._end(f"This turn has reached its limit of {limit}. Send a message to go on.", "done")
-        if self.lease.has_unsaved:
-            await self.lease.save()
+        if self.log.has_unsaved:
+            await self.log.save()
         self.turn.steps += 1
-        draft = self.lease.add(Entry(kind="assistant", status="running"))
+        draft = self.log.add(Entry(kind="assistant", status="running"))
         try:
-            await self.lease.unless_stopped(self._ask_model(draft))
+            await self.log.unless_stopped(self._ask_model(draft))
         except Refused as error:
             self._end(str(error))
         if draft.entry.status == "running":
-            self.lease.set(draft, status="cancelled")
+            self.log.set(draft, status="cancelled")
         return None
 
     async def _ask_model(self, draft: EntryRow) -> None:
-        lease, turn = self.lease, self.turn
-        caller = await caller_in(self.core, lease.site_id, lease.user_id)
-        agent = await find_agent(self.core, caller, lease.agent_id)
-        provider = await provider_for(self.core, agent)
+        turn = self.turn
+        caller = await caller_in(self.core.access, self.log.site_id, self.log.user_id)
+        agent = await find_agent(self.core, caller, self.log.agent_id)
+        provider = await self.models.provider_for(agent)
         self.toolbox = box = self.toolbox or await open_toolbox(self.core, caller, agent)
         tools = [tool for tool in box.tools if not tool.user_first or tool.id in turn.picked]
         missing = box.missing and f"The tools of these are unavailable for now: {', '.join(sorted(box.missing))}."
         instructions = "\n\n".join(filter(None, [agent.definition.instructions, missing or ""]))
-        reply = await provider.reply(instructions, tools, lease.entries[:-1], turn, partial(lease.stream, draft))
+        reply = await provider.reply(instructions, tools, self.log.entries[:-1], turn, partial(self.log.stream, draft))
         if len(reply.calls) > MAX_CALLS:
             raise Refused(f"The model asked for over the limit of {MAX_CALLS} calls at once, so none ran.")
         if not (reply.calls or reply.text.strip() or turn.steps > 1 or draft.entry.number > turn.start + 1):
             raise Refused("The model's reply was empty.")
         turn.tokens += reply.tokens
         draft.response = reply.response if reply.calls or reply.text.strip() else None
-        lease.set(draft, status="done", text=reply.text)
+        self.log.set(draft, status="done", text=reply.text)
         for wanted in reply.calls:
-            lease.add(_call_for(wanted, {tool.name: tool for tool in tools}))
+            self.log.add(_call_for(wanted, {tool.name: tool for tool in tools}))
         turn.uses_model = bool(reply.calls)
         if reply.is_cut_short and not reply.calls:
             self._end("The reply reached its limit of length. Send a message to go on.", "done")

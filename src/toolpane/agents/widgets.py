@@ -1,24 +1,24 @@
 """Lets an agent be embedded in other sites' pages, and says who their visitors are."""
 
-import hashlib
 import re
 import secrets
 from collections.abc import Iterable
 
-from itsdangerous import BadData, URLSafeTimedSerializer
 from msgspec import Struct, convert
-from sqlalchemy import Connection, delete, select, update
+from sqlalchemy import Connection, select, update
 
-from toolpane.access import Caller
+from toolpane.access import Access, Caller
 from toolpane.accounts.tokens import hashed
 from toolpane.agents.built_in import tools_for
 from toolpane.agents.definitions import Agent
 from toolpane.agents.directory import caller_in, find_agent, record
-from toolpane.calls.core import Core
+from toolpane.core import Core
 from toolpane.errors import Forbidden, NotFound, Refused, Unauthorized
-from toolpane.people import VISITOR
+from toolpane.signed import sign, verify
+from toolpane.sites import visitors
 from toolpane.sites.authority import lock_site
-from toolpane.store.database import upsert
+from toolpane.store.database import Database, upsert
+from toolpane.store.encryption.vault import Vault
 from toolpane.store.tables import widgets
 
 VISITOR_SECONDS = 900
@@ -41,7 +41,7 @@ class StoredWidget(Widget, frozen=True):
 
 
 async def get_widget(core: Core, caller: Caller, agent_id: str) -> Widget | None:
-    """None while it is off. This and the three changes below are for a site's admins."""
+    """Get an agent's widget, or None while it is off. This and the three changes below are for a site's admins."""
     found = await core.database.read(stored_widget, (await _administered(core, caller, agent_id)).id)
     return found and Widget(found.origins, found.tools)
 
@@ -49,12 +49,12 @@ async def get_widget(core: Core, caller: Caller, agent_id: str) -> Widget | None
 async def set_widget(core: Core, caller: Caller, agent_id: str, widget: Widget) -> str | None:
     """Turn it on, or change it. Turning it on returns the key for the host's back end, which cannot be read again."""
     agent = await _administered(core, caller, agent_id)
-    if core.local:
+    if core.access.author:
         raise Refused("A widget needs `toolpane serve`: `dev` has one user, and answers no other origin.")
     if max(len(widget.origins), len(widget.tools)) > MAX_LISTED:
         raise Refused(f"A widget lists up to {MAX_LISTED:,} origins, and as many tools.")
     for tool in widget.tools:
-        if not await _has_tool(core, agent, tool):
+        if not await _has_tool(core.access, agent, tool):
             raise Refused(f"`{tool[:300]}` is not a tool of `{agent.name}`.")
     row = {"agent_id": agent.id, "site_id": agent.site_id, "origins": _origins(widget.origins), "tools": widget.tools}
     key = _new_key()
@@ -70,7 +70,7 @@ async def set_widget(core: Core, caller: Caller, agent_id: str, widget: Widget) 
 
 
 async def new_widget_key(core: Core, caller: Caller, agent_id: str) -> str:
-    """The earlier key stops working, and so do the tokens that it made."""
+    """Replace a widget's key. The tokens that the earlier one made stop working too."""
     agent, key = await _administered(core, caller, agent_id), _new_key()
 
     def change(connection: Connection) -> None:
@@ -86,40 +86,40 @@ async def remove_widget(core: Core, caller: Caller, agent_id: str) -> None:
     agent = await _administered(core, caller, agent_id)
 
     def change(connection: Connection) -> None:
-        if connection.execute(delete(widgets).filter_by(agent_id=agent.id)).rowcount:
+        if visitors.remove_widget(connection, caller.user.email, caller.door, agent.id):
             record(connection, caller, "remove widget", agent)
 
     await core.database.write(change)
 
 
-async def widget_origins(core: Core, agent_id: str) -> tuple[str, ...]:
-    """For a preflight, which carries no token. There are none while the widget is off."""
-    found = await core.database.read(stored_widget, agent_id) if agent_id.isprintable() else None
+async def widget_origins(database: Database, agent_id: str) -> tuple[str, ...]:
+    """List a widget's origins, for a preflight, which carries no token. There are none while it is off."""
+    found = await database.read(stored_widget, agent_id) if agent_id.isprintable() else None
     return found.origins if found else ()
 
 
-async def visitor_token(core: Core, key: str, visitor_id: str) -> str:
-    """A token that lasts `VISITOR_SECONDS`, for the host's user `visitor_id` and the agent whose key this is."""
-    query = select(widgets.c.agent_id).where(widgets.c.key_hash == hashed(key))
-    if not (agent_id := await core.database.read(lambda connection: connection.scalar(query))):
+async def visitor_token(vault: Vault, key: str, name: str) -> str:
+    """Make a token that lasts `VISITOR_SECONDS`, for one of the host's users and the agent whose key this is."""
+    query = select(widgets.c.site_id, widgets.c.agent_id).where(widgets.c.key_hash == hashed(key))
+    if not (widget := await vault.database.read(lambda connection: connection.execute(query).first())):
         raise Unauthorized("This widget key is not known. An admin of the site can make a new one in the studio.")
-    if not (0 < len(visitor_id) <= 200 and visitor_id.isprintable()):
+    if not (0 < len(name) <= 200 and name.isprintable()):
         raise Refused("A visitor's id is one line of 1 to 200 characters.")
-    return _signer(core).dumps([agent_id, visitor_id, hashed(key)[:16]])
+    visitor_id = await vault.database.write(visitors.admit_visitor, widget.site_id, widget.agent_id, name)
+    return sign(vault.key, "visitor", [widget.agent_id, visitor_id, hashed(key)[:16]])
 
 
 async def visitor_of(core: Core, token: str, origin: str | None) -> Caller:
-    """The visitor whose token this is. `origin` is the request's `Origin`. `list_agents` gives their one agent."""
-    try:
-        agent_id, visitor_id, key_id = _signer(core).loads(token.encode(errors="replace"), max_age=VISITOR_SECONDS)
-    except BadData:
-        raise Unauthorized("This visitor token has expired, or is not valid. Get a new one.") from None
+    """Find the visitor whose token this is. `origin` is the request's `Origin`."""
+    if not (signed := verify(core.vault.key, "visitor", token, VISITOR_SECONDS)):
+        raise Unauthorized("This visitor token has expired, or is not valid. Get a new one.")
+    agent_id, visitor_id, key_id = signed
     widget = await core.database.read(stored_widget, agent_id)
     if not widget or not widget.key_hash.startswith(key_id):
         raise Unauthorized("This widget has been turned off, or its key has changed.")
     if origin not in widget.origins:
         raise Forbidden("This page's origin is not listed for the widget. An admin of the site can add it.")
-    return await caller_in(core, widget.site_id, f"{VISITOR}{agent_id}:{visitor_id}")
+    return await caller_in(core.access, widget.site_id, visitor_id)
 
 
 def stored_widget(connection: Connection, agent_id: str) -> StoredWidget | None:
@@ -127,12 +127,12 @@ def stored_widget(connection: Connection, agent_id: str) -> StoredWidget | None:
     return None if row is None else convert(row, StoredWidget)
 
 
-async def _has_tool(core: Core, agent: Agent, tool: str) -> bool:
-    """A tick for a tool that has gone would grant it when it comes back. A remote server may only be down."""
+async def _has_tool(access: Access, agent: Agent, tool: str) -> bool:
+    """Whether a widget may list a tool: one that has gone would be granted on its return. A server may only be down."""
     app, _, name = tool.partition("/")
     if not (capability := agent.capability(app)) or capability.url:
         return capability is not None
-    installation = await core.access.installation(agent.site_id, app)
+    installation = await access.installation(agent.site_id, app)
     return installation is not None and name in tools_for(agent.id, installation.app)
 
 
@@ -143,7 +143,7 @@ async def _administered(core: Core, caller: Caller, agent_id: str) -> Agent:
 
 
 def _origins(given: Iterable[str]) -> list[str]:
-    """As browsers send them."""
+    """Write origins as browsers send them."""
     origins = [re.sub(r"^(https:.*):443$|^(http:.*):80$", r"\1\2", each.strip().lower().rstrip("/")) for each in given]
     if not origins or not all(map(_ORIGIN.fullmatch, origins)):
         raise Refused("A widget needs one origin or more, each like `https://www.example.com`, with no path or `*`.")
@@ -152,7 +152,3 @@ def _origins(given: Iterable[str]) -> list[str]:
 
 def _new_key() -> str:
     return f"tpw_{secrets.token_urlsafe(32)}"
-
-
-def _signer(core: Core) -> URLSafeTimedSerializer:
-    return URLSafeTimedSerializer(core.key, salt="visitor", signer_kwargs={"digest_method": hashlib.sha256})

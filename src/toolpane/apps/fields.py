@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from toolpane.apps.model import HOST, answerer_fault
+from toolpane.approval import answerer_fault
+from toolpane.apps.model import HOST
 from toolpane.documents import Mapping, Sequence
 from toolpane.problems import Report, did_you_mean
 

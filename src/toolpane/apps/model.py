@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 import uuid
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct, field
 
-from toolpane.problems import Place, did_you_mean
+from toolpane.approval import Approval
+from toolpane.problems import Place
 
 if TYPE_CHECKING:
     from toolpane.apps.context import Context
@@ -23,7 +24,6 @@ Verb = Literal["GET", "CREATE", "UPDATE", "DELETE", "TRIGGER"]
 
 APP_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
 TOOL_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
-GROUP_NAME = re.compile(r"\w[\w .@-]{0,99}")
 HOST = re.compile(r"(\*\.)?[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*")
 
 WAIT_TOOL = "wait_for_answer"
@@ -54,7 +54,13 @@ class AutomationHandler(Struct, frozen=True):
     takes: Literal["arguments", "request", "variables"]
 
 
-Handler = PythonHandler | NodeHandler | AutomationHandler
+class UpstreamHandler(Struct, frozen=True):
+    """Passes the arguments on to another MCP server."""
+
+    send: Callable[[dict[str, Any]], Awaitable[Any]]
+
+
+Handler = PythonHandler | NodeHandler | AutomationHandler | UpstreamHandler
 
 
 class Tool(Struct, frozen=True, kw_only=True):
@@ -70,8 +76,9 @@ class Tool(Struct, frozen=True, kw_only=True):
     output_schema: dict[str, Any] | None = None
     # Whether a result may hold a surface.
     surface: bool = False
-    # Who must approve each call: `caller`, `admin` or `group:NAME`.
-    approval: str | None = None
+    approval: Approval | None = None
+    # A workspace's endpoint is switched, called and audited as a tool is.
+    is_endpoint: bool = False
 
 
 class Endpoint(Struct, frozen=True, kw_only=True):
@@ -105,7 +112,7 @@ class AppAgent(Struct, frozen=True, kw_only=True):
 class AppModel(Struct, frozen=True, kw_only=True, dict=True):
     name: str
     id: str
-    format: Literal["forge", "workspace", "python"]
+    format: Literal["forge", "workspace", "python", "server"]
     title: str
     description: str = ""
     tools: dict[str, Tool]
@@ -145,17 +152,10 @@ class AppModel(Struct, frozen=True, kw_only=True, dict=True):
                 input=InputSchema({}),
                 verb="TRIGGER" if each.writes else "GET",
                 handler=each.handler,
+                is_endpoint=True,
             )
             for each in self.endpoints
         }
-
-
-def answerer_fault(value: Any) -> str | None:
-    """What is wrong with the value of an `approval` or an `answered_by`."""
-    kind, _, group = str(value).partition(":")
-    if value in ("caller", "admin") or (kind == "group" and GROUP_NAME.fullmatch(group)):
-        return None
-    return "must be `caller`, `admin` or `group:NAME`" + did_you_mean(str(value), ["caller", "admin"])
 
 
 def derived_id(name: str) -> str:

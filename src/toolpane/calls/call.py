@@ -1,52 +1,143 @@
-"""One call, as a door describes it to the call path."""
+"""The kinds of call. Each says in which ways it differs from a plain one on its way through the pipeline."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from msgspec import Struct
 
-from toolpane.access import Caller
+from toolpane.access import Caller, Installation
+from toolpane.approval import CALLER, Approval, stages_of
 from toolpane.apps.context import Progress
-from toolpane.apps.model import Handler
+from toolpane.apps.model import AppModel, Handler, Tool
+from toolpane.errors import Forbidden
 from toolpane.store.asks import Ask
+from toolpane.store.jobs import Lease
 
 if TYPE_CHECKING:
     from toolpane.automations import Step
 
 
-class Errand(Struct, frozen=True):
-    """Work that a call leaves running behind it, such as an automation that an event starts."""
-
-    name: str
-    handler: Handler
-    version: str
-    # How many errands led to this one.
-    depth: int
-
-
 class Call(Struct):
+    """A call of a tool or an endpoint, as a door describes it."""
+
+    # What the audit calls it.
+    event: ClassVar[str] = "call"
+
     caller: Caller
     app: str
-    # A tool's name, or an endpoint's.
     name: str
     arguments: dict[str, Any]
     progress: Progress | None = None
     # Collects the steps of an automation.
     trace: list[Step] | None = None
-    # The answered ask that this call follows up: it is the approved call, or the ask's `on_action`.
-    follows: Ask | None = None
-    # A Loader's poll may not change data through a tool, nor open an ask.
-    is_poll: bool = False
-    # Runs in place of the named tool, which started it and whose rights it has.
-    errand: Errand | None = None
-    # Whether a tool that changes data, and has no approval of its own, needs the caller's.
-    confirm: bool = False
-    # The conversation that makes the call. Equal calls in two conversations do not share an approval.
-    conversation: str = ""
 
     @property
-    def version(self) -> str | None:
-        """The version that it must run on, if not the one that serves the site now."""
-        earlier = self.errand or self.follows
-        return earlier.version if earlier else None
+    def target(self) -> str:
+        """The name of what runs, for the audit and for errors."""
+        return self.name
+
+    @property
+    def conversation_id(self) -> str | None:
+        """The conversation that waits for any ask that this call opens."""
+        return None
+
+    def find_tool(self, app: AppModel) -> Tool | None:
+        """Find the tool whose rights the call needs."""
+        return app.targets.get(self.name) or (None if self.caller.external else app.agent_tools.get(self.name))
+
+    def prepare(self, app: AppModel, tool: Tool) -> tuple[Handler, dict[str, Any]]:
+        """Validate the arguments. Returns what to run, and its payload."""
+        return tool.handler, tool.input.accept(self.arguments)
+
+    def stages(self, installation: Installation, tool: Tool) -> tuple[Approval, ...]:
+        """List the approvals that the call must wait for."""
+        site_rule = installation.approvals.get(tool.name)
+        return stages_of(tool.approval, site_rule) if tool.approval or site_rule else ()
+
+
+class BuiltinCall(Call, kw_only=True):
+    """A call of a tool that Toolpane adds to every app, such as `wait_for_answer`."""
+
+    tool: Tool
+
+    def find_tool(self, app: AppModel) -> Tool:
+        return self.tool
+
+
+class ChatCall(Call, kw_only=True):
+    """A call that a conversation makes."""
+
+    conversation_id: str
+    # Whether a tool that changes data, and has no approval of its own, needs the caller's.
+    confirm: bool
+
+    def stages(self, installation: Installation, tool: Tool) -> tuple[Approval, ...]:
+        confirmation = (Approval(CALLER, "chat"),) if self.confirm and tool.verb != "GET" else ()
+        return super().stages(installation, tool) or confirmation
+
+
+class Poll(Call):
+    """A Loader's check on its work. It may neither change data through a tool nor open an ask."""
+
+    def prepare(self, app: AppModel, tool: Tool) -> tuple[Handler, dict[str, Any]]:
+        if tool.verb != "GET" and not tool.is_endpoint:
+            raise Forbidden(f"A Loader may poll only a tool that reads, and `{tool.name}` may change data.")
+        return super().prepare(app, tool)
+
+
+class Continuation(Call, kw_only=True):
+    """Work that an earlier call set off. It runs on that call's version, with its tool's rights, and unmetered."""
+
+    version: str
+
+    def stages(self, installation: Installation, tool: Tool) -> tuple[Approval, ...]:
+        return ()
+
+
+class Errand(Continuation, kw_only=True):
+    """Work that a call leaves running behind it, such as an automation that an event starts."""
+
+    event: ClassVar[str] = "errand"
+
+    target: str
+    handler: Handler
+    # How many errands led to this one.
+    depth: int
+
+    def prepare(self, app: AppModel, tool: Tool) -> tuple[Handler, dict[str, Any]]:
+        return self.handler, self.arguments
+
+
+class FollowUp(Continuation, kw_only=True):
+    """What an answer sets off. Its handler starts only under the lease, once that start is on disk."""
+
+    ask: Ask
+    lease: Lease
+
+    @property
+    def conversation_id(self) -> str | None:
+        return self.ask.conversation_id
+
+
+class ApprovedCall(FollowUp):
+    """The call that an approval held."""
+
+    def stages(self, installation: Installation, tool: Tool) -> tuple[Approval, ...]:
+        approved_by = {stage.by for stage in self.ask.stages}
+        if any(stage.by not in approved_by for stage in Call.stages(self, installation, tool)):
+            raise Forbidden(f"`{tool.name}` now needs an approval that this call does not have. Call it again.")
+        return ()
+
+
+class OnAction(FollowUp):
+    """The function that a surface names as its `on_action`."""
+
+    event: ClassVar[str] = "on_action"
+
+    @property
+    def target(self) -> str:
+        return str(self.ask.on_action)
+
+    def prepare(self, app: AppModel, tool: Tool) -> tuple[Handler, dict[str, Any]]:
+        return app.functions[self.target], self.arguments

@@ -7,16 +7,17 @@ import msgspec
 from msgspec import Struct
 
 from toolpane import jsontext
-from toolpane.apps.model import AppModel, answerer_fault
+from toolpane.approval import answerer_fault
+from toolpane.apps.model import AppModel
 from toolpane.errors import ToolError
 from toolpane.problems import did_you_mean
 from toolpane.store.asks import Ask
 from toolpane.surfaces import MAX_COMPONENTS
 from toolpane.surfaces.values import flag
+from toolpane.surfaces.waits import OUR_KEYS
 
 MAX_BYTES = 20_000_000
 
-OUR_KEYS = ("on_action", "state", "answered_by")
 _RESULT_KEYS = {"content", "structuredContent", "isError", "_meta", "__surface", "resultType"}
 _BLOCK_FIELDS: dict[str, dict[str, type]] = {
     "text": {"text": str},
@@ -45,6 +46,10 @@ class Result(Struct, omit_defaults=True):
     # Of an endpoint's reply, or of a refusal.
     status: int | None = None
     headers: dict[str, str] | None = None
+    # False for a call that was refused before its handler started.
+    has_run: bool = True
+    # The upstream server at which the caller must connect their account first. Nothing ran.
+    connect_to: str | None = None
 
     @property
     def text(self) -> str:

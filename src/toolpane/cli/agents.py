@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from toolpane import agents
 from toolpane.access import Caller
-from toolpane.calls.core import Core
 from toolpane.cli.operator import SiteName, Yes, confirm, on_site
 from toolpane.cli.output import AsJson, print_rows, say
+from toolpane.core import Core
 from toolpane.documents import MAX_BYTES
 from toolpane.errors import NotFound, Refused
 from toolpane.people import Site, User

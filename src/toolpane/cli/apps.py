@@ -9,9 +9,9 @@ from typing import Annotated
 from cyclopts import App, Parameter
 
 from toolpane.apps.model import APP_NAME
-from toolpane.calls.core import Core
 from toolpane.cli.operator import AppName, Several, SiteName, Yes, confirm, on_server, on_site
 from toolpane.cli.output import AsJson, print_json, print_rows, say
+from toolpane.core import Core
 from toolpane.errors import NotFound, Refused
 from toolpane.installs import installations, library, switches
 from toolpane.people import Site

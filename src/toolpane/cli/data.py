@@ -81,7 +81,7 @@ async def rotate() -> None:
         return rotation.rotate(connection, core.vault, new)
 
     async with on_server() as core:
-        held, old = core.vault.keys, keys.key_id(core.key)
+        held, old = core.vault.keys, keys.key_id(core.vault.key)
         if held.given and not held.following:
             raise Refused("Set TOOLPANE_NEXT_SECRET_KEY to the new key: first on every node, and then here.")
         with explained("rotate the key"):

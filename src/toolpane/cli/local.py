@@ -121,7 +121,6 @@ def _arguments(text: str) -> dict[str, Any]:
 async def _call(folder: Path, tool: str, arguments: dict[str, Any], steps: "list[Step] | None") -> dict[str, Any]:
     from toolpane.access import Caller, local
     from toolpane.calls.call import Call
-    from toolpane.calls.path import perform
     from toolpane.mcp.messages import MODERN
     from toolpane.mcp.peers import Client
     from toolpane.mcp.results import wire_result
@@ -129,5 +128,5 @@ async def _call(folder: Path, tool: str, arguments: dict[str, Any], steps: "list
 
     async with open_folders(from_environment(), [folder], f"http://127.0.0.1:{DEFAULT_PORT}") as served:
         caller = Caller(local.USER, local.SITE, "cli")
-        result = await perform(served.core, Call(caller, served.names[folder], tool, arguments, trace=steps))
-        return wire_result(served.core, result, Client(MODERN))
+        result = await served.core.calls.perform(Call(caller, served.names[folder], tool, arguments, trace=steps))
+        return wire_result(result, Client(MODERN), served.core.public_url)

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from toolpane.calls.core import Core
+from toolpane.core import Core
 from toolpane.errors import Refused
 from toolpane.people import Site
 from toolpane.server.data import open_server_core

@@ -6,26 +6,38 @@ from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
 from msgspec import Struct
-from sqlalchemy import Connection, bindparam, delete, select, union, update
+from sqlalchemy import Connection, bindparam, delete, insert, select, union, update
 
 from toolpane.apps.model import AppModel, Tool
 from toolpane.errors import NotFound, Refused
 from toolpane.installs.library import list_versions, load_version, version_named
 from toolpane.installs.versions import ROLLED_BACK, Versions, serving
-from toolpane.people import ANONYMOUS, VISITOR, Site
+from toolpane.people import Site
 from toolpane.problems import did_you_mean
 from toolpane.sites.authority import Actor, administer, record_change
 from toolpane.sites.directory import add_product, list_products
-from toolpane.store import asks as stored_asks
+from toolpane.sites.visitors import remove_widget
+from toolpane.store.asks import cancel_pending
 from toolpane.store.database import Database, insert_new, upsert
-from toolpane.store.tables import asks, audit, connections, installations, secrets, storage, switches, versions, widgets
+from toolpane.store.tables import (
+    asks,
+    connections,
+    install_history,
+    installations,
+    secrets,
+    storage,
+    switches,
+    upstreams,
+    versions,
+    widgets,
+)
 
 T = TypeVar("T")
 Event = Literal["install", "upgrade", "roll back"]
 
 _HOLDER_COLUMNS = (storage.c.app, secrets.c.holder, switches.c.app, asks.c.app)
 # An app's name, alone or with a workspace's scope: `orders`, `orders:global` or `orders:user:ID`.
-_APP_HOLDER = re.compile(rf"([^:]+)(?::[a-z]+|:(?:user|session):(?:(?:{ANONYMOUS})?[^:]+|{VISITOR}.+))?")
+_APP_HOLDER = re.compile(r"([^:]+)(?::[a-z]+|:(?:user|session):.+)?")
 
 
 class Installed(Struct, frozen=True):
@@ -109,10 +121,10 @@ def list_leftovers(connection: Connection, site_id: str) -> list[str]:
 def earlier_version(connection: Connection, site: Site, installed: Installed) -> str:
     """What a roll back goes to: the last version that this product held, of those older than its present one."""
     stored = [each.version for each in list_versions(connection, installed.app)]
-    held = select(audit.c.version).filter_by(site_id=site.id, app=installed.app, target=installed.product)
-    held = held.where(audit.c.event.in_(["install", "upgrade", "roll back"]))
-    older = audit.c.version.in_(stored[stored.index(installed.version) + 1 :])
-    version: str | None = connection.scalar(held.where(older).order_by(audit.c.id.desc()).limit(1))
+    row = install_history.c
+    held = select(row.version).filter_by(site_id=site.id, app=installed.app, product=installed.product)
+    older = row.version.in_(stored[stored.index(installed.version) + 1 :])
+    version: str | None = connection.scalar(held.where(older).order_by(row.number.desc()).limit(1))
     if version is None:
         raise Refused(
             f"The product `{installed.product}` of `{site.slug}` has had no earlier version of `{installed.app}`. "
@@ -124,7 +136,8 @@ def earlier_version(connection: Connection, site: Site, installed: Installed) ->
 def _holders(connection: Connection, site_id: str) -> dict[str, str]:
     """Each name under which the site keeps an app's data, with that app."""
     names = union(*(select(column).filter_by(site_id=site_id) for column in _HOLDER_COLUMNS))
-    return {name: found[1] for name in connection.scalars(names) if (found := _APP_HOLDER.fullmatch(name))}
+    held = set(connection.scalars(names)) - set(connection.scalars(select(upstreams.c.name).filter_by(site_id=site_id)))
+    return {name: found[1] for name in held if (found := _APP_HOLDER.fullmatch(name))}
 
 
 async def _change(
@@ -149,6 +162,7 @@ def _install(
     if old and old.version == digest:
         return Change(digest)
     upsert(connection, installations, **key, version=digest, installed_at=old.installed_at if old else time.time())
+    connection.execute(insert(install_history).values(**key, version=digest))
     hide_what_is_gone(connection, actor, site_id, app, _served(connection, loaded, site_id, app))
     order = [each.version for each in list_versions(connection, app)]
     event: Event = (
@@ -184,17 +198,14 @@ def switchable(app: AppModel) -> dict[str, Tool]:
 
 
 def cancel_later_asks(connection: Connection, actor: Actor, site_id: str, app: str) -> int:
-    """An answer runs code of the version that asked, and none later than the one that serves may run."""
-    order, served = [each.version for each in list_versions(connection, app)], serving(connection, site_id, app)
-    withdrawn = order[: order.index(served.version)] if served else []
-    query = select(asks.c.id).filter_by(site_id=site_id, status="pending").where(asks.c.version.in_(withdrawn))
-    count = 0
-    for ask_id in connection.scalars(query.order_by(asks.c.id)).all() if withdrawn else ():
-        ask = stored_asks.lock(connection, ask_id)
-        record = stored_asks.record_of(ask, actor.email, actor.door, "cancel", detail="rolled back")
-        if (ask.is_approval or ask.on_action) and stored_asks.cancel(connection, ask, record, ROLLED_BACK):
-            count += 1
-    return count
+    """Cancel the asks whose answer would run a later version than the one that serves, or all if none does."""
+    who, ours = (actor.email, actor.door), (asks.c.site_id == site_id) & (asks.c.app == app)
+    if not (served := serving(connection, site_id, app)):
+        return cancel_pending(connection, *who, f"The app `{app}` was uninstalled, so nothing ran.", ours)
+    order = [each.version for each in list_versions(connection, app)]
+    is_later = asks.c.version.in_(order[: order.index(served.version)])
+    runs_code = (asks.c.kind == "approval") | asks.c.on_action.is_not(None)
+    return cancel_pending(connection, *who, ROLLED_BACK, ours, is_later, runs_code)
 
 
 def hide_what_is_gone(connection: Connection, actor: Actor, site_id: str, app: str, model: AppModel | None) -> None:
@@ -233,7 +244,7 @@ def _trim_widgets(connection: Connection, actor: Actor, site_id: str, app: str, 
         gone = [each for each in ticked if each.startswith(f"{app}/")]
         gone = [each for each in gone if not owner or each.partition("/")[2] not in owner.tools]
         if declared_by == app and not owner:
-            connection.execute(delete(widgets).filter_by(agent_id=agent_id))
+            remove_widget(connection, actor.email, actor.door, agent_id)
             record_change(connection, actor, "remove widget", site_id, app=app, target=key, detail=agent_id)
         elif gone:
             kept = [each for each in ticked if each not in gone]

@@ -6,7 +6,8 @@ from typing import Literal
 from msgspec import Struct
 from sqlalchemy import Connection, func, select
 
-from toolpane.apps.model import AppModel, answerer_fault
+from toolpane.approval import Approver, answerer_fault
+from toolpane.apps.model import AppModel
 from toolpane.errors import NotFound, Refused
 from toolpane.installs.installations import installations_of, switchable
 from toolpane.installs.library import load_version
@@ -52,9 +53,10 @@ def list_switches(connection: Connection, served: Served) -> list[Switch]:
     exposures: dict[str, Exposure | Literal["agent only"]]
     exposures = {row.name: "public" if row.public else "exposed" for row in rows if row.exposed}
     approvals = {row.name: row.approval for row in rows}
+    declared = {name: str(tool.approval.by) for name, tool in switchable(served.app).items() if tool.approval}
     exposures |= dict.fromkeys(served.app.agent_tools.keys() - served.app.tools.keys(), "agent only")
     return [
-        Switch(name, target.verb, exposures.get(name, "hidden"), approvals.get(name), target.approval)
+        Switch(name, target.verb, exposures.get(name, "hidden"), approvals.get(name), declared.get(name))
         for name, target in switchable(served.app).items()
     ]
 
@@ -94,8 +96,8 @@ def set_approval(
     if fault := approver is not None and answerer_fault(approver):
         raise Refused(sentence(f"The approver {fault}"))
     chosen = _begin(connection, actor, served, names, () if approver else list_gone(connection, served))
-    if approver and approver.startswith("group:"):
-        _require_members(connection, served.site, approver.removeprefix("group:"))
+    if group := approver and Approver.parse(approver).group:
+        _require_members(connection, served.site, group)
     for switch in chosen:
         if switch.name in served.app.targets and switch.name not in served.app.tools:
             raise Refused(f"`{switch.name}` is an endpoint, whose caller cannot wait. Only a tool can need approval.")

@@ -10,11 +10,11 @@ from typing import Any
 
 from toolpane import jsontext, surfaces
 from toolpane.apps.model import WAIT_TOOL
-from toolpane.calls import answers
-from toolpane.calls.asks import ask_url, find_ask, loaders_of, may_answer
+from toolpane.asks.outcomes import wait_for_outcome
+from toolpane.calls.opening import loaders_of
 from toolpane.calls.results import Result, text_block
-from toolpane.calls.waiting import MAX_SECONDS, wait_for_outcome, watch
 from toolpane.errors import NotFound, Refused
+from toolpane.jobs.watch import MAX_SECONDS
 from toolpane.mcp.messages import INVALID_PARAMS, Params, RpcError, notification
 from toolpane.mcp.peers import Peer
 from toolpane.store.asks import Ask
@@ -25,15 +25,15 @@ HOLD_SECONDS = 50
 
 
 def prompt_for(peer: Peer, ask: Ask | None) -> dict[str, Any] | None:
-    """The parameters of `elicitation/create`, if the client has a way to put this ask to its user."""
+    """Make the parameters of `elicitation/create`, if the client has a way to put this ask to its user."""
     client = peer.client
     if not ask or ask.status != "pending" or client.apps or not (client.forms or client.urls):
         return None
-    if not may_answer(peer.core, ask, peer.caller.user) or loaders_of(ask.surface, ask.answered_by):
+    if not peer.core.access.may_answer(ask, peer.caller.user) or loaders_of(ask):
         return None
     if form := client.forms and not ask.answered_by and surfaces.elicitation_form(ask.surface):
         return {"mode": "form", "message": form.message, "requestedSchema": form.schema}
-    return {"mode": "url", "message": ask.title, "url": ask_url(peer.core, ask.id)} if client.urls else None
+    return {"mode": "url", "message": ask.title, "url": ask.url(peer.core.public_url)} if client.urls else None
 
 
 def input_required(peer: Peer, tool: str | None, ask: Ask, prompt: dict[str, Any]) -> dict[str, Any]:
@@ -52,7 +52,7 @@ async def resume(peer: Peer, params: Params) -> tuple[Result, bool]:
         return _still_pending(ask, None), True
     if isinstance(taken := await _take(peer, ask, mode, response), str):
         return _still_pending(ask, taken), False
-    return await wait_for_outcome(peer.core, taken, peer.caller.user.id), True
+    return await wait_for_outcome(peer.core.asks, taken, peer.caller.user.id), True
 
 
 async def hold(peer: Peer, tool: str | None, result: Result, started: float) -> Result:
@@ -61,10 +61,10 @@ async def hold(peer: Peer, tool: str | None, result: Result, started: float) -> 
     deadline = started + min(seconds, peer.core.settings.call_seconds)
     while (ask := result.ask) and peer.send and (prompt := prompt_for(peer, ask)):
         ask = await _prompt(peer, peer.send, ask, prompt, deadline - time.monotonic())
-        if ask.status == "pending":
+        if ask.status == "pending" and ask.stage == result.ask.stage:
             result.content = [*result.content, text_block("The prompt in the client has brought no valid answer.")]
             break
-        result = await wait_for_outcome(peer.core, ask, peer.caller.user.id, 0)
+        result = await wait_for_outcome(peer.core.asks, ask, peer.caller.user.id, 0)
     return result
 
 
@@ -76,13 +76,18 @@ async def take_response(peer: Peer, sealed: object, response: Any) -> None:
 
 
 async def _prompt(peer: Peer, send: Callable[[bytes], None], ask: Ask, prompt: dict[str, Any], seconds: float) -> Ask:
-    """The ask, once it has its outcome, its prompt is dropped, or the time is up."""
+    """Send a prompt, and return the ask once it has moved on, its prompt is dropped, or the time is up."""
     is_form, sealed = prompt["mode"] == "form", _seal(peer, "response", ask, prompt)
     params = prompt if is_form else prompt | {"elicitationId": ask.id}
+    stage = ask.stage
+
+    def is_over(now: Ask) -> bool:
+        return dropped.is_set() or not now.is_open or now.stage != stage
+
     with peer.core.database.signals.watch(_dropped(ask)) as dropped:
         send(jsontext.encode({"jsonrpc": "2.0", "id": sealed, "method": "elicitation/create", "params": params}))
-        ask = await watch(peer.core, ask.id, seconds, lambda now: dropped.is_set() or not now.is_open, _dropped(ask))
-    if ask.status != "pending" and not is_form:
+        ask = await peer.core.asks.watch(ask, peer.caller.user.id, seconds, is_over, _dropped(ask))
+    if (ask.status != "pending" or ask.stage != stage) and not is_form:
         send(notification("notifications/elicitation/complete", {"elicitationId": ask.id}))
     elif ask.status != "pending" and (not ask.answer or ask.answer.verified):
         # It ended elsewhere, so the client can take down a form that would no longer count.
@@ -110,7 +115,7 @@ def _seal(peer: Peer, purpose: str, ask: Ask, prompt: dict[str, Any]) -> str:
 async def _asked(peer: Peer, purpose: str, sealed: object) -> tuple[Ask, str]:
     try:
         if state := isinstance(sealed, str) and peer.unseal(purpose, sealed):
-            return (await find_ask(peer.core, state[0], peer.caller.user.id))[0], state[1]
+            return (await peer.core.asks.find(state[0], peer.caller.user.id))[0], state[1]
     except NotFound:
         pass
     raise RpcError(INVALID_PARAMS, "This answers a question that this server did not ask you. Nothing ran.")
@@ -127,7 +132,7 @@ async def _take(peer: Peer, ask: Ask, mode: str, response: Any) -> Ask | str:
         content = response.get("content")
         try:
             given = surfaces.answer_from_form(ask.surface, content if isinstance(content, dict) else {})
-            return await answers.answer(peer.core, ask, peer.caller.user, *given, verified=False)
+            return await peer.core.asks.answer(ask, peer.caller.user, *given, verified=False)
         except Refused as error:
             return f"The answer was not accepted. {error}"
     return ask

@@ -3,16 +3,15 @@
 import asyncio
 import re
 import secrets
-from collections.abc import Awaitable, Callable
 from urllib.parse import quote
 
 from msgspec import UNSET
 from msgspec.structs import astuple
 from starlette.types import Receive, Scope, Send
 
-from toolpane.access import Caller, Installation
+from toolpane.access import Installation
 from toolpane.bodies import read_body
-from toolpane.calls.core import Core
+from toolpane.core import Core
 from toolpane.errors import NotFound, Refused, Unauthorized
 from toolpane.mcp.disconnect import CancelOnDisconnect, DisconnectMonitor
 from toolpane.mcp.elicitation import take_response
@@ -35,9 +34,6 @@ from toolpane.store.database.signals import ORDER, announce
 # An app's name, or its id, or a workspace's name and the path of its MCP entry.
 ENDPOINT = re.compile(r"/(?:mcp/([^/]+)|forge/([^/]+)|v2/workspaces/slug:([^/]+)/webhooks/((?:.+/)?mcp))/?")
 
-# Finds the caller from the `Authorization` header and the app's name, or raises `Unauthorized`.
-Authenticate = Callable[[bytes | None, str], Awaitable[Caller]]
-
 _CORS = [
     (b"access-control-allow-origin", b"*"),
     (b"access-control-expose-headers", b"WWW-Authenticate, Mcp-Session-Id"),
@@ -46,9 +42,8 @@ _UNKNOWN_CLIENT = Client(LEGACY[-1])
 
 
 class Endpoint:
-    def __init__(self, core: Core, authenticate: Authenticate) -> None:
+    def __init__(self, core: Core) -> None:
         self._core = core
-        self._authenticate = authenticate
         self._monitor = DisconnectMonitor()
 
     async def serve(self, scope: Scope, receive: Receive, send: Send, headers: Headers, url: re.Match[str]) -> None:
@@ -61,7 +56,7 @@ class Endpoint:
                 await reply.finish(200 if reply.takes_json else 202)
                 return
             app = url[1] or url[3] or await self._core.access.app_with_id(url[2].lower()) or ""
-            caller = await self._authenticate(headers.get(b"authorization"), app)
+            caller = await self._core.access.authenticate(headers.get(b"authorization"), app)
             installation = await self._core.access.installation(caller.site.id, app)
             if installation is None or url[4] not in (None, installation.app.mcp_path):
                 raise NotFound(f"No app answers at {url[0][:200]} on the site `{caller.site.slug}`.")
@@ -186,7 +181,7 @@ class _Exchange:
         try:
             return await respond(self._peer, message)
         except asyncio.CancelledError:
-            if self._peer.core.stopping:
+            if self._peer.core.jobs.stopping:
                 raise
             task.uncancel()
             return 202, b""

@@ -36,10 +36,10 @@ def _entries(peer: Peer, installation: Installation) -> list[dict[str, Any]]:
     showing = {tool.name for tool in tools if tool.surface or tool.approval or tool.name in installation.approvals}
     entries = [_entry(tool, tool.name in showing, peer.client.apps) for tool in tools]
     if showing:
-        entries.append(_entry(peer.core.own_tools[WAIT_TOOL], False, False))
+        entries.append(_entry(peer.core.builtin_tools[WAIT_TOOL], False, False))
     if showing and peer.client.apps:
         entries.append(
-            _entry(peer.core.own_tools[VIEW_TOOL], False, False) | {"_meta": {"ui": {"visibility": ["app"]}}}
+            _entry(peer.core.builtin_tools[VIEW_TOOL], False, False) | {"_meta": {"ui": {"visibility": ["app"]}}}
         )
     return entries
 

@@ -1,6 +1,7 @@
 """Answers one request, whichever transport brought it."""
 
 import logging
+import math
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -63,17 +64,17 @@ async def respond(peer: Peer, message: Message) -> tuple[int, bytes]:
 async def tell_of_changes(peer: Peer, params: dict[str, Any], *, wanted: bool = True) -> None:
     """Notify the client whenever its list of tools changes, until the server stops."""
     core, caller = peer.core, peer.caller
-    with core.streams.held_by(caller.user.id), core.database.signals.watch(ACCESS_CHANGED) as changed:
-        known = None
-        while not core.stopping and (member := await core.access.member(caller.site.id, caller.user.id)):
+    known = None
+    with core.watches.open(caller.user.id, ACCESS_CHANGED, seconds=math.inf) as watch:
+        async for _ in watch:
+            if not (member := await core.access.member(caller.site.id, caller.user.id)):
+                break
             peer.caller = replace(caller, user=member[0])
             installation = await core.access.installation(caller.site.id, peer.app)
             current = bytes(listing(peer, installation)) if installation else b""
             if wanted and peer.send and known not in (None, current):
                 peer.send(notification("notifications/tools/list_changed", params))
             known = current
-            await changed.wait()
-            changed.clear()
 
 
 def _server_info(peer: Peer) -> dict[str, str]:

@@ -1,19 +1,20 @@
 """The client at the other end of a request, and what it can do."""
 
-import hmac
-from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
 
-from toolpane import jsontext
 from toolpane.access import Caller
-from toolpane.calls.core import Core
+from toolpane.core import Core
 from toolpane.mcp.messages import INVALID_PARAMS, LEGACY, MODERN, Message, RpcError, unsupported_version
+from toolpane.signed import sign, verify
 
 APPS_EXTENSION = "io.modelcontextprotocol/ui"
+
+# A 2025 client sends its session id with every request.
+_verified = lru_cache(maxsize=10_000)(verify)
 
 
 class Client(Struct, frozen=True, gc=False):
@@ -42,24 +43,13 @@ class Peer(Struct, gc=False):
 
     def seal(self, purpose: str, value: Any) -> str:
         """Sign a value for the client to hand back. It opens only for this user, site and app."""
-        return _signed(self.core.key, self._salt(purpose), urlsafe_b64encode(jsontext.encode(value)).decode())
+        return sign(self.core.vault.key, self._salt(purpose), value)
 
     def unseal(self, purpose: str, sealed: str) -> Any:
-        return _unsealed(self.core.key, self._salt(purpose), sealed) if len(sealed) < 1000 else None
+        return _verified(self.core.vault.key, self._salt(purpose), sealed) if len(sealed) < 1000 else None
 
     def _salt(self, purpose: str) -> str:
         return f"mcp {purpose} {self.caller.user.id} {self.caller.site.id} {self.app}"
-
-
-def _signed(key: str, salt: str, text: str) -> str:
-    return f"{text}.{hmac.digest(key.encode(), jsontext.encode([salt, text]), 'sha256').hex()}"
-
-
-@lru_cache(maxsize=10_000)
-def _unsealed(key: str, salt: str, sealed: str) -> Any:
-    text = sealed.partition(".")[0]
-    is_ours = sealed.isascii() and hmac.compare_digest(sealed, _signed(key, salt, text))
-    return jsontext.decode(urlsafe_b64decode(text)) if is_ours else None
 
 
 def stated_client(message: Message, expected: bool = False) -> Client | None:

@@ -2,34 +2,27 @@
 
 from typing import Any
 
-from toolpane import surfaces
-from toolpane.calls.core import Core
-from toolpane.calls.outcomes import link_to, next_step
+from toolpane.asks.outcomes import additions
 from toolpane.calls.results import Result, text_block
 from toolpane.mcp.peers import Client
-from toolpane.store.asks import Ask
 
 
-def wire_result(core: Core, result: Result, client: Client) -> dict[str, Any]:
-    """Some clients show the model only the text and others only `structuredContent`, so each says it all."""
+def wire_result(result: Result, client: Client, public_url: str) -> dict[str, Any]:
+    """Write a result for a client. A model may get only the text or only `structuredContent`, so each says it all."""
     ask, surface = result.ask, result.surface
     wire: dict[str, Any] = {"content": result.content, "isError": result.is_error}
     meta = dict(result.meta or ())
-    added: dict[str, Any] = {}
+    added: dict[str, Any] = additions(result, public_url) if ask or surface is not None else {}
     if surface is not None:
-        if shown := surfaces.as_text(surface):
-            added["shown"] = shown
         # A client that drew this itself would take the answer, and the server would never hear it.
         if not (ask and ask.needs_server):
             wire["__surface"] = surface
         if client.apps:
             meta["toolpane/surface"] = {"surface": surface, "imageHosts": result.image_hosts}
-    if ask:
-        added["next"] = next_step(core, ask) if ask.status == "pending" else _already_ended(ask)
     if added:
         wire["content"] = [*result.content, text_block("\n\n".join(added.values()))]
     if ask:
-        added["ask"] = meta["toolpane/ask"] = link_to(core, ask)
+        added["ask"] = meta["toolpane/ask"] = {"id": ask.id, "url": ask.url(public_url), "status": ask.status}
     if result.structured is not None:
         wire["structuredContent"] = result.structured | added if added else result.structured
     elif ask:
@@ -39,10 +32,6 @@ def wire_result(core: Core, result: Result, client: Client) -> dict[str, Any]:
     if meta:
         wire["_meta"] = meta
     return wire
-
-
-def _already_ended(ask: Ask) -> str:
-    return f'This ask is now {ask.status}. For its outcome, call `wait_for_answer` with {{"id": "{ask.id}"}}.'
 
 
 def _without_links(block: dict[str, Any]) -> dict[str, Any]:

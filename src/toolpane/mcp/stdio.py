@@ -12,7 +12,7 @@ from msgspec import UNSET
 
 from toolpane.access import Caller
 from toolpane.bodies import MAX_BYTES, TooLarge
-from toolpane.calls.core import Core
+from toolpane.core import Core
 from toolpane.mcp.elicitation import take_response
 from toolpane.mcp.messages import INVALID_REQUEST, LEGACY, Message, RpcError, parse
 from toolpane.mcp.methods import respond, tell_of_changes
@@ -117,7 +117,7 @@ class Connection:
                 await take_response(self._peer(self._client), message.id, message.result)
         elif message.method == "notifications/initialized" and not self._initialized:
             self._initialized = True
-            self._core.detach(tell_of_changes(self._peer(self._client), {}))
+            self._core.jobs.spawn(tell_of_changes(self._peer(self._client), {}))
         elif message.method == "notifications/cancelled":
             task = self._requests.get(message.params and message.params.request_id)
             if task:

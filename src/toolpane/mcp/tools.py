@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 
 from toolpane import jsontext
-from toolpane.calls.call import Call
-from toolpane.calls.path import UnknownTool, perform
+from toolpane.calls.call import BuiltinCall, Call
+from toolpane.calls.pipeline import UnknownTool
 from toolpane.calls.results import Result
 from toolpane.mcp import elicitation
 from toolpane.mcp.messages import INVALID_PARAMS, MODERN, Params, RpcError, notification
@@ -29,14 +29,16 @@ async def call_tool(peer: Peer, params: Params) -> dict[str, Any]:
         result = await elicitation.hold(peer, params.name, result, started)
     elif result.ask and may_prompt and (prompt := elicitation.prompt_for(peer, result.ask)):
         return elicitation.input_required(peer, params.name, result.ask, prompt)
-    return wire_result(peer.core, result, peer.client)
+    return wire_result(result, peer.client, peer.core.public_url)
 
 
 async def _perform(peer: Peer, params: Params) -> Result:
     token = params.meta and params.meta.progress_token
     progress = None if token is None or peer.send is None else _Progress(peer.send, token)
     try:
-        return await perform(peer.core, Call(peer.caller, peer.app, _name(params), _arguments(params), progress))
+        fields = peer.caller, peer.app, _name(params), _arguments(params), progress
+        builtin = peer.core.builtin_tools.get(fields[2])
+        return await peer.core.calls.perform(BuiltinCall(*fields, tool=builtin) if builtin else Call(*fields))
     except UnknownTool as error:
         raise RpcError(INVALID_PARAMS, str(error), status=200) from None
     finally:

@@ -2,20 +2,23 @@
 
 import base64
 import hmac
+import html
 import secrets
 import time
 from typing import Any
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import Connection, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, delete, insert, select, update
 
 from toolpane import jsontext
-from toolpane.apps.context import Services
-from toolpane.egress import FetchFailed
-from toolpane.store import audit
-from toolpane.store.database import Database
-from toolpane.store.tables import deliveries
+from toolpane.approval import CALLER
+from toolpane.egress import Egress, FetchFailed
+from toolpane.store import asks, audit
+from toolpane.store.asks import Ask
+from toolpane.store.encryption.vault import Vault
+from toolpane.store.jobs import Job, Lease, schedule
+from toolpane.store.tables import deliveries, sites
 
 # Where in the site's secrets its `Webhook` is kept. A Slack URL is itself a credential.
 HOLDER, NAME = "site:", "webhook"
@@ -24,51 +27,44 @@ HOLDER, NAME = "site:", "webhook"
 RETRY_SECONDS = (2, 10, 60, 300, 1800, 7200, 28_800, 43_200)
 TIMEOUT_SECONDS = 15
 
-_DUE = select(deliveries).where(deliveries.c.due_at <= bindparam("now")).order_by(deliveries.c.due_at).limit(50)
-
 
 class Webhook(Struct, frozen=True):
     url: str
     signing_secret: str
 
 
-class Delivery(Struct, frozen=True):
-    id: str
-    site_id: str
-    body: str
-    tries: int
-    due_at: float
-
-
 def new_signing_secret() -> str:
     return "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
 
 
-def enqueue(connection: Connection, site_id: str, message_id: str, message: dict[str, Any]) -> None:
-    body = jsontext.dumps(message)
-    connection.execute(insert(deliveries).values(id=message_id, site_id=site_id, body=body, tries=0, due_at=0))
+def tell_of(connection: Connection, ask: Ask, public_url: str) -> None:
+    """Queue the message that an ask waits for someone.
+
+    Whoever reads the channel may not see the ask, so the message holds nothing of its arguments or surface.
+    """
+    kind, url = "approval" if ask.is_approval else "answer", ask.url(public_url)
+    text = f"{ask.caller_email} called {ask.tool} in {ask.app}. It waits for the {kind} of {ask.answerer_in_words}"
+    slug = connection.scalar(select(sites.c.slug).filter_by(id=ask.site_id))
+    about = {"id": ask.id, "url": url, "site": slug, "app": ask.app, "tool": ask.tool}
+    people = {"caller": ask.caller_email, "answeredBy": str(ask.answered_by or CALLER), "approval": ask.is_approval}
+    # Slack reads `<...>` as a link or a mention.
+    message = {"text": f"{html.escape(text, quote=False)}: <{url}>", "type": "ask.opened", "ask": about | people}
+    row = {"id": secrets.token_hex(12), "site_id": ask.site_id, "ask_id": ask.id, "tries": 0}
+    connection.execute(insert(deliveries).values(body=jsontext.dumps(message), **row))
+    schedule(connection, Job("delivery", str(row["id"])))
 
 
-async def claim_due(database: Database) -> list[Delivery]:
-    rows = await database.read(lambda connection: connection.execute(_DUE, {"now": time.time()}).all())
-    due = [Delivery(*row) for row in rows]
-    return await database.write(lambda connection: [each for each in due if _claim(connection, each)]) if due else []
+async def deliver(vault: Vault, egress: Egress, lease: Lease) -> None:
+    """Do the job `delivery`: try once to send a queued message."""
+    query = select(deliveries).filter_by(id=lease.job.subject)
+    delivery = await vault.database.read(lambda connection: connection.execute(query).first())
+    stored = delivery and await vault.of(delivery.site_id, HOLDER).get(NAME)
+    fault = await _post(egress, msgspec.json.decode(stored, type=Webhook), delivery) if stored else None
+    await vault.database.write(_settle, lease, delivery, fault)
 
 
-async def deliver(services: Services, delivery: Delivery) -> None:
-    stored = await services.vault.of(delivery.site_id, HOLDER).get(NAME)
-    fault = stored and await _post(services, msgspec.json.decode(stored, type=Webhook), delivery)
-    await services.database.write(_settle, delivery, fault)
-
-
-def _claim(connection: Connection, delivery: Delivery) -> bool:
-    """One worker gets each try. If it dies, the claim runs out."""
-    unclaimed = update(deliveries).where(deliveries.c.id == delivery.id, deliveries.c.due_at == delivery.due_at)
-    return connection.execute(unclaimed.values(due_at=time.time() + 2 * TIMEOUT_SECONDS)).rowcount == 1
-
-
-async def _post(services: Services, webhook: Webhook, delivery: Delivery) -> str | None:
-    """Returns why the message did not arrive."""
+async def _post(egress: Egress, webhook: Webhook, delivery: Any) -> str | None:
+    """Send a message. Returns why it did not arrive, if it did not."""
     sent_at, key = str(int(time.time())), base64.b64decode(webhook.signing_secret.removeprefix("whsec_"))
     signature = hmac.digest(key, f"{delivery.id}.{sent_at}.{delivery.body}".encode(), "sha256")
     headers = {
@@ -78,7 +74,7 @@ async def _post(services: Services, webhook: Webhook, delivery: Delivery) -> str
         "webhook-signature": "v1," + base64.b64encode(signature).decode(),
     }
     try:
-        response = await services.egress.fetch(
+        response = await egress.fetch(
             "POST", webhook.url, seconds=TIMEOUT_SECONDS, headers=headers, content=delivery.body
         )
     except FetchFailed as error:
@@ -86,14 +82,14 @@ async def _post(services: Services, webhook: Webhook, delivery: Delivery) -> str
     return None if response.is_success else f"It answered with HTTP status {response.status_code}."
 
 
-def _settle(connection: Connection, delivery: Delivery, fault: str | None) -> None:
-    this = deliveries.c.id == delivery.id
+def _settle(connection: Connection, lease: Lease, delivery: Any, fault: str | None) -> None:
+    this = deliveries.c.id == lease.job.subject
     if retries := bool(fault) and delivery.tries < len(RETRY_SECONDS):
-        due_at = time.time() + RETRY_SECONDS[delivery.tries]
-        connection.execute(update(deliveries).where(this).values(tries=delivery.tries + 1, due_at=due_at))
+        lease.reschedule(connection, RETRY_SECONDS[delivery.tries])
+        connection.execute(update(deliveries).where(this).values(tries=delivery.tries + 1))
     else:
+        lease.finish(connection)
         connection.execute(delete(deliveries).where(this))
-    if fault:
-        record = audit.Record(time.time(), delivery.site_id, "Toolpane", "clock", "webhook", ask_id=delivery.id)
-        record.outcome, record.detail = "error", f"{fault} {'It will be retried.' if retries else 'Giving up.'}"
-        audit.append(connection, record)
+    if fault and (ask := asks.get(connection, delivery.ask_id)):
+        detail = f"{fault} {'It will be retried.' if retries else 'Giving up.'}"
+        audit.append(connection, ask.record("Toolpane", "clock", "webhook", "error", detail))

@@ -11,7 +11,7 @@ from starlette.requests import Request
 
 from toolpane.accounts import tokens
 from toolpane.bodies import read_body
-from toolpane.calls.core import Core
+from toolpane.core import Core
 from toolpane.oauth import clients, failures, grants
 from toolpane.oauth.cors import open_route
 from toolpane.oauth.errors import OAuthError

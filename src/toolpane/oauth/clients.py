@@ -12,7 +12,7 @@ from sqlalchemy import Connection, delete, insert, select, update
 
 from toolpane import jsontext
 from toolpane.accounts.tokens import hashed
-from toolpane.calls.core import Core
+from toolpane.core import Core
 from toolpane.oauth import redirects
 from toolpane.oauth.errors import OAuthError
 from toolpane.oauth.freshness import fresh_seconds

@@ -9,7 +9,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from toolpane.access.available import AvailableApp, available_apps
-from toolpane.calls.core import Core
+from toolpane.core import Core
 from toolpane.errors import Refused
 from toolpane.oauth import clients, grants, redirects
 from toolpane.oauth.errors import OAuthError

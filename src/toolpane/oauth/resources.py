@@ -2,7 +2,7 @@
 
 from urllib.parse import unquote
 
-from toolpane.calls.core import Core
+from toolpane.core import Core
 from toolpane.mcp.http import ENDPOINT
 from toolpane.oauth.errors import OAuthError
 

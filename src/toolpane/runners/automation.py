@@ -38,12 +38,10 @@ async def run_automation(
         payload = {"body": body, "method": "POST", "headers": _HEADERS, "query": {}}
     elif handler.takes == "arguments":
         payload = {"arguments": payload}
-    user = host.context.user
-    identity = {"id": user.id, "email": user.email, "role": user.role, "groups": list(user.groups)}
     outcome = await handler.program.run(
         handler.slug,
         payload,
-        user=identity,
+        user=host.context.user.as_json(),
         host=host,
         approvals=host.context._approvals,
         trace=trace,

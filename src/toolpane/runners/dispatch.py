@@ -6,7 +6,7 @@ from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Any
 
 from toolpane.apps.context import Context
-from toolpane.apps.model import AutomationHandler, Handler, NodeHandler
+from toolpane.apps.model import AutomationHandler, Handler, NodeHandler, UpstreamHandler
 from toolpane.runners.automation import run_automation
 from toolpane.runners.host import CallHost
 from toolpane.runners.node.runner import Node
@@ -30,6 +30,8 @@ class Runners:
             return run_automation(handler, tool, payload, CallHost(context, self._threads, self.node), trace)
         if isinstance(handler, NodeHandler):
             return self.node.run(handler, payload, context)
+        if isinstance(handler, UpstreamHandler):
+            return handler.send(payload)
         if not handler.is_async:
             return run_in_thread(self._threads, handler, payload, context)
         return finish(handler.function(payload, context), context)

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from toolpane.apps.context import Context
 from toolpane.apps.model import AutomationHandler
-from toolpane.people import ANONYMOUS
+from toolpane.people import Anonymous
 from toolpane.runners.code import run_function, run_javascript
 from toolpane.runners.fetch import send
 from toolpane.runners.node.runner import Node
@@ -32,7 +32,7 @@ class CallHost(Struct):
 
     @property
     def is_anonymous(self) -> bool:
-        return self.context.user.id.startswith(ANONYMOUS)
+        return isinstance(self.context.user, Anonymous)
 
     @property
     def session_id(self) -> str:

@@ -8,9 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from toolpane import agents
-from toolpane.access import Caller, local
 from toolpane.mcp.http import Endpoint
-from toolpane.mcp.view import add_view_tool
 from toolpane.server.folders import open_folders
 from toolpane.server.front import Front, loopback_only
 from toolpane.server.listening import serve_http
@@ -19,7 +17,6 @@ from toolpane.server.process import listen, on_stop_signal
 from toolpane.settings import Settings
 from toolpane.web import chat, endpoints, studio, workbench
 
-_CALLER = Caller(local.USER, local.SITE, "mcp")
 _LINKS = [
     ("Chat", "/"),
     ("Workbench", "/workbench"),
@@ -34,10 +31,9 @@ async def run_dev(settings: Settings, folders: Sequence[Path], port: int) -> Non
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         async with open_folders(settings, folders, url) as served:
             core = served.core
-            add_view_tool(core)
             agents.start(core)
             pages = pages_app(core, [*chat.routes, *studio.routes, *workbench.routes, *endpoints.routes], _LINKS)
-            following = asyncio.create_task(served.follow_saves())
+            core.jobs.forever(served.follow_saves())
             on_stop_signal(core.begin_stop)
             print(
                 f"Toolpane is at {url}",
@@ -46,11 +42,6 @@ async def run_dev(settings: Settings, folders: Sequence[Path], port: int) -> Non
             )
             sys.stdout.flush()
             if sys.stdout.isatty():
-                core.detach(asyncio.to_thread(webbrowser.open, url))
+                core.jobs.spawn(asyncio.to_thread(webbrowser.open, url))
             gc.freeze()  # what start-up made will stay, so later collections need not walk it
-            await serve_http(core, Front(loopback_only, pages, Endpoint(core, _anyone)), listener)
-            following.cancel()
-
-
-async def _anyone(authorization: bytes | None, app: str) -> Caller:
-    return _CALLER
+            await serve_http(core, Front(loopback_only, pages, Endpoint(core)), listener)

@@ -7,12 +7,13 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from toolpane.access.local import LocalAccess, add_local_user, all_exposed
 from toolpane.apps.load import load_app
 from toolpane.apps.model import AppModel
 from toolpane.apps.snapshots import Snapshot, is_left_out, take_snapshot
-from toolpane.calls.core import Core
-from toolpane.calls.lifetime import open_core
+from toolpane.core import Core, open_core
 from toolpane.errors import Refused
 from toolpane.problems import Place, Report
 from toolpane.settings import Settings
@@ -23,10 +24,11 @@ _SOURCES = {"", ".py", ".yml", ".yaml", ".json", ".js", ".jsx", ".cjs", ".mjs", 
 
 
 class Folders:
-    def __init__(self, core: Core, access: LocalAccess) -> None:
+    def __init__(self, core: Core) -> None:
+        assert isinstance(core.access, LocalAccess)
         self.core = core
         self.names: dict[Path, str] = {}
-        self._access = access
+        self._access = core.access
 
     async def load(self, folder: Path) -> bool:
         """Load the folder, and print its problems. One with errors leaves its last good version serving."""
@@ -90,12 +92,12 @@ def _read(folder: Path, report: Report) -> tuple[AppModel, Snapshot] | None:
 
 @asynccontextmanager
 async def open_folders(settings: Settings, folders: Sequence[Path], public_url: str) -> AsyncIterator[Folders]:
-    """A core with one site and one user. Its data is apart from that of `serve`."""
-    access = LocalAccess()
-    async with open_core(settings, settings.folder / "local", lambda *_: access) as core:
-        core.public_url = public_url
+    """Open a core with one site and one user, whose calls are not limited. Its data is apart from that of `serve`."""
+    settings = replace(settings, public_url=public_url, calls_per_minute=10**9)
+    async with open_core(settings, settings.folder / "local", LocalAccess) as core:
         await add_local_user(core.database)
-        served = Folders(core, access)
+        served = Folders(core)
         if not all([await served.load(folder) for folder in folders]):
             raise Refused("Fix the errors above, and try again.")
+        core.take_jobs()
         yield served

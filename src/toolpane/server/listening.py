@@ -8,7 +8,7 @@ from typing import cast
 import uvicorn
 from starlette.types import ASGIApp
 
-from toolpane.calls.core import Core
+from toolpane.core import Core
 from toolpane.server.protocol import Http
 
 # Longer than common proxies keep a connection idle, so that it is they who close it.
@@ -43,7 +43,7 @@ class Server(uvicorn.Server):
         if counter % 10 == 0:  # once a second
             for connection in list(self.server_state.connections):
                 cast(Http, connection).close_if_idle()
-        return await super().on_tick(counter) or self._core.stopping
+        return await super().on_tick(counter) or self._core.jobs.stopping
 
 
 async def serve_http(core: Core, app: ASGIApp, listener: socket.socket) -> None:

@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from toolpane import jsontext
-from toolpane.calls.outcomes import iso
+from toolpane.jsontext import iso
 
 # Shorter secrets are not masked, since they would match ordinary words.
 MIN_SECRET = 6

@@ -15,7 +15,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from toolpane.calls.core import Core
+from toolpane.core import Core
 from toolpane.errors import Forbidden
 from toolpane.store.tables import asks
 from toolpane.web.pages import HEADERS, core_of
@@ -48,7 +48,7 @@ class Metrics:
 
     async def count(self) -> None:
         """Calls are counted in batches, off their own path."""
-        records = [self._core.finished.popleft() for _ in range(len(self._core.finished))]
+        records = [self._core.calls.finished.popleft() for _ in range(len(self._core.calls.finished))]
         # A caller chooses the names in a call that was refused, so they cannot be labels.
         named = [each for each in records if each.outcome != "refused"]
         for (app, tool, outcome), count in Tally(map(attrgetter("app", "target", "outcome"), named)).items():
@@ -56,7 +56,7 @@ class Metrics:
         self._calls.labels("", "", "refused").inc(len(records) - len(named))
         for app, calls in groupby(sorted(named, key=attrgetter("app")), attrgetter("app")):
             self._observe(_label(app), sorted([(each.milliseconds or 0) / 1000 for each in calls]))
-        self._streams.set(self._core.streams.total)
+        self._streams.set(self._core.watches.by_user.total())
 
     def _observe(self, app: str, seconds: list[float]) -> None:
         """The library has no way to observe many values at once, and one by one they cost a thirtieth of a call."""

@@ -12,8 +12,9 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from toolpane import browser
-from toolpane.calls.core import Core
+from toolpane.core import Core
 from toolpane.errors import Refused
+from toolpane.store.encryption.signing import Signer
 from toolpane.web import asks, inbox
 from toolpane.web.forgery import RefuseForgery
 from toolpane.web.pages import json_reply, show_error
@@ -41,10 +42,10 @@ def pages_app(
         return RedirectResponse(links[0][1], 303)
 
     async def health(request: Request) -> Response:
-        return json_reply({"status": "stopping" if core.stopping else "ok"}, 503 if core.stopping else 200)
+        return json_reply({"status": "stopping" if core.jobs.stopping else "ok"}, 503 if core.jobs.stopping else 200)
 
     async def signing_keys(request: Request) -> Response:
-        return json_reply(await core.services.signer.public_keys())
+        return json_reply(await Signer(core.vault).public_keys())
 
     app = Starlette(
         routes=[

@@ -4,21 +4,21 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Table, delete, func, select, tuple_, update
+from sqlalchemy import ColumnElement, Connection, Table, delete, func, select, tuple_
 
 from toolpane.accounts import attempts
 from toolpane.store import tables
-from toolpane.store.database import Database, insert_new
-from toolpane.store.server_metadata import get_metadata
+from toolpane.store.database import Database
+from toolpane.store.jobs import Lease
 from toolpane.store.tables import (
     asks,
     audit,
     clients,
     connections,
     conversations,
-    server_metadata,
     sign_in_attempts,
     tokens,
+    visitors,
 )
 
 EVERY_SECONDS = 3600
@@ -27,13 +27,10 @@ UNUSED_CLIENT_DAYS = 30
 BATCH = 500
 
 _DAY = 86_400
-_CLEANED_AT = "cleaned at"
-# A roll back finds the earlier version by these.
-_KEPT_EVENTS = ("install", "upgrade", "roll back")
 
 
 def rules(now: float, keep_days: float) -> dict[Table, ColumnElement[bool]]:
-    """The rows to delete, in the order in which to do it."""
+    """Describe the rows to delete, in the order in which to do it."""
     old = now - keep_days * _DAY
     expiring = (tables.sessions, tables.links, tokens, tables.storage)
     # Ids rise with time, so the search can end at the first record that is kept.
@@ -46,15 +43,15 @@ def rules(now: float, keep_days: float) -> dict[Table, ColumnElement[bool]]:
         clients: ~clients.c.was_allowed & (clients.c.created_at < now - UNUSED_CLIENT_DAYS * _DAY),
         asks: (asks.c.closed_at < old) & (asks.c.status != "running"),
         conversations: (conversations.c.updated_at < old) & ~is_members.exists(),
-        audit: before_kept & (audit.c.at < old) & audit.c.event.not_in(_KEPT_EVENTS),
+        visitors: (visitors.c.seen_at < old) & ~select(asks).where(asks.c.caller_id == visitors.c.id).exists(),
+        audit: before_kept & (audit.c.at < old),
     }
 
 
-async def clean_if_due(database: Database, keep_days: float) -> None:
-    """Of all the workers that ask, one does it each hour."""
-    last = await database.read(get_metadata, _CLEANED_AT)
-    if time.time() - float(last or 0) >= EVERY_SECONDS and await database.write(_claim, last):
-        await clean(database, keep_days)
+async def clean_hourly(database: Database, keep_days: float, lease: Lease) -> None:
+    """Do the job `retention`."""
+    await clean(database, keep_days)
+    await database.write(lease.reschedule, EVERY_SECONDS)
 
 
 async def clean(database: Database, keep_days: float) -> None:
@@ -65,16 +62,6 @@ async def clean(database: Database, keep_days: float) -> None:
             await database.write(_delete, table, is_old, keys)
 
 
-def _claim(connection: Connection, last: str | None) -> bool:
-    now = str(time.time())
-    if last is None:
-        return insert_new(connection, server_metadata, name=_CLEANED_AT, value=now)
-    return (
-        connection.execute(update(server_metadata).filter_by(name=_CLEANED_AT, value=last).values(value=now)).rowcount
-        == 1
-    )
-
-
 def _find(connection: Connection, table: Table, is_old: ColumnElement[bool], after: Any) -> list[tuple[Any, ...]]:
     key = table.primary_key.columns
     query = select(*key).where(is_old, *([tuple_(*key) > after] if after else []))
@@ -82,6 +69,6 @@ def _find(connection: Connection, table: Table, is_old: ColumnElement[bool], aft
 
 
 def _delete(connection: Connection, table: Table, is_old: ColumnElement[bool], keys: Sequence[Any]) -> None:
-    """The rule is applied again, since a row may have been renewed since it was found."""
+    """Delete rows by the rule again, since one may have been renewed since it was found."""
     columns = zip(table.primary_key.columns, zip(*keys, strict=True), strict=True)
     connection.execute(delete(table).where(is_old, *(column.in_(set(values)) for column, values in columns)))

@@ -8,10 +8,8 @@ from starlette.applications import Starlette
 
 from toolpane import agents
 from toolpane.accounts.links import setup
-from toolpane.calls.core import Core
-from toolpane.calls.lifetime import every
+from toolpane.core import Core
 from toolpane.mcp.http import Endpoint
-from toolpane.mcp.view import add_view_tool
 from toolpane.oauth import api, consent, metadata
 from toolpane.server import metrics
 from toolpane.server.data import open_server_core
@@ -74,16 +72,14 @@ async def _prepare(settings: Settings) -> None:
 
 
 async def _work(settings: Settings, listener: socket.socket) -> None:
-    async with open_server_core(settings, chores=True) as core:
-        add_view_tool(core)
+    async with open_server_core(settings, takes_jobs=True) as core:
         agents.start(core)
         log_as_json(core.vault.opened)
         pages = server_pages(core)
         pages.state.metrics = metrics.Metrics(core)
-        counting = every(1, pages.state.metrics.count)
-        front = Front(addressed_to(core.public_url), LogRequests(pages), Endpoint(core, core.stored.bearer))
+        core.jobs.every(1, pages.state.metrics.count)
+        front = Front(addressed_to(core.public_url), LogRequests(pages), Endpoint(core))
         on_stop_signal(core.begin_stop)
         on_parent_exit(core.begin_stop)
         gc.freeze()  # what start-up made will stay, so later collections need not walk it
         await serve_http(core, front, listener)
-        counting.cancel()

@@ -7,10 +7,9 @@ import zlib
 from pathlib import Path
 
 from toolpane.access import Caller, local
-from toolpane.calls.core import Core
+from toolpane.core import Core
 from toolpane.errors import Refused
 from toolpane.mcp.stdio import Connection, take_standard_streams
-from toolpane.mcp.view import add_view_tool
 from toolpane.server.folders import open_folders
 from toolpane.server.process import listen, on_stop_signal
 from toolpane.settings import Settings
@@ -21,17 +20,16 @@ async def run_stdio(settings: Settings, folder: Path) -> None:
     with _listen_for(folder) as listener:
         async with open_folders(settings, [folder], f"http://127.0.0.1:{listener.getsockname()[1]}") as served:
             core = served.core
-            add_view_tool(core)
             connection = Connection(core, Caller(local.USER, local.SITE, "stdio"), served.names[folder], output)
             on_stop_signal(connection.close)
-            saves, visit = asyncio.create_task(served.follow_saves()), asyncio.create_task(_first_visit(listener))
+            core.jobs.forever(served.follow_saves())
+            visit = asyncio.create_task(_first_visit(listener))
             pages = asyncio.create_task(_serve_pages(core, listener, visit))
             await connection.serve(source)
             # A page server that has started ends by itself, once its requests have let go of the database.
             core.begin_stop()
-            saves.cancel()
             visit.cancel()
-            await asyncio.wait([saves, visit, pages])
+            await asyncio.wait([visit, pages])
 
 
 def _listen_for(folder: Path) -> socket.socket:

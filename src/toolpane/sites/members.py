@@ -2,22 +2,23 @@
 
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from secrets import token_hex
 from typing import get_args
 
 from msgspec import Struct
 from sqlalchemy import Connection, delete, select
 
-from toolpane.apps.model import GROUP_NAME
+from toolpane.approval import GROUP_NAME, Approver
 from toolpane.errors import NotFound, Refused
 from toolpane.people import Role, Site, User
 from toolpane.sites.authority import Actor, administer, lock_site, record_change
 from toolpane.sites.products import forget_person
 from toolpane.store import tables
+from toolpane.store.asks import cancel_pending
 from toolpane.store.database import insert_new, upsert
 from toolpane.store.pagination import ALL_ROWS, Page
-from toolpane.store.tables import links, members, sites, users
+from toolpane.store.tables import asks, links, members, sites, users
 
 ROLES: tuple[Role, ...] = get_args(Role)
 MAX_GROUPS = 100
@@ -92,7 +93,7 @@ def change_member(
 
 
 def remove_member(connection: Connection, actor: Actor, site_id: str, email: str) -> None:
-    """Their connections end, and so does any invitation that would let them back in."""
+    """Remove a member, with their connections, their pending asks and any invitation that would let them back in."""
     site = administer(connection, actor, site_id)
     member = member_named(connection, site, email)
     _keep_an_admin(connection, actor, site, member.id)
@@ -100,6 +101,10 @@ def remove_member(connection: Connection, actor: Actor, site_id: str, email: str
     forget_person(connection, site_id, member.id)
     _forget_remote_tokens(connection, site_id, member.id)
     connection.execute(delete(links).filter_by(site_id=site_id, email=member.email))
+    reason = f"{member.email} is no longer a member of the site, so nothing ran."
+    cancel_pending(
+        connection, actor.email, actor.door, reason, asks.c.site_id == site_id, asks.c.caller_id == member.id
+    )
     record_change(connection, actor, "remove member", site_id, target=member.email)
 
 
@@ -134,18 +139,22 @@ def list_members(connection: Connection, site_id: str, page: Page = ALL_ROWS) ->
     return [User(row.id, row.email, row.role, tuple(row.groups)) for row in rows]
 
 
+def sites_of(connection: Connection, user_id: str) -> list[str]:
+    return list(connection.scalars(select(members.c.site_id).where(members.c.user_id == user_id)))
+
+
 def list_groups(connection: Connection, site_id: str) -> list[str]:
     held = connection.scalars(select(members.c.groups).filter_by(site_id=site_id).distinct())
     return sorted({name for names in held for name in names})
 
 
-def has_answerer(connection: Connection, site_id: str, answered_by: str, caller_id: str) -> bool:
-    """Whether anyone but the caller is an `admin`, or in a `group:NAME`."""
-    others = select(members.c.groups).filter_by(site_id=site_id).where(members.c.user_id != caller_id)
-    if answered_by == "admin":
+def has_approver(connection: Connection, site_id: str, approver: Approver, but: Collection[str]) -> bool:
+    """Whether any member, apart from some, is an admin or in the group that an approver names."""
+    others = select(members.c.groups).filter_by(site_id=site_id).where(members.c.user_id.not_in(but))
+    if not approver.group:
         return connection.execute(others.filter_by(role="admin").limit(1)).first() is not None
     with connection.execute(others) as rows:
-        return any(answered_by.removeprefix("group:") in row.groups for row in rows)
+        return any(approver.group in row.groups for row in rows)
 
 
 def _keep_an_admin(connection: Connection, actor: Actor, site: Site, leaving_id: str) -> None:
@@ -156,7 +165,7 @@ def _keep_an_admin(connection: Connection, actor: Actor, site: Site, leaving_id:
 
 def _forget_remote_tokens(connection: Connection, site_id: str, user_id: str) -> None:
     row = tables.secrets.c
-    theirs = row.holder.startswith("remote:"), row.name.startswith(f"{OAUTH}{user_id}/")
+    theirs = row.holder.in_(select(tables.upstreams.c.name)), row.name.startswith(f"{OAUTH}{user_id}/")
     connection.execute(delete(tables.secrets).filter_by(site_id=site_id).where(*theirs))
 
 

@@ -1,21 +1,30 @@
-"""Stored asks."""
+"""Stored asks, and the decisions that people have made on them."""
 
 import time
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import Connection, bindparam, func, insert, select, update
+from msgspec.structs import asdict, replace
+from sqlalchemy import ColumnElement, Connection, bindparam, func, insert, select, update
 
+from toolpane.approval import Approval, Approver
 from toolpane.errors import NotFound
+from toolpane.jsontext import iso
 from toolpane.store.audit import Record, append
 from toolpane.store.database.signals import announce
-from toolpane.store.tables import asks
+from toolpane.store.jobs import Job, schedule
+from toolpane.store.tables import asks, decisions
 
 Status = Literal["pending", "running", "answered", "expired", "cancelled", "failed", "interrupted"]
+Verdict = Literal["approve", "reject"]
 
 
 class Answer(Struct, frozen=True, kw_only=True):
+    """What ended an ask: a press of one of its buttons, or a Loader."""
+
     name: str
     component_id: str
     data_model: dict[str, Any]
@@ -24,6 +33,17 @@ class Answer(Struct, frozen=True, kw_only=True):
     user_id: str | None = None
     email: str | None = None
     verified: bool = False
+
+
+class Decision(Struct, frozen=True):
+    """One person's verdict on one stage of an approval."""
+
+    stage: int
+    user_id: str
+    email: str
+    verdict: Verdict
+    comment: str
+    at: float
 
 
 class LoaderState(Struct, frozen=True, kw_only=True):
@@ -35,6 +55,10 @@ class LoaderState(Struct, frozen=True, kw_only=True):
 
 class Ask(Struct, frozen=True, kw_only=True):
     id: str
+    # An approval holds a call that has not run. A question is a surface that a handler returned.
+    kind: Literal["approval", "question"]
+    # The id of the first of the asks that led to this one, or its own.
+    chain_id: str
     site_id: str
     app: str
     version: str
@@ -42,36 +66,45 @@ class Ask(Struct, frozen=True, kw_only=True):
     caller_id: str
     caller_email: str
     external: bool
+    # The conversation whose turn waits for it.
+    conversation_id: str | None = None
     title: str
-    status: Status
+    status: Status = "pending"
     created_at: float
     expires_at: float
     # As the person sees it: without `on_action`, `state` and `answered_by`.
     surface: dict[str, Any]
     # What the tool told the model beside the surface.
     content: list[dict[str, Any]]
-    answered_by: str | None = None
+    # Who must answer, on its page; of an approval, at its present stage. With None, the caller may in any client.
+    answered_by: Approver | None = None
     on_action: str | None = None
-    # An approval keeps here who has approved the call so far.
     state: Any = None
-    # The frozen arguments. Only an approval has them.
+    # An approval's frozen arguments, its rules in order, and the index of the one that it has reached.
     arguments: dict[str, Any] | None = None
+    stages: tuple[Approval, ...] = ()
+    stage: int = 0
+    # Held by an approval while it is pending, so that the same call finds it again.
     fingerprint: str | None = None
-    due_at: float | None = None
-    lease: str | None = None
+    # How often the follow-up's handler has started, and when the present attempt's did, if it has.
+    runs: int = 0
     started_at: float | None = None
     closed_at: float | None = None
     answerer_id: str | None = None
     answer: Answer | None = None
+    # Why it was cancelled, unless its caller withdrew it.
+    reason: str | None = None
     loaders: dict[str, LoaderState] | None = None
     result: dict[str, Any] | None = None
     next_id: str | None = None
+    # From the table of their own, in order.
+    decisions: tuple[Decision, ...] = ()
     # Whether nobody in the site may answer it. Members come and go, so this is looked up and never stored.
     is_stranded: bool = False
 
     @property
     def is_approval(self) -> bool:
-        return self.arguments is not None
+        return self.kind == "approval"
 
     @property
     def is_open(self) -> bool:
@@ -82,15 +115,49 @@ class Ask(Struct, frozen=True, kw_only=True):
         """Whether an answer counts only if this server hears it."""
         return bool(self.on_action or self.answered_by)
 
+    @property
+    def needs_second_person(self) -> bool:
+        return self.answered_by is not None and self.answered_by.kind != "caller"
+
+    @property
+    def deciders(self) -> set[str]:
+        return {each.user_id for each in self.decisions}
+
+    @property
+    def answerer_in_words(self) -> str:
+        if not (self.answered_by and self.needs_second_person):
+            return self.caller_email
+        return f"a member of {self.answered_by.group}" if self.answered_by.group else "a site admin"
+
+    def loader(self, loader_id: str) -> LoaderState:
+        return (self.loaders or {}).get(loader_id) or LoaderState()
+
+    def action(self, answer: Answer) -> dict[str, Any]:
+        """Describe an answer as A2UI's `action` does."""
+        surface_id, at = self.surface.get("surface_id") or self.id, iso(answer.at)
+        return {"name": answer.name, "surfaceId": surface_id, "sourceComponentId": answer.component_id, "timestamp": at}
+
+    def url(self, public_url: str) -> str:
+        return f"{public_url}/asks/{self.id}"
+
+    def record(self, actor: str, door: str, event: str, outcome: str = "ok", detail: str | None = None) -> Record:
+        """Make the audit record of something that happened to this ask."""
+        where = (self.app, self.version, self.tool)
+        return Record(
+            time.time(), self.site_id, actor, door, event, *where, outcome, None, self.id, detail, self.chain_id
+        )
+
 
 _COLUMNS = [str(column.name) for column in asks.columns]
 _GET = select(asks).where(asks.c.id == bindparam("ask"))
 _LOCK = _GET.with_for_update()
+_SAME_CALL = select(asks).where(asks.c.fingerprint == bindparam("same")).with_for_update()
 _INSERT = insert(asks)
 _UPDATE = update(asks).where(asks.c.id == bindparam("ask"))
 _CLOSE = _UPDATE.where(asks.c.status == "pending")
 _PENDING = select(func.count()).where(asks.c.caller_id == bindparam("user"), asks.c.status == "pending")
-_DUE = select(asks.c.id).where(asks.c.due_at <= bindparam("now")).order_by(asks.c.due_at).limit(200)
+_OVERDUE = select(asks.c.id).where(asks.c.status == "pending", asks.c.expires_at <= bindparam("now")).limit(200)
+_DECISIONS = select(decisions).where(decisions.c.ask_id.in_(bindparam("asks", expanding=True))).order_by("stage", "at")
 
 
 def ask_topic(ask_id: str) -> str:
@@ -101,32 +168,44 @@ def inbox_topic(site_id: str) -> str:
     return f"inbox:{site_id}"
 
 
-def record_of(ask: Ask, actor: str, door: str, event: str, outcome: str = "ok", detail: str | None = None) -> Record:
-    where = (ask.app, ask.version, ask.tool)
-    return Record(time.time(), ask.site_id, actor, door, event, *where, outcome, None, ask.id, detail)
-
-
 def get(connection: Connection, ask_id: str) -> Ask | None:
-    return _ask(connection.execute(_GET, {"ask": ask_id}).first())
+    return _ask(connection, connection.execute(_GET, {"ask": ask_id}).first())
 
 
-def lock(connection: Connection, ask_id: str) -> Ask:
-    """The ask as it is now. No other worker can change it until this transaction ends."""
-    if ask := _ask(connection.execute(_LOCK, {"ask": ask_id}).first()):
-        return ask
-    raise NotFound("This ask has been deleted.")
+def lock(connection: Connection, ask_id: str) -> Ask | None:
+    """Read an ask, and keep other workers from changing it until this transaction ends."""
+    return _ask(connection, connection.execute(_LOCK, {"ask": ask_id}).first())
 
 
-def with_fingerprint(connection: Connection, fingerprint: str) -> Ask | None:
-    return _ask(connection.execute(select(asks).where(asks.c.fingerprint == fingerprint)).first())
+def required(ask: Ask | None) -> Ask:
+    if ask is None:
+        raise NotFound("This ask has been deleted.")
+    return ask
+
+
+def lock_same_call(connection: Connection, fingerprint: str) -> Ask | None:
+    return _ask(connection, connection.execute(_SAME_CALL, {"same": fingerprint}).first())
+
+
+def chain_from(connection: Connection, ask_id: str | None) -> list[Ask]:
+    """List an ask, and those that have followed from it."""
+    chain = []
+    while ask_id and (ask := get(connection, ask_id)):
+        chain.append(ask)
+        ask_id = ask.next_id
+    return chain
+
+
+def with_decisions(connection: Connection, found: Iterable[Ask]) -> list[Ask]:
+    made, listed = defaultdict(list), list(found)
+    if ids := [ask.id for ask in listed if ask.is_approval and (ask.stage or ask.answerer_id)]:
+        for ask_id, *fields in connection.execute(_DECISIONS, {"asks": ids}):
+            made[ask_id].append(Decision(*fields))
+    return [replace(ask, decisions=tuple(made[ask.id])) if ask.id in made else ask for ask in listed]
 
 
 def count_pending(connection: Connection, user_id: str) -> int:
     return connection.execute(_PENDING, {"user": user_id}).scalar_one()
-
-
-def due(connection: Connection, now: float) -> list[str]:
-    return list(connection.scalars(_DUE, {"now": now}))
 
 
 def add(connection: Connection, ask: Ask) -> None:
@@ -134,31 +213,56 @@ def add(connection: Connection, ask: Ask) -> None:
     announce(connection, inbox_topic(ask.site_id))
 
 
+def add_decision(connection: Connection, ask: Ask, decision: Decision) -> Ask:
+    connection.execute(insert(decisions), {"ask_id": ask.id, **asdict(decision)})
+    return replace(ask, decisions=(*ask.decisions, decision))
+
+
 def change(connection: Connection, ask: Ask, /, **changes: Any) -> Ask:
-    """Change a locked ask, and wake those who watch it."""
+    """Change a locked ask, and wake those who wait for it."""
     connection.execute(_UPDATE, {"ask": ask.id, **changes})
-    if "status" in changes:
-        announce(connection, ask_topic(ask.id), inbox_topic(ask.site_id))
-    elif "loaders" in changes:
-        announce(connection, ask_topic(ask.id))
-    return msgspec.structs.replace(ask, **changes)
+    return _changed(connection, ask, changes)
 
 
 def close(connection: Connection, ask: Ask, status: Status, record: Record, /, **changes: Any) -> Ask | None:
     """End an ask if it is still pending, and audit that. Of all who try, one gets it back."""
-    changes = {"status": status, "closed_at": time.time(), "due_at": None, "fingerprint": None} | changes
+    changes = {"status": status, "closed_at": time.time(), "fingerprint": None} | changes
     if not connection.execute(_CLOSE, {"ask": ask.id, **changes}).rowcount:
         return None
     append(connection, record)
-    announce(connection, ask_topic(ask.id), inbox_topic(ask.site_id))
-    return msgspec.structs.replace(ask, **changes)
+    return _changed(connection, ask, changes)
 
 
-def cancel(connection: Connection, ask: Ask, record: Record, reason: str) -> Ask | None:
-    """Withdraw a pending ask, and tell its caller why."""
-    result = {"content": [{"type": "text", "text": reason}], "is_error": True}
-    return close(connection, ask, "cancelled", record, result=result)
+def expire(connection: Connection, ask: Ask) -> Ask | None:
+    return close(connection, ask, "expired", ask.record("Toolpane", "clock", "expire"))
 
 
-def _ask(row: Any) -> Ask | None:
-    return None if row is None else msgspec.convert(dict(zip(_COLUMNS, row, strict=True)), Ask)
+def cancel(connection: Connection, ask: Ask, actor: str, door: str, reason: str | None = None) -> Ask | None:
+    return close(connection, ask, "cancelled", ask.record(actor, door, "cancel", detail=reason), reason=reason)
+
+
+def cancel_pending(connection: Connection, actor: str, door: str, reason: str, *which: ColumnElement[bool]) -> int:
+    """Cancel the pending asks that match, telling everyone why. Returns how many there were."""
+    found = connection.scalars(select(asks.c.id).where(asks.c.status == "pending", *which).order_by(asks.c.id)).all()
+    locked = filter(None, (lock(connection, ask_id) for ask_id in found))
+    return sum(cancel(connection, ask, actor, door, reason) is not None for ask in locked)
+
+
+def overdue(connection: Connection) -> list[str]:
+    """List some of the asks that should have expired."""
+    return list(connection.scalars(_OVERDUE, {"now": time.time()}))
+
+
+def _changed(connection: Connection, ask: Ask, changes: dict[str, Any]) -> Ask:
+    ask = replace(ask, **changes)
+    if "status" in changes or "stage" in changes:
+        announce(connection, ask_topic(ask.id), inbox_topic(ask.site_id))
+    elif "loaders" in changes:
+        announce(connection, ask_topic(ask.id))
+    if "status" in changes and ask.conversation_id and not ask.is_open:
+        schedule(connection, Job("turn", ask.conversation_id))
+    return ask
+
+
+def _ask(connection: Connection, row: Any) -> Ask | None:
+    return row and with_decisions(connection, [msgspec.convert(dict(zip(_COLUMNS, row, strict=True)), Ask)])[0]

@@ -22,7 +22,7 @@ from toolpane.store.database.sqlite import Sqlite
 from toolpane.store.encryption.keys import sync_folder
 from toolpane.store.encryption.vault import Vault
 from toolpane.store.server_metadata import KEY_ID, PUBLIC_URL, get_metadata, set_metadata
-from toolpane.store.tables import asks, connections, conversations, sessions, users
+from toolpane.store.tables import asks, connections, conversations, jobs, sessions, users
 
 _LEFT_OUT = {"alembic_version", "signals"}
 # Rows in memory at a time. One row of most tables can be megabytes, and a version far more.
@@ -33,6 +33,8 @@ _REASON = "This had already ended when an earlier backup was restored, so it may
 
 
 class Revoked(Struct, frozen=True):
+    """What is valid in a backup and has ended since. A restore ends it again."""
+
     connections: list[str]
     sessions: list[str]
     asks: list[str]
@@ -167,9 +169,10 @@ def _adopt_secrets(connection: Connection, vault: Vault, key_id: str) -> None:
 
 
 def _halt_work(connection: Connection) -> None:
-    """What was about to run when the backup was made has run since, and must not run again by itself."""
-    connection.execute(update(tables.asks).filter_by(status="running").values(started_at=time.time(), lease=None))
-    connection.execute(update(conversations).filter_by(status="running").values(stopped=True, lease=None))
+    """Mark what was about to run when the backup was made as started, so that it does not run again by itself."""
+    connection.execute(update(tables.asks).filter_by(status="running").values(started_at=time.time()))
+    connection.execute(update(conversations).filter_by(status="running").values(stopped=True))
+    connection.execute(update(jobs).where(jobs.c.lease.is_not(None)).values(lease=None, due_at=0))
 
 
 def _revoked_since(backup: Connection, live: Connection) -> Revoked:
@@ -190,6 +193,4 @@ def _revoke_again(connection: Connection, revoked: Revoked) -> None:
         for value in values:
             connection.execute(delete(key.table).where(key == value))
     for ask_id in revoked.asks:
-        ask = stored.lock(connection, ask_id)
-        record = stored.record_of(ask, "Toolpane", "restore", "cancel", detail="had already ended")
-        stored.cancel(connection, ask, record, _REASON)
+        stored.cancel_pending(connection, "Toolpane", "restore", _REASON, asks.c.id == ask_id)

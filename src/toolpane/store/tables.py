@@ -26,6 +26,7 @@ from sqlalchemy import (
 from sqlalchemy.engine import Dialect
 
 from toolpane import jsontext
+from toolpane.approval import Approver
 
 metadata = MetaData(
     naming_convention={
@@ -48,6 +49,17 @@ class Json(TypeDecorator[Any]):
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
         return None if value is None else msgspec.json.decode(value)
+
+
+class ApproverWord(TypeDecorator[Approver]):
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Approver | None, dialect: Dialect) -> str | None:
+        return str(value) if value else None
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Approver | None:
+        return Approver.parse(value) if value else None
 
 
 Serial = BigInteger().with_variant(Integer(), "sqlite")
@@ -130,6 +142,18 @@ installations = Table(
     # When the app was first installed in this product. An upgrade leaves it alone.
     required("installed_at", Double),
     ForeignKeyConstraint(["site_id", "product"], ["products.site_id", "products.name"], ondelete="CASCADE"),
+)
+
+# Each version that an installation has had, in order.
+install_history = Table(
+    "install_history",
+    metadata,
+    required("number", Serial, primary_key=True),
+    owner("site_id", "sites.id"),
+    required("app"),
+    required("product"),
+    required("version"),
+    Index(None, "site_id", "app", "product"),
 )
 
 # A tool or an endpoint that has no row here is hidden.
@@ -236,9 +260,20 @@ deliveries = Table(
     metadata,
     required("id", primary_key=True),
     owner("site_id", "sites.id"),
+    required("ask_id"),
     required("body"),
     required("tries", Integer),
+)
+
+# Work that is due, or will be. While a worker holds its lease, `due_at` is when that lease lapses.
+jobs = Table(
+    "jobs",
+    metadata,
+    required("kind", primary_key=True),
+    required("subject", primary_key=True),
+    required("part", primary_key=True),
     required("due_at", Double, index=True),
+    Column("lease", Text),
 )
 
 # What the server knows of itself, by name.
@@ -269,17 +304,20 @@ asks = Table(
     required("status"),
     required("created_at", Double),
     required("expires_at", Double),
-    Column("answered_by", Text),
+    required("kind"),
+    required("chain_id"),
+    Column("conversation_id", Text),
+    Column("answered_by", ApproverWord),
+    required("stages", Json),
+    required("stage", Integer),
     Column("on_action", Text),
-    # Held by an approval while it is pending, so that the same call finds it again.
     Column("fingerprint", Text, unique=True),
-    # When the sweep must next look at the row: its expiry, a Loader's timeout or the end of a lease.
-    Column("due_at", Double, index=True),
-    Column("lease", Text),
+    required("runs", Integer),
     Column("started_at", Double),
     Column("closed_at", Double),
     Column("answerer_id", Text),
     Column("next_id", Text),
+    Column("reason", Text),
     Column("answer", Json),
     Column("loaders", Json),
     Column("arguments", Json),
@@ -287,14 +325,25 @@ asks = Table(
     Column("result", Json),
     required("content", Json),
     required("surface", Json),
+    Index(None, "status", "expires_at"),
     Index(None, "caller_id", "status", "created_at"),
     Index(None, "site_id", "answered_by", "status", "created_at"),
     Index(None, "caller_id", "closed_at"),
     Index(None, "answerer_id", "closed_at"),
 )
 
-# Records whose detail may name the next ask of a chain. A query must say this in the same words to get their index.
-MAY_LINK = text("door = 'follow-up' AND length(detail) < 100")
+decisions = Table(
+    "decisions",
+    metadata,
+    owner("ask_id", "asks.id", primary_key=True),
+    required("stage", Integer, primary_key=True, autoincrement=False),
+    required("user_id", primary_key=True),
+    required("email"),
+    required("verdict"),
+    required("comment"),
+    required("at", Double),
+    Index(None, "user_id", "at"),
+)
 
 audit = Table(
     "audit",
@@ -313,11 +362,12 @@ audit = Table(
     Column("milliseconds", Double),
     Column("ask_id", Text),
     Column("detail", Text),
+    Column("chain_id", Text),
     Index(None, "site_id", "id"),
     # Most records have no ask, and cost these indexes nothing. The migration makes them partial on PostgreSQL too:
     # to name that dialect here would import it at every start.
     Index(None, "ask_id", "site_id", sqlite_where=text("ask_id IS NOT NULL")),
-    Index(None, "detail", sqlite_where=MAY_LINK),
+    Index(None, "chain_id", sqlite_where=text("chain_id IS NOT NULL")),
 )
 
 signals = Table(
@@ -331,7 +381,7 @@ signals = Table(
 )
 
 
-# Those that people made. An agent that an app declares has no row, so nothing refers to this table.
+# Those that people made. An agent that an app declares has no row, so widgets and conversations cannot refer to one.
 agents = Table(
     "agents",
     metadata,
@@ -342,6 +392,32 @@ agents = Table(
     required("updated_at", Double),
     required("definition", Json),
     UniqueConstraint("site_id", "name"),
+)
+
+# The MCP servers that agents use. A server's name stands where an app's would: in asks, secrets and the audit.
+upstreams = Table(
+    "upstreams",
+    metadata,
+    required("name", primary_key=True),
+    owner("site_id", "sites.id"),
+    owner("agent_id", "agents.id", index=True),
+    required("url"),
+    required("label"),
+    # Their names. The values are secrets.
+    required("headers", Json),
+    required("author_id"),
+    required("updated_at", Double),
+)
+
+visitors = Table(
+    "visitors",
+    metadata,
+    required("id", primary_key=True),
+    owner("site_id", "sites.id"),
+    required("agent_id"),
+    # What the host's back end calls them.
+    required("name"),
+    required("seen_at", Double),
 )
 
 # An agent has a row here while its widget is on.
@@ -370,11 +446,8 @@ conversations = Table(
     # How many entries it has.
     required("length", Integer),
     required("stopped", Boolean),
-    Column("lease", Text),
-    # When the sweep must next look at the row: the end of a lease, or a Loader's next poll.
-    Column("due_at", Double, index=True),
-    # The ask, or the remote server to connect to, that a paused turn waits for.
-    Column("waits_for", Text, index=True),
+    # The upstream server at which the person must connect their account before the turn can go on.
+    Column("connect_to", Text),
     required("turn", Json),
     Index(None, "user_id", "site_id", "updated_at"),
     Index(None, "user_id", "status"),

@@ -8,6 +8,9 @@ from toolpane.surfaces.bindings import member
 from toolpane.surfaces.tree import Node, Tree
 from toolpane.surfaces.values import items, words
 
+# The keys of a surface that stay on the server.
+OUR_KEYS = ("on_action", "state", "answered_by")
+
 
 class LoaderSpec(Struct, frozen=True):
     id: str

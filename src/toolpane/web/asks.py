@@ -8,10 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from toolpane.calls import answers, follow_ups
-from toolpane.calls.asks import find_ask
-from toolpane.calls.views import View, next_view, view_of
-from toolpane.calls.waiting import catch_up
+from toolpane.asks.views import View, next_view, view_of
 from toolpane.people import User
 from toolpane.store.asks import Ask
 from toolpane.web.inputs import json_body
@@ -32,39 +29,40 @@ async def show(request: Request) -> Response:
     installation = await core.access.installation(ask.site_id, ask.app)
     member = await core.access.member(ask.site_id, user.id)
     title = installation.app.title if installation else ask.app
-    view = await view_of(core, ask, user)
+    view = await view_of(core.asks, ask, user)
     return page(request, "ask.html", ask=ask, app_title=title, site=member and member[1], data=view)
 
 
 async def view(request: Request, user_id: str) -> View:
-    return await next_view(core_of(request), *await _find(request, user_id), request.query_params.get("seen"))
+    return await next_view(core_of(request).asks, *await _find(request, user_id), request.query_params.get("seen"))
 
 
 async def answer(request: Request, user_id: str) -> View:
     await core_of(request).database.hear_others()  # someone just taken out of a group cannot answer for it
     ask, user = await _find(request, user_id)
     pressed = await json_body(request, Pressed)
-    ask = await answers.answer(core_of(request), ask, user, pressed.component_id, pressed.data_model, verified=True)
-    return await _standing(request, ask, user)
+    ask = await core_of(request).asks.answer(ask, user, pressed.component_id, pressed.data_model, verified=True)
+    return await _new_view(request, ask, user)
 
 
 async def cancel(request: Request, user_id: str) -> View:
     ask, user = await _find(request, user_id)
-    return await _standing(request, await answers.cancel(core_of(request), ask, user, "page"), user)
+    return await _new_view(request, await core_of(request).asks.cancel(ask, user, "page"), user)
 
 
 async def run_again(request: Request, user_id: str) -> View:
+    await core_of(request).database.hear_others()
     ask, user = await _find(request, user_id)
-    return await _standing(request, await follow_ups.run_again(core_of(request), ask, user), user)
+    return await _new_view(request, await core_of(request).asks.follow_ups.run_again(ask, user), user)
 
 
 async def _find(request: Request, user_id: str) -> tuple[Ask, User]:
-    ask, user = await find_ask(core_of(request), request.path_params["id"], user_id)
-    return await catch_up(core_of(request), ask), user
+    ask, user = await core_of(request).asks.find(request.path_params["id"], user_id)
+    return await core_of(request).asks.catch_up(ask), user
 
 
-async def _standing(request: Request, ask: Ask, user: User) -> View:
-    return await view_of(core_of(request), ask, user, with_surface=False)
+async def _new_view(request: Request, ask: Ask, user: User) -> View:
+    return await view_of(core_of(request).asks, ask, user, with_surface=False)
 
 
 def _route(method: str, path: str, handler: Handler) -> Route:

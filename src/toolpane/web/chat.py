@@ -10,8 +10,9 @@ from starlette.routing import Route
 from toolpane import agents
 from toolpane.access import Caller
 from toolpane.accounts.tokens import hashed
-from toolpane.calls.inbox import sites_of
 from toolpane.errors import NotFound, Refused
+from toolpane.sites.members import sites_of
+from toolpane.upstream.model import CALLBACK_PATH
 from toolpane.web.chat_api import HANDLERS, Handler
 from toolpane.web.inputs import json_body
 from toolpane.web.pages import core_of, json_reply, page, redirect
@@ -26,7 +27,7 @@ class Remote(Struct):
 async def memberships(request: Request) -> list[Caller]:
     """The person in each of their sites."""
     core, user_id = core_of(request), (await signed_in(request)).id
-    found = [await agents.caller_in(core, site, user_id) for site in await core.database.read(sites_of, user_id)]
+    found = [await agents.caller_in(core.access, site, user_id) for site in await core.database.read(sites_of, user_id)]
     return sorted(found, key=lambda caller: caller.site.slug)
 
 
@@ -74,13 +75,13 @@ async def disconnect(request: Request, caller: Caller) -> None:
 
 
 def _session_id(request: Request) -> str:
-    return "local" if core_of(request).local else hashed(SESSION.get(request))
+    return hashed(SESSION.get(request))
 
 
 _OWN: list[tuple[str, str, Handler]] = [("POST", "/chat/connect", connect), ("POST", "/chat/disconnect", disconnect)]
 
 routes = [
     Route("/", show),
-    Route(agents.CALLBACK_PATH, come_back),
+    Route(CALLBACK_PATH, come_back),
     *(member_route(method, "/sites/{site}" + path, handler) for method, path, handler in HANDLERS + _OWN),
 ]

@@ -8,8 +8,6 @@ from starlette.requests import Request
 
 from toolpane import agents
 from toolpane.access import Caller
-from toolpane.agents.remotes import find_remote, link_to
-from toolpane.calls.core import Core
 from toolpane.errors import NotFound
 from toolpane.web.chat_news import news
 from toolpane.web.forms import ToolForm
@@ -49,7 +47,7 @@ async def about(request: Request, caller: Caller) -> object:
                 "name": agent.name,
                 "description": agent.definition.description,
                 "starters": agent.definition.starters,
-                "hasModel": bool(agents.model_of(core_of(request), agent)),
+                "hasModel": bool(agents.model_of(core_of(request).settings, agent)),
             }
             for agent in await agents.list_agents(core_of(request), caller)
         ],
@@ -60,14 +58,14 @@ async def about(request: Request, caller: Caller) -> object:
 
 async def tools(request: Request, caller: Caller) -> object:
     box = await agents.tools_of(core_of(request), caller, query_of(request, Started).agent)
-    sources = {tool.app: tool.source for tool in box.tools if ":" in tool.app}
-    connected = {app: label for app, label in sources.items() if await _is_connected(core_of(request), caller, app)}
+    sources = {tool.app: tool.source for tool in box.tools if tool.is_remote}
+    connected = {app: label for app, label in sources.items() if await _is_connected(request, caller, app)}
     # Why a server is missing is for the agent's author, in the studio.
     return {"tools": list(map(shown_tool, box.tools)), "missing": box.missing, "connected": connected}
 
 
-async def _is_connected(core: Core, caller: Caller, app: str) -> bool:
-    link = await link_to(core, (await find_remote(core, caller, app))[1])
+async def _is_connected(request: Request, caller: Caller, app: str) -> bool:
+    link = await core_of(request).calls.upstreams.link(caller, app)
     return bool(link.auth and await link.auth.get_tokens())
 
 
@@ -88,7 +86,7 @@ async def form(request: Request, caller: Caller) -> object:
 async def conversations(request: Request, caller: Caller) -> object:
     wanted = query_of(request, Listed)
     found = await agents.list_conversations(
-        core_of(request), caller, wanted.agent, before=wanted.before, limit=PAGE_SIZE + 1
+        core_of(request).database, caller, wanted.agent, before=wanted.before, limit=PAGE_SIZE + 1
     )
     return {"conversations": found[:PAGE_SIZE], "hasMore": len(found) > PAGE_SIZE}
 

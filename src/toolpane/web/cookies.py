@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from itsdangerous import BadData, URLSafeTimedSerializer
 from starlette.requests import Request
 from starlette.responses import Response
 
+from toolpane.signed import sign, verify
 from toolpane.web.pages import core_of
 
 
@@ -24,20 +24,13 @@ class Cookie:
         response.set_cookie(name, value, seconds, secure=_is_secure(request), httponly=True, samesite="lax")
 
     def seal(self, request: Request, response: Response, value: Any) -> None:
-        self.set(request, response, self._signer(request).dumps(value))
+        self.set(request, response, sign(core_of(request).vault.key, f"cookie {self._name}", value))
 
     def unseal(self, request: Request) -> Any:
-        try:
-            return self._signer(request).loads(self.get(request), self._seconds)
-        except BadData:
-            return None
+        return verify(core_of(request).vault.key, f"cookie {self._name}", self.get(request), self._seconds)
 
     def _full_name(self, request: Request) -> str:
         return f"{'__Host-' if _is_secure(request) else ''}toolpane-{self._name}"
-
-    def _signer(self, request: Request) -> URLSafeTimedSerializer:
-        options = {"digest_method": "sha256", "key_derivation": "hmac"}
-        return URLSafeTimedSerializer(core_of(request).key, f"cookie {self._name}", signer_kwargs=options)
 
 
 def _is_secure(request: Request) -> bool:

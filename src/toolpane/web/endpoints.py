@@ -11,16 +11,15 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from toolpane import jsontext
-from toolpane.access import Caller, local
+from toolpane.access import Caller
 from toolpane.apps.endpoints import match_endpoint
 from toolpane.bodies import read_body
 from toolpane.calls.call import Call
-from toolpane.calls.inbox import sites_of
-from toolpane.calls.path import perform
 from toolpane.calls.results import Result
 from toolpane.errors import Forbidden, NotFound, Refused, Unauthorized
-from toolpane.people import ANONYMOUS, Site, User
+from toolpane.people import Anonymous, Site
 from toolpane.sites.authority import site_named
+from toolpane.sites.members import sites_of
 from toolpane.web.forgery import is_cross_origin
 from toolpane.web.inputs import Upload, fields_in, is_multipart, multipart_body
 from toolpane.web.pages import core_of, json_reply
@@ -55,7 +54,7 @@ async def call_endpoint(request: Request) -> Response:
         "pathParams": found[1],
         "body": await _body(request),
     }
-    result = await perform(core, Call(caller, app, found[0], variables))
+    result = await core.calls.perform(Call(caller, app, found[0], variables))
     return json_reply({"error": result.text}, result.status or 500) if result.is_error else _response(result)
 
 
@@ -64,7 +63,7 @@ async def _anyone(request: Request, site: Site) -> Caller | None:
     installation = await core_of(request).access.installation(site.id, request.path_params["app"])
     found = installation and match_endpoint(installation.app.endpoints, request.path_params["path"])
     if installation and found and found[0] in installation.public:
-        return Caller(User(f"{ANONYMOUS}{site.id}", "anonymous", "member"), site, "endpoint")
+        return Caller(Anonymous(f"anonymous:{site.id}", "anonymous", "member"), site, "endpoint")
     return None
 
 
@@ -77,10 +76,10 @@ async def _caller(request: Request) -> Caller:
     # Even a GET may have an effect, so a link or an image on another site must not set one off.
     if is_cross_origin(request):
         raise Forbidden("A page on another site cannot call this endpoint.")
-    if core.local:
-        return Caller(local.USER, local.SITE, "endpoint")
+    if author := core.access.author:
+        return replace(author, door="endpoint")
     if token := request.headers.get("authorization"):
-        caller = await core.stored.bearer(token.encode("latin-1"), app)
+        caller = await core.access.authenticate(token.encode("latin-1"), app)
         if site in (None, caller.site):
             return replace(caller, door="endpoint")
         raise Unauthorized("This token is for another site.")

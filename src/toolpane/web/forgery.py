@@ -38,4 +38,4 @@ def is_cross_origin(request: Request) -> bool:
         return site not in ("same-origin", "none")
     origin = request.headers.get("origin")
     own = (request.app.state.core.public_url, f"http://{request.headers.get('host')}")
-    return origin is not None and origin not in (own if request.app.state.core.local else own[:1])
+    return origin is not None and origin not in (own if request.app.state.core.access.author else own[:1])

@@ -1,7 +1,6 @@
 """The inbox page, which follows changes as they happen."""
 
 import asyncio
-import time
 import zlib
 
 from markupsafe import Markup
@@ -9,11 +8,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from toolpane.calls.inbox import inbox_of, sites_of
-from toolpane.calls.waiting import MAX_SECONDS
+from toolpane.asks.inbox import inbox_of
 from toolpane.sites.authority import ACCESS_CHANGED
+from toolpane.sites.members import sites_of
 from toolpane.store.asks import inbox_topic
-from toolpane.store.database.signals import until
 from toolpane.web.pages import core_of, json_reply, page, templates
 from toolpane.web.sessions import signed_in
 
@@ -27,22 +25,21 @@ async def show(request: Request) -> Response:
 
 
 async def changes(request: Request) -> Response:
-    core, seen, deadline = core_of(request), request.query_params.get("seen", ""), time.time() + MAX_SECONDS
+    core, seen = core_of(request), request.query_params.get("seen", "")
     person = await signed_in(request)
     sites = await core.database.read(sites_of, person.id)
-    with (
-        core.streams.held_by(person.id),
-        core.database.signals.watch(ACCESS_CHANGED, *map(inbox_topic, sites)) as changed,
-    ):
-        while True:
+    with core.watches.open(person.id, ACCESS_CHANGED, *map(inbox_topic, sites)) as watch:
+        async for _ in watch:
             revision, lists = await _lists(request, MOST if seen.startswith(f"{MOST}.") else SHOWN)
-            if revision != seen or core.stopping or not await until(changed, deadline - time.time()):
-                return json_reply({"revision": revision, "html": str(lists) if revision != seen else ""})
+            if revision != seen:
+                return json_reply({"revision": revision, "html": str(lists)})
             await asyncio.sleep(0.2)  # on a busy site, one reading covers many changes
+    return json_reply({"revision": seen, "html": ""})
 
 
 async def _lists(request: Request, shown: int) -> tuple[str, Markup]:
-    inbox = await inbox_of(core_of(request), (await signed_in(request)).id, shown + 1)
+    core = core_of(request)
+    inbox = await inbox_of(core.database, core.access, (await signed_in(request)).id, shown + 1)
     html = templates.get_template("inbox_lists.html").render(inbox=inbox, shown=shown, most=MOST)
     return f"{shown}.{zlib.crc32(html.encode()):x}", Markup(html)
 

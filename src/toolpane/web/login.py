@@ -9,8 +9,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from toolpane.accounts import attempts, passwords, sessions
-from toolpane.calls.limits import TooMany
-from toolpane.errors import Refused, Unauthorized
+from toolpane.errors import Refused, TooMany, Unauthorized
 from toolpane.store.audit import Record
 from toolpane.web.cookies import Cookie
 from toolpane.web.inputs import form_fields
@@ -62,7 +61,9 @@ async def check_password(request: Request, email: str, password: str) -> str:
     if await passwords.off_the_loop(passwords.matches, stored, password) and stored:
         await core.database.write(attempts.forgive, subject)
         return stored
-    core.audit.note(Record(time.time(), None, email if user_id else "anonymous", "page", "sign in", outcome="refused"))
+    core.calls.audit.note(
+        Record(time.time(), None, email if user_id else "anonymous", "page", "sign in", outcome="refused")
+    )
     raise WrongPassword
 
 

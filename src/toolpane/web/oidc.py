@@ -11,7 +11,7 @@ from msgspec import Struct, field
 
 from toolpane.accounts.identities import Identity
 from toolpane.accounts.tokens import challenge_of
-from toolpane.calls.core import Core
+from toolpane.core import Core
 from toolpane.egress import Egress, FetchFailed
 from toolpane.web.pages import with_query
 

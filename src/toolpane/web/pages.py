@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from toolpane import jsontext
-from toolpane.calls.core import Core
+from toolpane.core import Core
 from toolpane.errors import Refused
 
 HEADERS = {
@@ -54,7 +54,7 @@ def page(request: Request, template: str, status: int = 200, **values: Any) -> R
         "request": request,
         "links": request.app.state.links,
         "session": getattr(request.state, "session", None),
-        "local": core.local,
+        "local": core.access.author is not None,
         "public_url": core.public_url,
     }
     return HTMLResponse(templates.get_template(template).render(shared | values), status, HEADERS)

@@ -6,7 +6,6 @@ from urllib.parse import quote, urlencode
 from starlette.requests import Request
 from starlette.responses import Response
 
-from toolpane.access import local
 from toolpane.accounts import sessions
 from toolpane.errors import Unauthorized
 from toolpane.sites.authority import Actor
@@ -26,8 +25,8 @@ class SignInFirst(Unauthorized):
 
 async def visitor(request: Request) -> Actor | None:
     core = core_of(request)
-    if core.local:
-        return Actor(local.USER.id, local.USER.email, "page")
+    if author := core.access.author:
+        return Actor(author.user.id, author.user.email, "page")
     token = SESSION.get(request)
     session = request.state.session = await core.database.read(sessions.find, token) if token else None
     return session.person if session else None

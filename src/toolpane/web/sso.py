@@ -8,7 +8,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from toolpane.accounts import identities
-from toolpane.calls.core import Core
+from toolpane.core import Core
 from toolpane.errors import Forbidden, NotFound, Refused
 from toolpane.store.audit import Record
 from toolpane.web.cookies import Cookie
@@ -39,7 +39,7 @@ async def come_back(request: Request) -> Response:
         response = await admit(request, await _sign_in(core, attempt, request.query_params.get("code")), attempt.next)
     except Refused as refusal:
         record = Record(time.time(), None, "anonymous", "page", "sign in", outcome="refused", detail=str(refusal))
-        core.audit.note(record)
+        core.calls.audit.note(record)
         response = login_page(request, attempt.next, refusal)
     _ATTEMPT.set(request, response, "")
     return response

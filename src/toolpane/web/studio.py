@@ -103,13 +103,13 @@ async def _readable(request: Request, caller: Caller, agent_id: str) -> agents.A
 
 async def _editor(request: Request, caller: Caller, agent: agents.Agent) -> Response:
     core = core_of(request)
-    may_embed = bool(agent.id) and caller.user.role == "admin" and not core.local
+    may_embed = bool(agent.id) and caller.user.role == "admin" and not core.access.author
     widget = await agents.get_widget(core, caller, agent.id) if may_embed else None
     data = {
         "site": caller.site.slug,
         "id": agent.id or None,
         "capabilities": agent.definition.capabilities,
-        "apps": {app.name: app.title for app in await agents.installed_apps(core, caller)},
+        "apps": {app.name: app.title for app in await agents.installed_apps(core.access, caller)},
         "widget": widget,
     }
     models = {"default_model": core.settings.model, "models": core.settings.models}

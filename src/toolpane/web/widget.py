@@ -7,8 +7,8 @@ from starlette.routing import Route
 
 from toolpane import agents, jsontext
 from toolpane.access import Caller
-from toolpane.access.stored import agent_visited
 from toolpane.errors import Refused, Unauthorized
+from toolpane.people import Visitor
 from toolpane.web import asks, chat_api
 from toolpane.web.inputs import json_body
 from toolpane.web.pages import core_of, json_reply
@@ -31,7 +31,7 @@ async def script(request: Request) -> Response:
 async def token(request: Request) -> Response:
     """For the host's back end. It has no CORS headers, so a page that gave its key away could not even use it."""
     key = _bearer(request, "the widget's key")
-    made = await agents.visitor_token(core_of(request), key, (await json_body(request, TokenRequest)).visitor)
+    made = await agents.visitor_token(core_of(request).vault, key, (await json_body(request, TokenRequest)).visitor)
     return json_reply({"token": made, "expiresIn": agents.VISITOR_SECONDS})
 
 
@@ -46,7 +46,7 @@ def _route(method: str, path: str, handler: chat_api.Handler) -> Route:
 
     async def endpoint(request: Request) -> Response:
         # Read first, so that a page whose widget is turned off while it waits can still be told so.
-        listed = await agents.widget_origins(core_of(request), request.path_params["agent"])
+        listed = await agents.widget_origins(core_of(request).database, request.path_params["agent"])
         response = await reply(request)
         response.headers["vary"] = "origin"
         if (origin := request.headers.get("origin", "")) in listed:
@@ -63,7 +63,7 @@ def _ask_route(method: str, path: str, handler: asks.Handler) -> Route:
 async def _visitor(request: Request) -> Caller:
     given = _bearer(request, "a visitor token")
     caller = await agents.visitor_of(core_of(request), given, request.headers.get("origin"))
-    if agent_visited(caller.user.id) != request.path_params["agent"]:
+    if not isinstance(caller.user, Visitor) or caller.user.agent_id != request.path_params["agent"]:
         raise Unauthorized("This visitor token is for another agent.")
     return caller
 

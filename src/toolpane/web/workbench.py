@@ -11,17 +11,14 @@ from toolpane import surfaces
 from toolpane.access import Caller, local
 from toolpane.access.local import LocalAccess
 from toolpane.apps.model import Tool
+from toolpane.asks.views import shown_result
 from toolpane.calls.call import Call
-from toolpane.calls.path import perform
 from toolpane.calls.results import Result
-from toolpane.calls.views import shown_result
-from toolpane.calls.waiting import MAX_SECONDS
 from toolpane.mcp.messages import MODERN
 from toolpane.mcp.peers import Client
 from toolpane.mcp.results import wire_result
 from toolpane.runners.automation import describe_step
 from toolpane.sites.authority import ACCESS_CHANGED
-from toolpane.store.database.signals import until
 from toolpane.web.forms import ToolForm
 from toolpane.web.inputs import json_body
 from toolpane.web.pages import core_of, json_reply, page
@@ -60,8 +57,8 @@ async def run(request: Request) -> Response:
     arguments = ToolForm(tool.input.listed).arguments(wanted.values) if tool else wanted.values
     steps: list[Step] = []
     caller = Caller(local.USER, local.SITE, "workbench")
-    result = await perform(core, Call(caller, wanted.app, wanted.tool, arguments, trace=steps))
-    raw = wire_result(core, result, Client(MODERN))
+    result = await core.calls.perform(Call(caller, wanted.app, wanted.tool, arguments, trace=steps))
+    raw = wire_result(result, Client(MODERN), core.public_url)
     return json_reply(
         {
             "arguments": arguments,
@@ -77,10 +74,10 @@ async def run(request: Request) -> Response:
 
 
 async def changes(request: Request) -> Response:
-    core = core_of(request)
-    with core.database.signals.watch(ACCESS_CHANGED) as changed:
-        if request.query_params.get("seen") == _revision(request) and not core.stopping:
-            await until(changed, MAX_SECONDS)
+    with core_of(request).watches.open(local.USER.id, ACCESS_CHANGED) as watch:
+        async for _ in watch:
+            if request.query_params.get("seen") != _revision(request):
+                break
     return json_reply({"revision": _revision(request)})
 
 

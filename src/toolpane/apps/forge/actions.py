@@ -6,6 +6,7 @@ from typing import Any, cast, get_args
 import jsonschema_rs
 
 from toolpane import jsontext
+from toolpane.approval import Approval
 from toolpane.apps.context import Context
 from toolpane.apps.fields import Fields
 from toolpane.apps.forge.functions import Functions
@@ -41,7 +42,7 @@ def read_action(key: str, action: Fields, functions: Functions) -> Tool | None:
         verb=verb,
         handler=_with_forge_payload(handler, key, schema["properties"]),
         surface=functions.may_show_surface(action.text("function")) if surface is None else surface,
-        approval=approval,
+        approval=Approval.declared(approval),
     )
 
 

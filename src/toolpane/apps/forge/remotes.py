@@ -99,7 +99,7 @@ def _claims(context: Context, module: str) -> dict[str, Any]:
             "installationId": f"ari:cloud:ecosystem::installation/{installation_id(context)}",
             "module": {"type": "action", "key": module},
         },
-        "user": msgspec.to_builtins(context.user),
+        "user": context.user.as_json(),
     }
 
 

@@ -7,7 +7,8 @@ from typing import Any, TypeVar, get_args, overload
 
 from msgspec import Struct
 
-from toolpane.apps.model import HOST, AppModel, Tool, Verb, answerer_fault, derived_id
+from toolpane.approval import Approval, answerer_fault
+from toolpane.apps.model import HOST, AppModel, Tool, Verb, derived_id
 from toolpane.apps.python.functions import follow_ups, may_show_surface
 from toolpane.apps.python.modules import Modules
 from toolpane.apps.python.sources import check_sources
@@ -176,5 +177,5 @@ def _tool(declared: Declaration, place: Place, report: Report) -> Tool | None:
         verb=declared.verb,
         handler=signature.handler,
         surface=may_show_surface(declared.function) if declared.surface is None else declared.surface,
-        approval=declared.approval,
+        approval=Approval.declared(declared.approval),
     )

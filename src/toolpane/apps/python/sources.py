@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from toolpane.apps.model import answerer_fault
+from toolpane.approval import answerer_fault
 from toolpane.apps.python.functions import may_show_surface
 from toolpane.apps.python.modules import Modules
 from toolpane.problems import Report, did_you_mean

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from toolpane.approval import Approval, answerer_fault
 from toolpane.apps.fields import Fields
-from toolpane.apps.model import AppModel, AutomationHandler, Endpoint, Handler, Tool, Verb, answerer_fault, derived_id
+from toolpane.apps.model import AppModel, AutomationHandler, Endpoint, Handler, Tool, Verb, derived_id
 from toolpane.apps.schemas import compile_schema
 from toolpane.apps.workspace.guards import Guards
 from toolpane.apps.workspace.imports import read_code
@@ -155,7 +156,7 @@ class _Workspace:
             annotations=plain(annotations.source),
             verb=_verb(annotations, may_write=found.writes or "approval" in fields.source),
             surface=any("__surface" in word for word in found.words) if declared is None else declared,
-            approval=fields.approval(),
+            approval=Approval.declared(fields.approval()),
             handler=AutomationHandler(self._program.serving(name), slug, "request" if self.entry else "arguments"),
         )
 

@@ -50,7 +50,7 @@ class Node:
         if handler.prepare:
             payload = handler.prepare(payload, context)
         setup = self._setups.get((context.site.id, context._version)) or await self._set_up(context)
-        call = (handler.key, payload, context.user, time.time() + self._call_seconds)
+        call = (handler.key, payload, context.user.as_json(), time.time() + self._call_seconds)
         return await self._ask(setup, handler.bundle.line, b"h%b\n" % jsontext.encode(call), context)
 
     async def run_code(self, function: Function, parameters: dict[str, Any], context: Context) -> CodeOutcome:

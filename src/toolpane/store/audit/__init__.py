@@ -23,8 +23,6 @@ MAX_BATCH = 5000
 MAX_WAITING = 200_000
 # How many rows a statement takes. After each, the writer must win the interpreter back from the event loop.
 ROWS_AT_ONCE = (256, 16, 1)
-# With an id, the detail of a follow-up that opened the next ask of a chain.
-OPENED = "opened ask "
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
@@ -32,7 +30,7 @@ log = logging.getLogger("toolpane")
 
 
 class Record(Struct, gc=False):
-    """Its fields are in the order of the table's columns."""
+    """One row of the audit. Its fields are in the order of the table's columns."""
 
     at: float
     site_id: str | None
@@ -46,6 +44,7 @@ class Record(Struct, gc=False):
     milliseconds: float | None = None
     ask_id: str | None = None
     detail: str | None = None
+    chain_id: str | None = None
 
 
 def append(connection: Connection, *records: Record) -> None:

@@ -1,18 +1,17 @@
 """Reads the audit log, a page at a time."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 from sqlalchemy import ColumnElement, Connection, select
 
 from toolpane.errors import Refused
-from toolpane.store.audit import OPENED
-from toolpane.store.tables import MAY_LINK, audit, sites
+from toolpane.store.pagination import Page
+from toolpane.store.tables import asks, audit, sites
 
 Kind = Literal["calls", "asks", "changes"]
-
-MAX_HOPS = 100
 
 _IS_CALL = audit.c.event.in_(["call", "on_action", "errand"])
 _KINDS: dict[Kind, ColumnElement[bool]] = {
@@ -66,10 +65,10 @@ class Found(Struct, frozen=True):
 
 
 def search(connection: Connection, wanted: Filter, limit: int) -> Found:
-    query = select(audit, select(sites.c.slug).where(sites.c.id == audit.c.site_id).scalar_subquery())
-    rows = connection.execute(
-        query.where(*_conditions(connection, wanted)).order_by(audit.c.id.desc()).limit(limit + 1)
-    ).all()
+    slug = select(sites.c.slug).where(sites.c.id == audit.c.site_id).scalar_subquery()
+    query = select(*audit.c[Entry.__struct_fields__[:-1]], slug).where(*_conditions(connection, wanted))
+    page = Page(after=() if wanted.before is None else (str(min(max(wanted.before, 0), 2**62)),), size=limit + 1)
+    rows: Sequence[Any] = connection.execute(page.of(query, audit.c.id, descending=True)).all()
     # Calls that only read are written in batches, so ids are not quite in the order of time.
     entries = sorted((Entry(*row) for row in rows[:limit]), key=lambda each: each.at, reverse=True)
     return Found(entries, rows[limit - 1].id if len(rows) > limit else None)
@@ -81,7 +80,10 @@ def _conditions(connection: Connection, wanted: Filter) -> list[ColumnElement[bo
         raise Refused("A filter cannot hold control characters.")
     conditions = [audit.c[name] == value for name, value in exact.items() if value]
     if wanted.ask_id:
-        conditions.append(audit.c.ask_id.in_(_chain(connection, wanted.ask_id)))
+        # The log outlives the asks, and an ask may have no record of its own yet.
+        recorded = select(audit.c.chain_id).filter_by(ask_id=wanted.ask_id).limit(1)
+        chain_id = connection.scalar(select(asks.c.chain_id).filter_by(id=wanted.ask_id)) or connection.scalar(recorded)
+        conditions.append(audit.c.chain_id == (chain_id or wanted.ask_id))
     if wanted.kind:
         conditions.append(_KINDS[wanted.kind])
     if wanted.since:
@@ -89,24 +91,7 @@ def _conditions(connection: Connection, wanted: Filter) -> list[ColumnElement[bo
     if wanted.until:
         is_day = len(wanted.until) <= len("2026-01-31")
         conditions.append(audit.c.at < _moment(wanted.until) + timedelta(int(is_day), int(not is_day)).total_seconds())
-    if wanted.before is not None:
-        conditions.append(audit.c.id < min(max(wanted.before, 0), 2**62))
     return conditions
-
-
-def _chain(connection: Connection, ask_id: str) -> set[str]:
-    """The ask, and those before and after it. The log itself links them, since it outlives the asks."""
-    links = select(audit.c.ask_id, audit.c.detail).where(MAY_LINK, audit.c.detail.startswith(OPENED))
-    chain, newest = {ask_id}, {ask_id}
-    for _ in range(MAX_HOPS):
-        # Not an OR, so that each half can follow its own index.
-        earlier = links.where(audit.c.detail.in_([OPENED + each for each in newest]))
-        touching = links.where(audit.c.ask_id.in_(newest)).union_all(earlier)
-        linked = {each.removeprefix(OPENED) for row in connection.execute(touching) for each in row}
-        if not (newest := linked - chain):
-            break
-        chain |= newest
-    return chain
 
 
 def _moment(text: str) -> float:

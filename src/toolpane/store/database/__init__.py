@@ -59,6 +59,11 @@ class Database:
         value: T = await self._writer.submit(lambda connection: change(connection, *args, **kwargs))
         return value
 
+    def write_blocking(self, change: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run `change` on this thread, with no help from the event loop. Each of its statements commits by itself."""
+        with self._backend.engine.connect() as connection:
+            return change(connection, *args, **kwargs)
+
     async def hear_others(self) -> None:
         """Deliver every signal committed so far. What a cache says next is as fresh as the database."""
         await self._backend.hear_others()

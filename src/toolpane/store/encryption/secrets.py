@@ -73,8 +73,12 @@ class Secrets:
     def read_json(self, connection: Connection, name: str, default: Any = None) -> Any:
         """What `write_json` stored, unless it has expired."""
         stored = self.read(connection, name)
-        value, expires_at = msgspec.json.decode(stored) if stored else (default, None)
-        return value if expires_at is None or expires_at > time.time() else default
+        expires_at: Any
+        if stored and stored[0] != "[":  # format 0002 kept OAuth tokens so, and a migration has no key to change them
+            expires_at, value = stored.split(" ", 1)
+        else:
+            value, expires_at = msgspec.json.decode(stored) if stored else (default, None)
+        return value if expires_at is None or float(expires_at) > time.time() else default
 
     def write_json(self, connection: Connection, name: str, value: Any, ttl: float | None) -> None:
         self.write(connection, name, jsontext.dumps([value, None if ttl is None else time.time() + ttl]))

@@ -1,4 +1,4 @@
-"""Speaks to a remote MCP server through the official client. Nothing that comes back is trusted."""
+"""Speaks to an upstream MCP server through the official client. Nothing that comes back is trusted."""
 
 import asyncio
 import contextlib
@@ -16,12 +16,12 @@ from mcp_types import Implementation
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from toolpane import __version__, jsontext
-from toolpane.agents.remote_tokens import TokenStore
-from toolpane.agents.remotes import CALLBACK_PATH, NeedsConnection, Remote
-from toolpane.calls.core import Core
-from toolpane.calls.results import OUR_KEYS
-from toolpane.egress import FetchFailed
+from toolpane.egress import Egress, FetchFailed
 from toolpane.errors import Refused
+from toolpane.store.encryption.vault import Vault
+from toolpane.surfaces.waits import OUR_KEYS
+from toolpane.upstream.model import CALLBACK_PATH, NeedsConnection, Upstream
+from toolpane.upstream.tokens import TokenStore
 
 MAX_BYTES = 5_000_000
 MAX_TOOLS = 500
@@ -32,22 +32,29 @@ _US = Implementation(name="Toolpane", version=__version__)
 
 
 class Link:
-    """Each request has a connection of its own, so none is held while a turn waits for a person."""
+    """A way to one server as one person. Each request has its own connection, so none is held while a turn waits."""
 
-    def __init__(self, core: Core, remote: Remote, headers: dict[str, str]) -> None:
-        self._core = core
-        self._url, self._label = remote.capability.url, remote.capability.label
+    def __init__(
+        self,
+        upstream: Upstream,
+        user_id: str | None,
+        headers: dict[str, str],
+        vault: Vault,
+        egress: Egress,
+        public_url: str,
+    ) -> None:
+        self._egress, self._url, self._label = egress, upstream.url, upstream.label
         self._headers = headers | {"accept-encoding": "identity"}
         self._mode = "auto"
         self.oauth = OAuthApp(
             "Toolpane",
-            store=TokenStore(core.vault, remote.site_id, remote.app),
-            redirect_uri=core.public_url + CALLBACK_PATH.replace("{app}", remote.app),
-            http_client_factory=core.egress.new_client,
+            store=TokenStore(vault, upstream.site_id, upstream.name),
+            redirect_uri=public_url + CALLBACK_PATH.replace("{app}", upstream.name),
+            http_client_factory=egress.new_client,
         )
         self.auth: UserAuth | None = None
-        if remote.user_id and "authorization" not in map(str.lower, headers):
-            self.auth = self.oauth.auth(self._url, user_id=remote.user_id)
+        if user_id and "authorization" not in map(str.lower, headers):
+            self.auth = self.oauth.auth(self._url, user_id=user_id)
 
     async def list_tools(self) -> list[Any]:
         tools: list[Any] = []
@@ -99,7 +106,7 @@ class Link:
         try:
             async with (
                 asyncio.timeout(seconds),
-                self._core.egress.new_client(timeout=httpx2.Timeout(None, connect=LIST_SECONDS), **options) as http,
+                self._egress.new_client(timeout=httpx2.Timeout(None, connect=LIST_SECONDS), **options) as http,
             ):
                 yield http, wire
         except Exception as raised:
@@ -109,7 +116,7 @@ class Link:
             raise FetchFailed(f"{self._label} {wire.fault or _in_words(error, wire.status)}") from None
 
     async def _offers_oauth(self, challenge: Challenge | None) -> bool:
-        """A server that wants a key in a header answers 401 too, and the SDK would guess at its OAuth endpoints."""
+        """Whether a 401 comes from OAuth. One that wants a key in a header answers so too, and the SDK would guess."""
         if challenge is None or challenge.resource_metadata_url:
             return True
         assert self.auth
@@ -131,7 +138,7 @@ class _Wire:
         self.received = 0
 
     async def keep(self, message: MCPMessage[Any], call_next: SendNext) -> dict[str, Any]:
-        """The SDK would drop `__surface`, and refuse a whole listing for one odd tool. So it gets a blank result."""
+        """Keep a result, and give the SDK a blank one. It would drop `__surface`, or a listing with one odd tool."""
         result = await call_next(message)
         if message.method != self.hides or result.get("resultType", "complete") != "complete":
             return result
@@ -171,7 +178,7 @@ def _first(error: BaseException) -> BaseException:
 
 
 def _in_words(error: BaseException, status: int) -> str:
-    """A library's own message may quote the URL or a header, and either may hold a secret."""
+    """Describe a failure. A library's own message may quote the URL or a header, and either may hold a secret."""
     if isinstance(error, TimeoutError | httpx2.TimeoutException):
         return "did not answer in time."
     if isinstance(error, httpx2.ConnectError):

@@ -7,25 +7,15 @@ from typing import Any
 from msgspec import Struct
 
 from toolpane import jsontext
-from toolpane.calls.approvals import APPROVE
-from toolpane.calls.asks import (
-    answerer_in_words,
-    ask_url,
-    find_ask,
-    loaders_of,
-    mark_if_stranded,
-    may_answer,
-    who_answered,
-    why_stranded,
-)
-from toolpane.calls.core import Core
-from toolpane.calls.follow_ups import may_run_again
-from toolpane.calls.outcomes import result_of
+from toolpane.access import mark_if_stranded
+from toolpane.asks.lifecycle import Asks
+from toolpane.asks.outcomes import result_of, who_answered, why_stranded
+from toolpane.calls.approval_surface import APPROVE
+from toolpane.calls.opening import loaders_of
 from toolpane.calls.results import Result
-from toolpane.calls.waiting import MAX_SECONDS, watch
 from toolpane.errors import NotFound
-from toolpane.people import User
-from toolpane.store.asks import Answer, Ask
+from toolpane.people import User, Visitor
+from toolpane.store.asks import Answer, Ask, Decision
 from toolpane.surfaces.layouts import tree_of
 from toolpane.surfaces.passwords import without_passwords
 from toolpane.surfaces.values import line
@@ -76,7 +66,7 @@ def label_of(ask: Ask) -> str:
 
 
 def variant_of(ask: Ask) -> str:
-    """The colour of the label."""
+    """Give the colour of an ask's label."""
     return _VARIANTS.get(label_of(ask), "destructive")
 
 
@@ -85,37 +75,35 @@ def comment_of(ask: Ask) -> str:
     return comment if isinstance(comment, str) else ""
 
 
-async def next_view(core: Core, ask: Ask, user: User, seen: str | None) -> View:
-    """The view, once it differs from the revision that the viewer has seen."""
-    seconds = min(MAX_SECONDS, core.settings.call_seconds * 0.9)
-    with core.streams.held_by(user.id):
-        await watch(core, ask.id, seconds, lambda current: _revision(current) != seen)
-    return await view_of(core, *await find_ask(core, ask.id, user.id), with_surface=seen is None)
+async def next_view(asks: Asks, ask: Ask, user: User, seen: str | None) -> View:
+    """Return the view once it differs from the revision that the viewer has seen."""
+    await asks.watch(ask, user.id, asks.longest_wait, lambda current: _revision(current) != seen)
+    return await view_of(asks, *await asks.find(ask.id, user.id), with_surface=seen is None)
 
 
-async def view_of(core: Core, ask: Ask, user: User, *, with_surface: bool = True) -> View:
-    installation = await core.access.installation(ask.site_id, ask.app)
+async def view_of(asks: Asks, ask: Ask, user: User, *, with_surface: bool = True) -> View:
+    installation = await asks.access.installation(ask.site_id, ask.app)
     result, answer = result_of(ask, user.id), ask.answer
-    can_answer = ask.status == "pending" and may_answer(core, ask, user)
+    can_answer = ask.status == "pending" and asks.access.may_answer(ask, user)
     return View(
         id=ask.id,
-        url=ask_url(core, ask.id),
+        url=ask.url(asks.public_url),
         status=ask.status,
         revision=_revision(ask),
         label=label_of(ask),
         variant=variant_of(ask),
-        note=note_on(ask if can_answer else await mark_if_stranded(core, ask), can_answer),
+        note=note_on(ask if can_answer else await mark_if_stranded(asks.access, ask), user, can_answer),
         surface=ask.surface if with_surface else None,
         image_hosts=installation.image_hosts if installation else (),
         data_model=without_passwords(ask.surface, answer.data_model) if answer else None,
         chosen=answer.component_id if answer else None,
         loaders=_loaders(ask),
         result=None if ask.next_id or not result else shown_result(result),
-        next_id=await _visible(core, ask.next_id, user),
+        next_id=await _visible(asks, ask.next_id, user),
         can_answer=can_answer,
         needs_page=ask.answered_by is not None,
         can_cancel=ask.status == "pending" and user.id == ask.caller_id,
-        can_run_again=may_run_again(ask, user),
+        can_run_again=asks.follow_ups.may_run_again(ask, user),
     )
 
 
@@ -125,25 +113,35 @@ def shown_result(result: Result) -> dict[str, Any]:
 
 def _revision(ask: Ask) -> str:
     polled = [(state.response, state.error) for state in (ask.loaders or {}).values()]
-    return f"{ask.status}.{zlib.crc32(jsontext.encode(polled)):x}"
+    return f"{ask.status}.{ask.stage}.{zlib.crc32(jsontext.encode(polled)):x}"
 
 
-def note_on(ask: Ask, can_answer: bool) -> str:
+def note_on(ask: Ask, viewer: User, can_answer: bool) -> str:
+    """Say who has approved the earlier stages of an ask, and what it waits for or how it ended."""
+    earlier = [each for each in ask.decisions if each.stage < ask.stage]
+    approvals = [] if isinstance(viewer, Visitor) else map(_approval, earlier)
+    return " ".join(filter(None, [*approvals, _state(ask, viewer, can_answer)]))
+
+
+def _approval(decision: Decision) -> str:
+    return f"Approved by {decision.email}" + (f": “{line(decision.comment, 300)}”" if decision.comment else ".")
+
+
+def _state(ask: Ask, viewer: User, can_answer: bool) -> str:
     if ask.is_stranded:
         return why_stranded(ask)
     if ask.status == "pending":
         if failed := next((state.error for state in (ask.loaders or {}).values() if state.error), None):
             return f"The last check failed. {failed}"
-        return "" if can_answer else f"Waiting for {answerer_in_words(ask)}."
+        return "" if can_answer else f"Waiting for {ask.answerer_in_words}."
     if ask.status in _NOTES or not ask.answer:
-        return _NOTES.get(ask.status, "")
+        return ask.reason or _NOTES.get(ask.status, "")
     if not ask.answer.email:
         return "Its loader gave up." if ask.answer.name.endswith("_error") else "Its loader finished."
     did = "Answered" if not ask.is_approval else "Approved" if ask.answer.name == APPROVE else "Rejected"
     choice = "" if ask.is_approval else f" with “{_pressed(ask, ask.answer)}”"
-    return f"{did} by {who_answered(ask, ask.answer)}{choice}" + (
-        "." if ask.answer.verified else ", through their MCP client."
-    )
+    how = "." if ask.answer.verified else ", through their MCP client."
+    return f"{did} by {who_answered(ask, ask.answer, isinstance(viewer, Visitor))}{choice}{how}"
 
 
 def _pressed(ask: Ask, answer: Answer) -> str:
@@ -154,9 +152,8 @@ def _pressed(ask: Ask, answer: Answer) -> str:
 
 def _loaders(ask: Ask) -> dict[str, dict[str, Any]]:
     shown = {}
-    for loader in loaders_of(ask.surface, ask.answered_by):
-        state = (ask.loaders or {}).get(loader.id)
-        response = (state and state.response) or {}
+    for loader in loaders_of(ask):
+        response = ask.loader(loader.id).response or {}
         shown[loader.id] = {key: response[key] for key in ("progress", "message") if key in response} | {
             "elapsed": (ask.closed_at or time.time()) - ask.created_at,
             "done": ask.status != "pending",
@@ -164,8 +161,8 @@ def _loaders(ask: Ask) -> dict[str, dict[str, Any]]:
     return shown
 
 
-async def _visible(core: Core, ask_id: str | None, user: User) -> str | None:
+async def _visible(asks: Asks, ask_id: str | None, user: User) -> str | None:
     try:
-        return ask_id and (await find_ask(core, ask_id, user.id))[0].id
+        return ask_id and (await asks.find(ask_id, user.id))[0].id
     except NotFound:
         return None

@@ -1,6 +1,5 @@
-"""Holds a call until the right person approves it."""
+"""What an approver is shown of a held call."""
 
-import hashlib
 import unicodedata
 from itertools import islice
 from typing import Any
@@ -8,51 +7,19 @@ from typing import Any
 import msgspec
 
 from toolpane import jsontext, surfaces
-from toolpane.access import Installation
-from toolpane.apps.model import PythonHandler, Tool
-from toolpane.calls.asks import open_ask
-from toolpane.calls.call import Call
-from toolpane.calls.core import Core
-from toolpane.calls.results import Result, Terms, text_block
+from toolpane.apps.model import Tool
 from toolpane.surfaces.values import clip, line
 
 APPROVE = "approve"
 
 
-def next_approver(call: Call, installation: Installation, tool: Tool) -> str | None:
-    """Where the app and the site's admin name different approvers, each must approve in turn."""
-    for approver in (tool.approval, installation.approvals.get(tool.name)):
-        if approver and approver not in _approved_by(call):
-            return approver
-    return "caller" if call.confirm and tool.verb != "GET" else None
-
-
-async def hold(
-    core: Core, call: Call, installation: Installation, tool: Tool, arguments: dict[str, Any], approver: str
-) -> Result:
-    if isinstance(tool.handler, PythonHandler) and tool.handler.precheck:
-        tool.handler.precheck(arguments)
-    caller, approvers = call.caller, [*_approved_by(call), approver]
-    identity = [caller.site.id, caller.user.id, caller.external, call.app, tool.name, arguments, approvers]
-    identity.append(call.conversation)
-    fingerprint = hashlib.sha256(msgspec.json.encode(identity, order="sorted")).hexdigest()
-    terms = Terms(state=approvers, answered_by=approver)
-    held = Result([text_block(f"`{tool.name}` has not run: it needs approval.")], surface=_surface(tool, arguments))
-    held.ask = await open_ask(core, call, installation, held, terms, arguments=arguments, fingerprint=fingerprint)
-    return held
-
-
 def preview(arguments: dict[str, Any]) -> str:
-    """Enough to tell one call of a tool from another. The ask's page shows the whole."""
+    """Sum up arguments in a line: enough to tell one call of a tool from another."""
     text = ", ".join(f"{line(name, 30)}: {line(value, 40)}" for name, value in islice(arguments.items(), 10))
     return text and clip(_visible(text.strip()), 120)
 
 
-def _approved_by(call: Call) -> list[str]:
-    return list(call.follows.state) if call.follows else []
-
-
-def _surface(tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
+def approval_surface(tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
     declared = tool.input.listed.get("properties", {})
     body = [{"component": "Text", "variant": "caption", "content": tool.description.partition("\n\n")[0]}]
     for name, value in arguments.items():
@@ -94,7 +61,7 @@ def _surface(tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def _visible(value: Any) -> str:
-    """The whole value, with invisible and direction-changing characters spelt out: what is seen is what runs."""
+    """Write out a whole value, with invisible and direction-changing characters spelt out."""
     is_plain = isinstance(value, str) and value and value == value.strip()
     text: str = value if is_plain else msgspec.json.format(jsontext.dumps(value))
     hidden = {each for each in set(text) if each not in "\n\t" and unicodedata.category(each) in ("Cc", "Cf")}

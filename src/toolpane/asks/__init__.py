@@ -1,0 +1,1 @@
+"""An ask after it has opened: answering it, what follows from that, and how it is shown."""

@@ -1,0 +1,182 @@
+"""Finds asks, waits for them, and ends them. Of an answer, a cancellation and the clock, whichever comes first wins."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from sqlalchemy import Connection
+
+from toolpane import surfaces
+from toolpane.access import Access, Installation
+from toolpane.approval import stages_of
+from toolpane.asks.follow_ups import FollowUps
+from toolpane.calls.approval_surface import APPROVE
+from toolpane.calls.opening import loaders_of
+from toolpane.calls.pipeline import Pipeline
+from toolpane.errors import Forbidden, NotFound
+from toolpane.jobs.scheduler import Scheduler
+from toolpane.jobs.watch import MAX_SECONDS, Watch, Watches
+from toolpane.notify import webhooks
+from toolpane.people import User
+from toolpane.settings import Settings
+from toolpane.store import asks as stored
+from toolpane.store.asks import Answer, Ask, Decision, Verdict
+from toolpane.store.audit import Record, append
+from toolpane.store.database import Database
+from toolpane.store.jobs import Job, Lease, schedule
+
+
+class Asks:
+    def __init__(
+        self, settings: Settings, database: Database, access: Access, calls: Pipeline, jobs: Scheduler, watches: Watches
+    ) -> None:
+        self.database, self.access, self.public_url = database, access, settings.public_url
+        self.follow_ups = FollowUps(database, access, calls, jobs)
+        # A wait that is part of a call must end before that call's own time is up.
+        self.longest_wait = min(MAX_SECONDS, settings.call_seconds * 0.9)
+        self._ask_seconds, self._audit, self._watches = settings.ask_days * 86_400, calls.audit, watches
+
+    async def find(self, ask_id: str, user_id: str, *, within: tuple[str, str] | None = None) -> tuple[Ask, User]:
+        """Get an ask that a person may see, and that person as its site has them.
+
+        A token reaches only the asks `within` its site and app.
+        """
+        ask = await self.database.read(stored.get, ask_id) if ask_id.isalnum() else None
+        member = ask and within in (None, (ask.site_id, ask.app)) and await self.access.member(ask.site_id, user_id)
+        if ask and member and self._concerns(ask, member[0]):
+            return ask, member[0]
+        raise NotFound("No such ask. Check its id: only its caller and those who must answer it can see an ask.")
+
+    async def answer(self, ask: Ask, user: User, component_id: str, data_model: Any, *, verified: bool) -> Ask:
+        """Record a person's answer. Returns the ask as it now stands, which may be with an earlier answer.
+
+        Only the page door, which has seen a signed-in browser, may pass `verified`.
+        """
+        door = "page" if verified else "mcp"
+        if fault := self._fault(ask, user, verified):
+            self._audit.note(ask.record(user.email, door, "answer", "refused", fault))
+            raise Forbidden(fault)
+        if ask.status != "pending":
+            return ask
+        checked = surfaces.check_answer(ask.surface, component_id, data_model)
+        given = Answer(
+            name=checked.name,
+            component_id=checked.component_id,
+            data_model=checked.data_model,
+            at=time.time(),
+            user_id=user.id,
+            email=user.email,
+            verified=verified,
+        )
+        if not ask.is_approval:
+            return await self.record_answer(ask, given, door)
+        installation = await self.access.installation(ask.site_id, ask.app)
+        return await self.follow_ups.commit(self._decide, ask.id, user, given, installation)
+
+    async def record_answer(self, ask: Ask, given: Answer, door: str) -> Ask:
+        """End a question with an answer that has been checked."""
+        return await self.follow_ups.commit(self._close, ask, given, door)
+
+    async def cancel(self, ask: Ask, user: User, door: str) -> Ask:
+        if user.id != ask.caller_id:
+            raise Forbidden("Only its caller can cancel an ask.")
+        return await self.database.write(stored.cancel, ask, user.email, door) or await self._read(ask.id)
+
+    async def expire_overdue(self) -> None:
+        """Expire the asks that nobody watches."""
+        for ask_id in await self.database.read(stored.overdue):
+            await self.database.write(_expire_if_overdue, ask_id)
+
+    async def catch_up(self, ask: Ask, watch: Watch | None = None) -> Ask:
+        """Expire an ask whose time is up. With a watch, also start its due polls, and set when to look again."""
+        if ask.status == "pending" and ask.expires_at <= time.time():
+            return stored.required(await self.database.write(_expire_if_overdue, ask.id))
+        if watch and ask.status == "pending":
+            watch.look_again_at(ask.expires_at)
+            for loader in (each.id for each in loaders_of(ask) if each.poll):
+                if (due_at := ask.loader(loader).next_poll_at) > time.time():
+                    watch.look_again_at(due_at)
+                else:
+                    await self.database.write(_start_poll, ask.id, loader)
+        return ask
+
+    async def watch(self, ask: Ask, user_id: str, seconds: float, is_enough: Callable[[Ask], bool], *also: str) -> Ask:
+        """Return the ask once `is_enough` holds or the time is up. A signal of the topics `also` asks it again."""
+        with self._watches.open(user_id, stored.ask_topic(ask.id), *also, seconds=seconds) as watch:
+            async for _ in watch:
+                if is_enough(ask := await self.catch_up(await self._read(ask.id), watch)):
+                    break
+        return ask
+
+    async def _read(self, ask_id: str) -> Ask:
+        return stored.required(await self.database.read(stored.get, ask_id))
+
+    def _concerns(self, ask: Ask, user: User) -> bool:
+        if user.id in (ask.caller_id, ask.answerer_id, *ask.deciders) or self.access.may_answer(ask, user):
+            return True
+        return _had_a_say(ask, user)
+
+    def _fault(self, ask: Ask, user: User, verified: bool) -> str | None:
+        # A press that comes twice, or after a colleague's, is no fault. It changes nothing.
+        if not (self.access.may_answer(ask, user) or user.id in ask.deciders or _had_a_say(ask, user)):
+            return f"This must be answered by {ask.answerer_in_words}, and not by its caller."
+        if ask.answered_by and not verified:
+            return f"This can be answered only on its page: {ask.url(self.public_url)}"
+        return None
+
+    def _decide(
+        self, connection: Connection, ask_id: str, user: User, given: Answer, installation: Installation | None
+    ) -> tuple[Ask, Lease | None]:
+        """Add a person's decision to an approval, which moves it to its next stage or ends it."""
+        ask = stored.required(_expire_if_overdue(connection, ask_id))
+        if ask.status != "pending" or not self.access.may_answer(ask, user):
+            return ask, None
+        verdict: Verdict = "approve" if given.name == APPROVE else "reject"
+        comment = str(given.data_model.get("comment") or "").replace("\0", "")
+        ask = stored.add_decision(connection, ask, Decision(ask.stage, user.id, user.email, verdict, comment, given.at))
+        # The site's rule may have changed since the call, and the one that holds now is the one that counts.
+        reached, later = ask.stages[: ask.stage + 1], ask.stages[ask.stage + 1 :]
+        site_rule = installation.approvals.get(ask.tool) if installation else None
+        stages = stages_of(*reached, *(each for each in later if each.set_by == "app"), site_rule)
+        if verdict == "reject" or len(stages) == len(reached):
+            return self._close(connection, ask, given, "page", stages=reached)
+        append(connection, _record_of(ask, given, "page"))
+        following = {"stage": ask.stage + 1, "answered_by": stages[ask.stage + 1].by}
+        ask = stored.change(connection, ask, stages=stages, expires_at=given.at + self._ask_seconds, **following)
+        if installation and installation.has_webhook:
+            webhooks.tell_of(connection, ask, self.public_url)
+        return ask, None
+
+    def _close(
+        self, connection: Connection, ask: Ask, given: Answer, door: str, **changes: Any
+    ) -> tuple[Ask, Lease | None]:
+        runs = given.name == APPROVE if ask.is_approval else ask.on_action is not None
+        changes |= {"answer": given, "answerer_id": given.user_id, "closed_at": given.at}
+        status: stored.Status = "running" if runs else "answered"
+        record = _record_of(ask, given, door)
+        if given.at < ask.expires_at and (closed := stored.close(connection, ask, status, record, **changes)):
+            return closed, self.follow_ups.lease(connection, ask) if runs else None
+        return stored.required(_expire_if_overdue(connection, ask.id)), None
+
+
+def _had_a_say(ask: Ask, user: User) -> bool:
+    """Whether a stage that an approval has reached was this person's to decide."""
+    return any(stage.by.includes(user, ask.caller_id) for stage in ask.stages[: ask.stage + 1])
+
+
+def _record_of(ask: Ask, given: Answer, door: str) -> Record:
+    trust = "verified" if given.verified else "relayed" if given.email else "automatic"
+    detail = f"{given.name[:200]} (asked by {ask.caller_email})"
+    return ask.record(given.email or "Loader", door, "answer", trust, detail)
+
+
+def _expire_if_overdue(connection: Connection, ask_id: str) -> Ask | None:
+    """Lock an ask, and return it as it then stands."""
+    ask = stored.lock(connection, ask_id)
+    return (ask and ask.expires_at <= time.time() and stored.expire(connection, ask)) or ask
+
+
+def _start_poll(connection: Connection, ask_id: str, loader_id: str) -> None:
+    """Schedule a poll that is due. However many watch, there is one job."""
+    if (ask := stored.lock(connection, ask_id)) and ask.loader(loader_id).next_poll_at <= time.time():
+        schedule(connection, Job("poll", ask_id, loader_id))

@@ -1,0 +1,257 @@
+"""The pipeline that every call takes, whichever door it came through and whatever serves it."""
+
+import asyncio
+import logging
+import secrets
+import time
+from collections import Counter, deque
+from functools import partial
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+from sqlalchemy import Connection
+
+from toolpane import surfaces
+from toolpane.access import Access, Caller, Installation, refusal
+from toolpane.apps.context import Context, Services
+from toolpane.apps.model import Handler, Tool
+from toolpane.calls.call import BuiltinCall, Call, Continuation, Errand, FollowUp
+from toolpane.calls.limits import (
+    ERRAND_SECONDS,
+    MAX_ERRAND_DEPTH,
+    MAX_ERRANDS,
+    Deadlines,
+    Flooding,
+    RateLimit,
+    TimedOut,
+)
+from toolpane.calls.opening import AskOpener
+from toolpane.calls.results import BadResult, Result, Terms, check_result, failure
+from toolpane.errors import NotFound, PlacedError, Refused, ToolError
+from toolpane.installs.versions import Versions
+from toolpane.jobs.scheduler import Scheduler
+from toolpane.problems import did_you_mean, sentence
+from toolpane.runners.automation import HttpReply
+from toolpane.runners.dispatch import Runners
+from toolpane.settings import Settings
+from toolpane.sites.authority import ACCESS_CHANGED
+from toolpane.store import asks
+from toolpane.store.audit import Audit, Record
+from toolpane.store.database.outages import Outage
+from toolpane.store.jobs import LeaseLost
+from toolpane.upstream.installations import Upstreams
+from toolpane.upstream.model import NeedsConnection
+
+log = logging.getLogger("toolpane")
+
+
+class UnknownTool(NotFound):
+    pass
+
+
+class Pipeline:
+    def __init__(
+        self, settings: Settings, services: Services, access: Access, versions: Versions, jobs: Scheduler
+    ) -> None:
+        self.audit = Audit(services.database)
+        self.rate = RateLimit(settings.calls_per_minute)
+        self.upstreams = Upstreams(access, services.vault, services.egress, settings.public_url)
+        # The records of calls that the metrics have yet to count.
+        self.finished: deque[Record] = deque(maxlen=0 if access.author else 200_000)
+        self._public_url, self._services, self._access, self._jobs = settings.public_url, services, access, jobs
+        self._opener = AskOpener(settings, services.database, access, versions)
+        self._runners = Runners(settings)
+        self._deadlines, self._errand_deadlines = Deadlines(settings.call_seconds), Deadlines(ERRAND_SECONDS)
+        self._errands: Counter[tuple[str, str]] = Counter()
+        services.database.signals.listen(ACCESS_CHANGED, self._runners.node.forget_secrets)
+        jobs.forever(self.audit.flush_forever())
+        jobs.every(60, self.rate.forget_idle)
+
+    async def perform(self, call: Call) -> Result:
+        """Resolve the installation, authorize, validate, hold for approval, run, check the result, open an ask, audit.
+
+        Every failure comes back as a result, except `UnknownTool` and a follow-up's `LeaseLost`.
+        """
+        record, attempt = _record_of(call), _Attempt()
+        try:
+            installation = await self.resolve(call.caller, call.app, _version_of(call))
+            record.version = installation.version
+            tool = self._authorize(call, installation, record.at)
+            handler, payload = call.prepare(installation.app, tool)
+            if stages := call.stages(installation, tool):
+                return _noted(record, "held", await self._opener.hold(call, installation, tool, payload, stages))
+            value = await self._run(call, installation, tool, handler, payload, attempt)
+            result, terms = self._check(call, installation, value)
+            if terms:
+                result.ask = await self._opener.open(call, installation, result, terms)
+            return _noted(record, "error" if result.is_error else "ok", result)
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            return replace(self._failed(call, record, attempt, error), has_run=attempt.has_started)
+        finally:
+            record.milliseconds = (time.time() - record.at) * 1000
+            self.finished.append(record)
+            if attempt.may_have_written:
+                await self.audit.commit(record)
+            elif not attempt.is_flood:
+                self.audit.note(record)
+
+    async def resolve(self, caller: Caller, app: str, version: str | None = None) -> Installation:
+        """Find what serves the calls of an app, or of an agent's upstream server."""
+        site = caller.site
+        if version in (None, Upstreams.VERSION):
+            found = await self._access.installation(site.id, app) or await self.upstreams.installation(caller, app)
+        else:
+            found = await self._access.installation_at(site.id, app, version)
+        if found is None:
+            raise NotFound(f"The app `{app}` is not installed on the site `{site.slug}`.")
+        return found
+
+    async def close(self) -> None:
+        await self._runners.close()
+        await self.audit.close()
+
+    def _authorize(self, call: Call, installation: Installation, now: float) -> Tool:
+        caller, app = call.caller, installation.app
+        if not isinstance(call, Continuation):
+            self.rate.spend(caller.user.id, now)
+        if (tool := call.find_tool(app)) is None:
+            known = [name for name, each in app.tools.items() if not refusal(caller, installation, each, "")]
+            hint = did_you_mean(call.name, known) or "."
+            name = app.title if app.format == "server" else f"The app `{app.name}`"
+            raise UnknownTool(f"{name} has no tool `{call.name[:128]}`{hint}")
+        if type(call) is not BuiltinCall and (refused := refusal(caller, installation, tool, self._public_url)):
+            raise refused
+        return tool
+
+    async def _run(
+        self,
+        call: Call,
+        installation: Installation,
+        tool: Tool,
+        handler: Handler,
+        payload: dict[str, Any],
+        attempt: "_Attempt",
+    ) -> Any:
+        if isinstance(call, FollowUp):
+            await self._record_start(call)
+        attempt.has_started, attempt.may_have_written = True, tool.verb != "GET" or isinstance(call, Continuation)
+        app, version, caller = installation.app, installation.version, call.caller
+        start_errand = partial(self._start_errand, call, version)
+        context = Context(
+            caller.user,
+            caller.site,
+            app.name,
+            app,
+            version,
+            self._services,
+            start_errand,
+            call.progress,
+            installation.approvals,
+        )
+        with (self._errand_deadlines if type(call) is Errand else self._deadlines).limit():
+            return await self._runners.run(handler, call.name, payload, context, call.trace)
+
+    async def _record_start(self, call: FollowUp) -> None:
+        """Put the start on disk before anything runs, so that a crash can never pass for work not yet begun."""
+
+        def start(connection: Connection) -> bool:
+            ask = asks.lock(connection, call.ask.id)
+            if ask and call.lease.is_held(connection):
+                return bool(asks.change(connection, ask, started_at=time.time(), runs=ask.runs + 1))
+            return False
+
+        try:
+            if await self._services.database.write(start):
+                return
+        except Outage as outage:
+            outage.report()  # the lease will lapse, and the next holder go by what is on disk
+        raise LeaseLost
+
+    def _check(self, call: Call, installation: Installation, value: Any) -> tuple[Result, Terms | None]:
+        if type(value) is Result:
+            return value, None
+        reply = value if type(value) is HttpReply else None
+        result, terms = check_result(reply.body if reply else value, installation.app)
+        if reply:
+            # An endpoint's reply is data, whatever it looks like. Only a surface's own keys are kept from it.
+            body = reply.body | {"__surface": result.surface} if result.surface is not None else reply.body
+            return Result([], {"result": body}, True, status=reply.status, headers=reply.headers), None
+        result.image_hosts = installation.image_hosts
+        if self._access.author and result.surface is not None:
+            for flaw in surfaces.flaws(result.surface):
+                log.warning("%s: the surface of `%s`: %s", call.app, call.name, flaw.message)
+        return result, None if type(call) is Errand else terms
+
+    def _start_errand(self, call: Call, version: str, name: str, handler: Handler, payload: dict[str, Any]) -> None:
+        depth = call.depth + 1 if isinstance(call, Errand) else 1
+        if depth > MAX_ERRAND_DEPTH:
+            raise ToolError(f"`{name}` was not started: it would follow {MAX_ERRAND_DEPTH} others in the background.")
+        holder = (call.caller.site.id, call.app)
+        if self._errands[holder] >= MAX_ERRANDS:
+            raise ToolError(f"`{name}` was not started: the app already has {MAX_ERRANDS} runs in the background.")
+        self._errands[holder] += 1
+        errand = Errand(
+            call.caller, call.app, call.name, payload, version=version, target=name, handler=handler, depth=depth
+        )
+        self._jobs.spawn(self.perform(errand)).add_done_callback(lambda _: self._errands.subtract([holder]))
+
+    def _failed(self, call: Call, record: Record, attempt: "_Attempt", error: BaseException) -> Result:
+        """Turn an exception into the caller's result and the audit's outcome, or raise it again."""
+        if isinstance(error, UnknownTool | LeaseLost):
+            record.detail = "no such tool" if isinstance(error, UnknownTool) else "left to another worker"
+            raise error
+        if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
+            record.outcome = "cancelled"
+            raise error
+        if isinstance(error, ToolError):
+            record.outcome = "error" if attempt.has_started else "invalid"
+            return failure(str(error), 400)
+        if not isinstance(error, Refused):
+            return self._crashed(call, record, error)
+        record.detail, attempt.is_flood = str(error), isinstance(error, Flooding)
+        if isinstance(error, NeedsConnection):
+            return Result(failure(str(error)).content, is_error=True, connect_to=call.app)
+        if attempt.has_started:
+            record.outcome = "error"
+        warning = f" `{record.target}` had started, so check what it has done before you repeat it."
+        return failure(str(error) + warning * attempt.may_have_written, error.status)
+
+    def _crashed(self, call: Call, record: Record, error: BaseException) -> Result:
+        reference = secrets.token_hex(6)
+        record.outcome, record.detail = "error", f"log reference {reference}"
+        ours = isinstance(error, BadResult | TimedOut | PlacedError)
+        cause = str(error) if ours else f"{type(error).__name__}: {error}"
+        log.error("[%s] %s/%s: %s", reference, call.app, record.target, cause, exc_info=None if ours else error)
+        what = cause if isinstance(error, TimedOut) else f"failed: {cause}" if self._access.author else "failed"
+        return failure(f"`{record.target}` {sentence(what)} The server's log has more under {reference}.", 500)
+
+
+class _Attempt(Struct, gc=False):
+    """How far a call has come, which decides what its failure means and how its record is written."""
+
+    has_started: bool = False
+    may_have_written: bool = False
+    is_flood: bool = False
+
+
+def _version_of(call: Call) -> str | None:
+    return call.version if isinstance(call, Continuation) else None
+
+
+def _record_of(call: Call) -> Record:
+    caller = call.caller
+    record = Record(time.time(), caller.site.id, caller.user.email, caller.door, call.event, call.app)
+    record.target, record.outcome = call.target[:200], "refused"
+    if isinstance(call, FollowUp):
+        record.ask_id, record.chain_id = call.ask.id, call.ask.chain_id
+    return record
+
+
+def _noted(record: Record, outcome: str, result: Result) -> Result:
+    record.outcome = outcome
+    if (ask := result.ask) and record.ask_id:
+        record.detail = f"opened ask {ask.id}"
+    elif ask:
+        record.ask_id, record.chain_id = ask.id, ask.chain_id
+    return result

@@ -1,0 +1,84 @@
+"""Puts one worker's parts together, for its doors to use."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from toolpane.access import Access
+from toolpane.access.local import LocalAccess
+from toolpane.access.product_requests import request_product
+from toolpane.apps.context import Services
+from toolpane.asks.lifecycle import Asks
+from toolpane.asks.loaders import run_loader
+from toolpane.asks.tools import builtin_tools
+from toolpane.calls.pipeline import Pipeline
+from toolpane.egress import Egress
+from toolpane.installs.versions import Versions
+from toolpane.jobs.scheduler import Scheduler
+from toolpane.jobs.watch import Watches
+from toolpane.notify import webhooks
+from toolpane.settings import Settings
+from toolpane.store.database import Database
+from toolpane.store.encryption.keys import Keys
+from toolpane.store.encryption.signing import Signer
+from toolpane.store.encryption.vault import Vault
+from toolpane.store.server_metadata import PUBLIC_URL, get_metadata
+
+LOCAL_DRAIN_SECONDS = 10
+
+
+class Core:
+    def __init__(self, settings: Settings, vault: Vault, versions: Versions, access: Access) -> None:
+        self.settings, self.database, self.vault = settings, vault.database, vault
+        self.versions, self.access = versions, access
+        self.egress = Egress(None if vault.local else settings.allow_hosts)
+        self.jobs = Scheduler(self.database, settings.lease_seconds)
+        self.watches = Watches(self.database.signals)
+        services = Services(
+            self.database, vault, self.egress, Signer(vault), partial(request_product, settings.public_url)
+        )
+        self.calls = Pipeline(settings, services, access, versions, self.jobs)
+        self.asks = Asks(settings, self.database, access, self.calls, self.jobs, self.watches)
+        self.builtin_tools = builtin_tools(self.asks)
+
+    @property
+    def public_url(self) -> str:
+        return self.settings.public_url
+
+    def take_jobs(self) -> None:
+        """Take on the work that any worker has scheduled or left. A command that soon exits must not."""
+        self.jobs.handle("follow-up", self.asks.follow_ups.run)
+        self.jobs.handle("timeout", partial(run_loader, self.asks, self.calls))
+        self.jobs.handle("poll", partial(run_loader, self.asks, self.calls))
+        self.jobs.handle("delivery", partial(webhooks.deliver, self.vault, self.egress))
+        self.jobs.every(1, self.asks.expire_overdue)
+
+    def begin_stop(self) -> None:
+        """Take on no more jobs, and end waits and streams early."""
+        self.jobs.stopping = True
+        self.watches.stop()
+
+
+@asynccontextmanager
+async def open_core(
+    settings: Settings, folder: Path, make_access: Callable[[Database, Versions], Access], database_url: str = ""
+) -> AsyncIterator[Core]:
+    """Open the data in a folder. On leaving, the work under way gets time to end."""
+    async with AsyncExitStack() as stack:
+        stack.callback((database := Database(folder, database_url)).close)
+        last_served_at = await database.read(get_metadata, PUBLIC_URL)
+        url = settings.public_url or last_served_at or "http://127.0.0.1:8000"
+        versions = Versions(database, folder / "versions")
+        access = make_access(database, versions)
+        keys = Keys(folder, settings.secret_key, settings.next_secret_key)
+        vault = Vault(database, keys, local=isinstance(access, LocalAccess))
+        core = Core(replace(settings, public_url=url.rstrip("/")), vault, versions, access)
+        stack.push_async_callback(core.egress.close)
+        stack.push_async_callback(core.calls.close)
+        # A server gives a follow-up as long as any call may take, since cutting it off needs a person to repair.
+        stack.push_async_callback(core.jobs.close, LOCAL_DRAIN_SECONDS if access.author else settings.call_seconds + 5)
+        stack.callback(core.begin_stop)
+        yield core

@@ -1,0 +1,1 @@
+"""Other MCP servers, whose tools take the same pipeline as an app's."""
