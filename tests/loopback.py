@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 @contextmanager
-def service(answer):
+def service(answer, port=0):
     """`answer(request)` returns `(status, headers, body)`. The server keeps what it got in `requests`."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -25,7 +25,7 @@ def service(answer):
         def log_message(self, *arguments):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with ThreadingHTTPServer(("127.0.0.1", port), Handler) as server:
         server.requests, server.host = [], f"127.0.0.1:{server.server_port}"
         server.url = f"http://{server.host}"
         server.handle_error = lambda *arguments: None  # a client that hangs up is part of some tests
