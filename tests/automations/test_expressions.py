@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from toolpane.automations import AutomationError
 from toolpane.automations.errors import Malformed
-from toolpane.automations.templates import parse_expression, parse_template
+from toolpane.automations.language.parser import parse_expression, parse_template
 
 DATA = {"n": 4.0, "key": "a-b", "row": {"a-b": [5, 6], "ok": True}, "none": None, "tags": ["x", "y"]}
 

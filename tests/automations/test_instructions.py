@@ -3,7 +3,8 @@ import re
 
 import pytest
 
-from toolpane.automations import AutomationError, frames
+from toolpane.automations import AutomationError
+from toolpane.automations.runtime import runs
 
 
 def fails(message):
@@ -115,7 +116,7 @@ def test_repeat(load):
 
 
 def test_work_side_by_side_keeps_its_own_item(load, monkeypatch):
-    monkeypatch.setattr(frames, "TURN_SECONDS", -1)
+    monkeypatch.setattr(runs, "TURN_SECONDS", -1)
     main = load("""
         do:
           - repeat:
@@ -320,7 +321,7 @@ def looping(instruction, until="'false'"):
     ],
 )
 def test_a_runaway_is_ended(load, monkeypatch, source, message):
-    monkeypatch.setattr(frames, "MAX_STEPS", 20_000)
+    monkeypatch.setattr(runs, "MAX_STEPS", 20_000)
     with fails(message):
         load(source)()
 

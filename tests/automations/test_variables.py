@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from toolpane.automations.errors import Fault
-from toolpane.automations.values import MISSING, member
-from toolpane.automations.variables import Variables
+from toolpane.automations.language.values import MISSING, member
+from toolpane.automations.runtime.variables import Variables
 
 KEYS = st.lists(st.sampled_from(["a", "b", "0"]), min_size=1, max_size=3)
 WRITES = st.lists(st.tuples(st.sampled_from(["replace", "merge", "push", "delete"]), KEYS, KEYS), max_size=25)

@@ -1,4 +1,4 @@
-"""The ways in which a run fails."""
+"""The exceptions of parsing and running an automation."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from toolpane.problems import Place
 
 
 class Fault(Exception):
-    """A failure that does not know its place yet. The block around it makes it an `AutomationError`."""
+    """A failure at run time, without its place. The block around it makes it an `AutomationError`."""
 
     def __init__(self, message: str, name: str = "ExpressionError", details: Any = None) -> None:
         super().__init__(message)
@@ -23,15 +23,15 @@ class Fatal(Fault):
 
 
 class AutomationError(PlacedError):
+    """Raised when a run fails, with the place and the instruction in its message."""
+
     def __init__(self, place: Place, instruction: str, cause: Exception) -> None:
         self.fault = as_fault(cause)
-        self.place = place
-        self.instruction = instruction
         super().__init__(f"{place}: `{instruction}`: {self.fault}")
 
 
 class Malformed(Exception):
-    """A template or an expression cannot be parsed."""
+    """Raised when a template or an expression cannot be parsed."""
 
 
 # The last two are how the host fails.

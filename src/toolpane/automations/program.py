@@ -1,27 +1,25 @@
-"""A workspace's automations, ready to run."""
+"""A workspace's compiled automations, and the entry point that runs one."""
 
 from __future__ import annotations
 
 import copy
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import partial
 from time import monotonic
-from typing import Any
+from typing import Any, Protocol
 
 from msgspec import Struct
 
-from toolpane.automations.blocks import Leave
 from toolpane.automations.errors import FAULTS, AutomationError, Fault
-from toolpane.automations.events import awaited_events
-from toolpane.automations.fetch import written_texts
-from toolpane.automations.frames import TURN_SECONDS, Frame, Origin, Run, Step
 from toolpane.automations.host import Host
-from toolpane.automations.instructions import Routine
-from toolpane.automations.secrets import secret_settings
-from toolpane.automations.syntax import Automation
-from toolpane.automations.terms import Written, without_foreign_terms
-from toolpane.automations.urls import Texts
-from toolpane.automations.values import MISSING, absent, member, size_of, to_number, to_text, truthy
+from toolpane.automations.language.syntax import Automation, Constant, HostCall, nested, own_nodes, walk
+from toolpane.automations.language.values import MISSING, absent, member, size_of, to_number, to_text, truthy
+from toolpane.automations.runtime.host_calls import awaited_events
+from toolpane.automations.runtime.instructions import Leave, Routine
+from toolpane.automations.runtime.provenance import TextSources, Written, drop_untrusted_keys
+from toolpane.automations.runtime.runs import TURN_SECONDS, Frame, Origin, Run, Step, Workspace
+from toolpane.automations.runtime.secrets import secret_settings, texts_in
 
 # The automations that a run may not enter, each with the reason. It takes the tool that the run serves, and
 # the tools for which an admin requires an approval.
@@ -35,50 +33,58 @@ _HEADER_VALUE = re.compile(r"[\t\x20-\x7e\xa0-\xff]*")
 
 
 class Outcome(Struct):
-    """The output shares parts with the program and the input, so it must not be changed."""
+    """The result of a run. Its output shares parts with the program and the input, so it must not be changed."""
 
     output: Any
     status: int | None
     # With names in lower case.
     headers: dict[str, str]
-    terms: list[Written]
+    written: list[Written]
 
     def vouched(self, result: Any) -> Any:
-        """The tool's result, whose surface keeps only those of our keys that the workspace's files wrote."""
-        return without_foreign_terms(result, self.terms)
+        """Return a tool's result, with only those protected keys of its surface that the workspace's files wrote."""
+        return drop_untrusted_keys(result, self.written)
+
+
+class ProgramHost(Host, Protocol):
+    """A host that can also run a program's automation in the background."""
+
+    def start(self, program: Program, slug: str, variables: dict[str, Any]) -> None: ...
 
 
 class Program:
     def __init__(
-        self, automations: Collection[Automation], config: dict[str, Any], facts: dict[str, Any], bars: Bars
+        self, automations: Collection[Automation], config: dict[str, Any], built_in: dict[str, Any], bars: Bars
     ) -> None:
-        """`facts` are the keys of `global` that describe the workspace."""
-        self.facts = facts
-        self.secret_settings = secret_settings(config)
-        self.awaited = awaited_events(automations)
-        self.listeners: dict[str, list[str]] = {}
+        """Compile the automations. `built_in` has the keys of `global` that describe the workspace."""
+        instructions = list(nested([each for automation in automations for each in automation.body]))
         self.origin: Origin | None = None
-        self._config = config
-        self._written = written_texts(automations, config)
+        self._workspace = Workspace(config, secret_settings(config), built_in, {}, awaited_events(instructions))
         self._bars = bars
         self._owner: str | None = None
         self._routines: dict[str, Routine] = {}
         for automation in automations:
             self._routines[automation.slug] = Routine(automation, self._routines)
             for event in () if automation.disabled else automation.events:
-                self.listeners.setdefault(event, []).append(automation.slug)
+                self._workspace.listeners.setdefault(event, []).append(automation.slug)
+        # The id of each text in the workspace's files, if it ever fetches.
+        self._own_texts: frozenset[int] = frozenset()
+        if any(each.keyword == "fetch" and isinstance(each, HostCall) for each in instructions):
+            roots = [node for each in instructions for node in own_nodes(each)] + [each.output for each in automations]
+            values = [node.value for root in roots for node in walk(root) if isinstance(node, Constant)]
+            self._own_texts = frozenset(map(id, texts_in([config, *values])))
 
     def serving(self, owner: str) -> Program:
-        """The same program, with the right to what stands behind the approval of this tool or endpoint."""
+        """Return the same program, with the right to what stands behind the approval of this tool or endpoint."""
         program = copy.copy(self)
         program._owner = owner
         return program
 
-    def following(self, origin: Origin) -> Program:
-        """The same program, for a run in the background. An event does not pass an approval on."""
+    def _spawn(self, host: ProgramHost, origin: Origin, slug: str, variables: Any) -> None:
         program = copy.copy(self)
+        # An event does not pass an approval on.
         program.origin, program._owner = origin, None if origin.event else self._owner
-        return program
+        host.start(program, slug, variables)
 
     async def run(
         self,
@@ -86,18 +92,18 @@ class Program:
         variables: dict[str, Any],
         *,
         user: dict[str, Any],
-        host: Host,
+        host: ProgramHost,
         approvals: Iterable[str] = (),
         trace: list[Step] | None = None,
     ) -> Outcome:
-        """Raises `AutomationError`. `approvals` names the tools for which an admin requires one."""
+        """Run an automation, or raise `AutomationError`. `approvals` names the tools for which an admin needs one."""
         routine, now, origin = self._routines[slug], monotonic(), self.origin
-        barred = self._bars(self._owner, frozenset(approvals))
-        run = Run(self, host, self._config, user, barred, trace, now, now + TURN_SECONDS, [], origin)
+        barred, spawn = self._bars(self._owner, frozenset(approvals)), partial(self._spawn, host)
+        run = Run(self._workspace, host, spawn, user, barred, trace, now, now + TURN_SECONDS, [], origin)
         if origin:
             run.used_secrets, run.texts = origin.secrets, origin.texts
-        elif self._written:
-            run.texts = Texts(self._written)
+        elif self._own_texts:
+            run.texts = TextSources(self._own_texts)
         place, doing, payload = routine.automation.place, slug, MISSING
         try:
             try:
@@ -107,8 +113,8 @@ class Program:
             except Leave as leave:
                 payload = leave.payload
             finally:
-                if run.used_memory:
-                    await run.used_memory.save()
+                if run.used_stored:
+                    await run.used_stored.save()
             place, doing = routine.automation.output_place, "output"
             return _outcome(frame, routine.output(frame, payload))
         except (AutomationError, *FAULTS) as cause:
@@ -130,12 +136,12 @@ def _outcome(frame: Frame, output: Any) -> Outcome:
     if run.used_secrets and _is_failure(output):
         output = run.secrets.masking()(output)
     if (http := frame.values.get("$http")) is None:
-        return Outcome(output, None, {}, run.terms)
-    return Outcome(output, _status(member(http, "status")), _headers(member(http, "headers")), run.terms)
+        return Outcome(output, None, {}, run.written)
+    return Outcome(output, _status(member(http, "status")), _headers(member(http, "headers")), run.written)
 
 
 def _is_failure(output: Any) -> bool:
-    """Whether the workspace has written an error message of its own."""
+    """Tell whether an output is an error message of the workspace's own."""
     flags = [member(output, "error"), member(output, "isError"), member(member(output, "result"), "isError")]
     return any(map(truthy, flags))
 

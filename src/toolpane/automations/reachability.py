@@ -1,43 +1,21 @@
-"""What a run could get to, found without running it.
+"""Finds what an automation could call and change, without running it.
 
 An MCP entry serves every tool, so it is walked with what is known of the call, and a branch is left
 out only if its condition is certainly false. Whatever is not certain is taken to happen.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from msgspec import Struct, field
 
 from toolpane.automations.errors import FAULTS
-from toolpane.automations.functions import UNSTEADY
-from toolpane.automations.scopes import SCOPES, STORED
-from toolpane.automations.syntax import (
-    All,
-    Apply,
-    Automation,
-    Break,
-    Call,
-    Conditions,
-    Constant,
-    Delete,
-    Instruction,
-    Items,
-    Logic,
-    Node,
-    Outside,
-    Pairs,
-    Path,
-    Repeat,
-    Set,
-    Text,
-    Try,
-    Unsupported,
-    nested,
-    walk,
-)
-from toolpane.automations.values import MISSING, member, storable, to_text, truthy
+from toolpane.automations.language import syntax
+from toolpane.automations.language.functions import UNSTEADY
+from toolpane.automations.language.syntax import Apply, Constant, Items, Logic, Node, Pairs, Path, Text, walk
+from toolpane.automations.language.values import MISSING, member, storable, to_text, truthy
+from toolpane.automations.runtime.scopes import SCOPES, STORED
 from toolpane.problems import Place
 
 _UNKNOWN: Any = object()
@@ -49,7 +27,9 @@ class Known(dict[str, Any]):
     """What is known of a mapping, or of an automation's variables. It may have other keys too."""
 
 
-class Reach(Struct):
+class Reachable(Struct):
+    """What a run could get to."""
+
     writes: bool = False
     # The automations that are called by a known name, each with those that call it.
     calls: dict[str, set[str]] = field(default_factory=dict)
@@ -65,34 +45,35 @@ class Reach(Struct):
     weighed: set[str] = field(default_factory=set)
 
 
-def reach(automations: Mapping[str, Automation], config: dict[str, Any], slug: str, known: Known) -> Reach:
-    return _Walk(automations, config).from_start(slug, known)
+def find_reachable(
+    automations: Mapping[str, syntax.Automation], config: dict[str, Any], slug: str, known: Known
+) -> Reachable:
+    """Return what a run of an automation could get to, given what is known of its variables."""
+    walker = _Walk(automations, config)
+    if slug in automations:
+        walker.explore([slug], known)
+    if walker.found.guessed:
+        walker.guessing = True
+        walker.explore(automations, Known())
+    return walker.found
 
 
 class _Walk:
-    def __init__(self, automations: Mapping[str, Automation], config: dict[str, Any]) -> None:
+    def __init__(self, automations: Mapping[str, syntax.Automation], config: dict[str, Any]) -> None:
         self._automations = automations
         self._config = config
-        self._found = Reach()
+        self.found = Reachable()
         self._visits: defaultdict[str, list[Known]] = defaultdict(list)
         self._pending: list[tuple[str, Known]] = []
         self._slug = ""
         # Whether the automations now being walked were only reached by a guess.
-        self._guessing = False
+        self.guessing = False
         # Inside `all` or a batch, another branch may change a variable at any time.
         self._racing = False
 
-    def from_start(self, slug: str, known: Known) -> Reach:
-        self._visit(slug, known)
-        self._drain()
-        if self._found.guessed:
-            self._guessing = True
-            for each in self._automations:
-                self._visit(each, Known())
-            self._drain()
-        return self._found
-
-    def _drain(self) -> None:
+    def explore(self, slugs: Iterable[str], start: Known) -> None:
+        for slug in slugs:
+            self._visit(slug, start)
         while self._pending:
             self._slug, known = self._pending.pop()
             automation = self._automations[self._slug]
@@ -105,46 +86,46 @@ class _Walk:
             visits.append(known if len(visits) < _MAX_VISITS else Known())
             self._pending.append((slug, visits[-1]))
 
-    def _block(self, body: list[Instruction], known: Known) -> Known | None:
-        """What is known after the block, or `None` if it always ends in a `break`."""
+    def _block(self, body: list[syntax.Instruction], known: Known) -> Known | None:
+        """Walk a block and return what is known after it, or `None` if it always ends in a `break`."""
         for instruction in body:
-            self._found.trail.add(id(instruction))
+            self.found.trail.add(id(instruction))
             if (after := self._instruction(instruction, known)) is None:
                 return None
             known = after
         return known
 
-    def _instruction(self, instruction: Instruction, known: Known) -> Known | None:
+    def _instruction(self, instruction: syntax.Instruction, known: Known) -> Known | None:
         if (target := _target(instruction)) and target.names[0] in STORED:
-            self._found.writes = True
+            self.found.writes = True
         match instruction:
-            case Set():
+            case syntax.Set():
                 return self._set(instruction, known)
-            case Conditions():
+            case syntax.Conditions():
                 return self._conditions(instruction, known)
-            case Break(payload=payload):
+            case syntax.Break(payload=payload):
                 self._note(payload or Constant(None), known)
                 return None
-            case Call(slug=slug, parameters=parameters):
+            case syntax.Call(slug=slug, parameters=parameters):
                 self._note(parameters, known)
                 self._call(self._value(slug, known), self._value(parameters, known), instruction.place)
-            case Try(body=body, catch=catch):
+            case syntax.Try(body=body, catch=catch):
                 self._block(body, known)
                 self._block(catch, _without(known, [instruction]))
-            case Repeat(on=on, body=body, batch=batch):
+            case syntax.Repeat(on=on, body=body, batch=batch):
                 self._note(on or Constant(None), known)
                 self._beside([body], _without(known, [instruction]), racing=batch is not None)
-            case All(body=body):
+            case syntax.All(body=body):
                 self._beside([[each] for each in body], _without(known, [instruction]), racing=True)
-            case Outside(settings=settings, effect=effect, code=code, on_error=on_error):
+            case syntax.HostCall(settings=settings, effect=effect, code=code, on_error=on_error):
                 self._note(settings, known)
-                self._found.words.add(code)
-                self._found.writes |= effect or on_error == "emit"
-            case Unsupported(effect=effect):
-                self._found.writes |= effect
+                self.found.words.add(code)
+                self.found.writes |= effect or on_error == "emit"
+            case syntax.Unsupported(effect=effect):
+                self.found.writes |= effect
         return _without(known, [instruction])
 
-    def _set(self, instruction: Set, known: Known) -> Known:
+    def _set(self, instruction: syntax.Set, known: Known) -> Known:
         *parents, last = instruction.target.keys
         self._note(Items([*parents, Pairs([(last, instruction.value)])]), known)
         after, name = _without(known, [instruction]), instruction.target.names[0]
@@ -152,20 +133,20 @@ class _Walk:
             after[name] = self._value(instruction.value, known)
         return after
 
-    def _beside(self, bodies: list[list[Instruction]], known: Known, *, racing: bool) -> None:
+    def _beside(self, bodies: list[list[syntax.Instruction]], known: Known, *, racing: bool) -> None:
         before, self._racing = self._racing, self._racing or racing
         for body in bodies:
             self._block(body, known)
         self._racing = before
 
-    def _conditions(self, instruction: Conditions, known: Known) -> Known | None:
+    def _conditions(self, instruction: syntax.Conditions, known: Known) -> Known | None:
         ends: list[Known | None] = []
         for branch in instruction.branches:
             if (truth := self._truth(branch.condition, known)) is not False:
                 ends.append(self._block(branch.body, known))
             if truth is None:
                 values = (self._value(each, known) for each in walk(branch.condition) if isinstance(each, Path))
-                self._found.weighed.update(each for each in values if isinstance(each, str))
+                self.found.weighed.update(each for each in values if isinstance(each, str))
             if truth:
                 break
         else:
@@ -177,20 +158,20 @@ class _Walk:
 
     def _call(self, slug: Any, parameters: Any, place: Place | None) -> None:
         if not _is_exact(slug):
-            self._found.guessed = True
+            self.found.guessed = True
         elif (slug := to_text(slug)) in self._automations:
-            if place and not self._guessing:
-                self._found.calls.setdefault(slug, set()).add(self._slug)
+            if place and not self.guessing:
+                self.found.calls.setdefault(slug, set()).add(self._slug)
             self._visit(slug, Known(parameters) if isinstance(parameters, dict) else Known())
-        elif place and not self._guessing:
-            self._found.missing[slug] = place
-            self._found.writes = True  # It may be meant for an imported app.
+        elif place and not self.guessing:
+            self.found.missing[slug] = place
+            self.found.writes = True  # It may be meant for an imported app.
 
     def _note(self, node: Node, known: Known) -> None:
-        """A surface's `on_action` runs as the caller, so it is within reach."""
+        """Record a value's words, and follow a surface's `on_action` as a call, since it runs as the caller."""
         for each in walk(node):
             if isinstance(each, Constant) and isinstance(each.value, str):
-                self._found.words.add(each.value)
+                self.found.words.add(each.value)
             elif isinstance(each, Pairs):
                 for key, item in each.pairs:
                     if key == Constant("on_action"):
@@ -201,7 +182,7 @@ class _Walk:
 
     def _note_setting(self, value: Any) -> None:
         if isinstance(value, dict):
-            self._found.words.update(value)
+            self.found.words.update(value)
             if isinstance(value.get("on_action"), str):
                 self._call(value["on_action"], None, None)
             value = [item for key, item in value.items() if key != "mcpTools"]
@@ -266,20 +247,17 @@ def _is_exact(value: Any) -> bool:
     return value is not _UNKNOWN and not isinstance(value, Known)
 
 
-def _target(instruction: Instruction) -> Path | None:
-    write = instruction.output if isinstance(instruction, Call | Outside) else instruction
-    return write.target if isinstance(write, Set | Delete) else None
+def _target(instruction: syntax.Instruction) -> Path | None:
+    write = instruction.output if isinstance(instruction, syntax.Call | syntax.HostCall) else instruction
+    return write.target if isinstance(write, syntax.Set | syntax.Delete) else None
 
 
-def _without(known: Known, body: list[Instruction]) -> Known:
-    """What is still known after instructions that may or may not have run."""
+def _without(known: Known, body: list[syntax.Instruction]) -> Known:
+    """Return what is still known after instructions that may or may not have run."""
     changed: set[str | None] = set()
-    for instruction in nested(body):
+    for instruction in syntax.nested(body):
         if target := _target(instruction):
             changed.add(target.names[0])
-        match instruction:
-            case Repeat():
-                changed |= {"item", "$index"}
-            case Try():
-                changed.add("$error")
+        if isinstance(instruction, syntax.Repeat | syntax.Try):
+            changed.update(["$error"] if isinstance(instruction, syntax.Try) else ["item", "$index"])
     return Known({} if None in changed else {k: v for k, v in known.items() if k not in changed})

@@ -1,67 +1,37 @@
-"""An automation's YAML read into its syntax tree, with every problem reported at its line."""
+"""Reads an automation's YAML into its syntax tree, and reports every problem at its line."""
 
+import ast
 from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
-from toolpane.automations import events, fetch
-from toolpane.automations.code import Function, read_function, run_code
+from msgspec import Struct
+
 from toolpane.automations.errors import Malformed
-from toolpane.automations.modules import SECRET_FUNCTIONS, run_secrets
-from toolpane.automations.scopes import SCOPES, needs_loading, read_refusal, write_refusal
-from toolpane.automations.syntax import (
-    All,
-    Branch,
-    Break,
-    Call,
-    Conditions,
-    Constant,
-    Delete,
-    Instruction,
-    Items,
-    Node,
-    Outside,
-    Pairs,
-    Path,
-    Repeat,
-    Set,
-    Try,
-    Unsupported,
-    walk,
-)
-from toolpane.automations.templates import is_unclosed, parse_expression, parse_path, parse_template
+from toolpane.automations.host import Function
+from toolpane.automations.language import syntax
+from toolpane.automations.language.parser import is_unclosed, parse_expression, parse_path, parse_template
+from toolpane.automations.language.syntax import Constant, Instruction, Items, Node, Pairs, Path, walk
+from toolpane.automations.runtime.fetch import RELATIVE_URL, fetch
+from toolpane.automations.runtime.host_calls import SECRET_FUNCTIONS, emit, run_code, run_secrets, wait
+from toolpane.automations.runtime.scopes import SCOPES, needs_loading, read_refusal, write_refusal
 from toolpane.documents import Mapping, Sequence
 from toolpane.problems import Place, Report, did_you_mean
 
 # For each instruction that takes a mapping: the keys that it needs, and those that it may have.
 _KEYS = {
-    "set": (["name"], ["value", "type", "lifespan"]),
-    "delete": (["name"], []),
-    "repeat": (["do"], ["on", "until", "batch"]),
-    "break": ([], ["scope", "payload"]),
-    "try": (["do"], ["catch"]),
-    "runWorkflow": (["workflow"], ["parameters", "output", "wait"]),
-    "fetch": (
-        ["url"],
-        [
-            "method",
-            "headers",
-            "query",
-            "body",
-            "multipart",
-            "auth",
-            "outputMode",
-            "stream",
-            "emitErrors",
-            "timeout",
-            "output",
-        ],
-    ),
-    "emit": (["event"], ["payload", "target", "options", "private"]),
-    "wait": ([], ["oneOf", "timeout", "output"]),
-    "run": (["module", "function"], ["parameters", "output", "onError"]),
+    "set": ("name", "value type lifespan"),
+    "delete": ("name", ""),
+    "repeat": ("do", "on until batch"),
+    "break": ("", "scope payload"),
+    "try": ("do", "catch"),
+    "runWorkflow": ("workflow", "parameters output wait"),
+    "fetch": ("url", "method headers query body multipart auth outputMode stream emitErrors timeout output"),
+    "emit": ("event", "payload target options private"),
+    "wait": ("", "oneOf timeout output"),
+    "run": ("module function", "parameters output onError"),
 }
-_ACTS = {"fetch": fetch.fetch, "emit": events.emit, "wait": events.wait, "run": run_secrets}
+_ACTS = {"fetch": fetch, "emit": emit, "wait": wait, "run": run_secrets}
 _UNSUPPORTED_SETTINGS = {"fetch": ["stream", "auth.awsv4", "auth.prismeai"], "emit": ["target.userTopic"]}
 _UNSUPPORTED = ["rateLimit", "auth", "createUserTopic", "joinUserTopic"]
 _KEYWORDS = [*_KEYS, "conditions", "all", "comment", *_UNSUPPORTED]
@@ -69,27 +39,18 @@ _STREAMING = {"chunk", "sseKeepAlive"}
 
 
 class _Mistake(Exception):
-    """Gives up on one instruction."""
-
-    def __init__(self, place: Place, message: str) -> None:
-        self.place = place
-        self.message = message
+    """Raised with a place and a message, to give up on one instruction."""
 
 
-class Reader:
-    def __init__(
-        self,
-        report: Report,
-        slugs: Collection[str],
-        secret_settings: Collection[str],
-        code: dict[str, dict[str, Function]],
-    ) -> None:
-        """`code` has the functions of each import of Custom Code, by the import's slug."""
-        self._code = code
-        self._report = report
-        self._slugs = slugs
-        self._secret_settings = secret_settings
-        self._loops = 0
+class Reader(Struct):
+    """Reads the instructions and values of one workspace's automations."""
+
+    _report: Report
+    _slugs: Collection[str]
+    _secret_settings: Collection[str]
+    # The functions of each import of Custom Code, by the import's slug.
+    _code: dict[str, dict[str, Function]]
+    _loops: int = 0
 
     def body(self, parent: Mapping, key: str) -> list[Instruction]:
         items = parent.get(key)
@@ -102,7 +63,7 @@ class Reader:
             try:
                 body.append(self._instruction(item, place))
             except _Mistake as mistake:
-                self._report.error(mistake.place, mistake.message)
+                self._report.error(*mistake.args)
         return [instruction for instruction in body if instruction]
 
     def value(self, value: Any, place: Place) -> Node:
@@ -147,7 +108,7 @@ class Reader:
 
     def _unsupported(self, place: Place, keyword: str, reason: str, *, effect: bool = True) -> Instruction:
         self._warn_of(place, reason)
-        return Unsupported(place, keyword, reason, effect)
+        return syntax.Unsupported(place, keyword, reason, effect)
 
     def _instruction(self, item: Any, place: Place) -> Instruction | None:
         if not isinstance(item, Mapping) or not item:
@@ -161,7 +122,7 @@ class Reader:
         if keyword == "all":
             branches = item["all"]
             is_nested = isinstance(branches, Mapping) and "do" in branches
-            return All(place, keyword, self.body(branches, "do") if is_nested else self.body(item, "all"))
+            return syntax.All(place, keyword, self.body(branches, "do") if is_nested else self.body(item, "all"))
         if keyword in _UNSUPPORTED:
             return self._unsupported(place, keyword, f"`{keyword}` is not supported")
         if keyword not in _KEYWORDS and (keyword in self._slugs or "." not in keyword):
@@ -173,13 +134,13 @@ class Reader:
             return self._unsupported(place, keyword, f"the imported app `{app}` is not supported")
         fields = self._fields(item, keyword)
         if keyword in _ACTS:
-            return self._outside(fields, place, keyword)
+            return self._host_call(fields, place, keyword)
         match keyword:
             case "set":
                 return self._set(fields, place)
             case "delete":
                 target = self._target(fields, "name")
-                return self._refused(place, keyword, target, "delete") or Delete(place, keyword, target)
+                return self._refused(place, keyword, target, "delete") or syntax.Delete(place, keyword, target)
             case "conditions":
                 return self._conditions(fields, place)
             case "repeat":
@@ -187,7 +148,7 @@ class Reader:
             case "break":
                 return self._break(fields, place)
             case "try":
-                return Try(place, keyword, self.body(fields, "do"), self.body(fields, "catch"))
+                return syntax.Try(place, keyword, self.body(fields, "do"), self.body(fields, "catch"))
         return self._run_workflow(fields, place)
 
     def _fields(self, item: Mapping, keyword: str) -> Mapping:
@@ -195,7 +156,7 @@ class Reader:
         if not isinstance(fields, Mapping):
             raise _Mistake(item.place, f"`{keyword}` must hold a mapping of `key: value` lines")
         if keyword in _KEYS:
-            needed, optional = _KEYS[keyword]
+            needed, optional = map(str.split, _KEYS[keyword])
             for key in fields.keys() - {*needed, *optional}:
                 hint = did_you_mean(key, needed + optional)
                 self._report.warning(fields.at(key), f"`{keyword}` ignores `{key}`{hint}")
@@ -221,13 +182,13 @@ class Reader:
         target.stored = len(target.keys) > 1 and needs_loading(target, ())
         return target
 
-    def _assignment(self, fields: Mapping, key: str, place: Place, value: Node, mode: Any = "replace") -> Set:
+    def _assignment(self, fields: Mapping, key: str, place: Place, value: Node, mode: Any = "replace") -> syntax.Set:
         target = self._target(fields, key, "[]")
         if fields[key].endswith("[]"):
             mode = "push"
         elif target.names == ["$http"]:
             mode = "merge"  # A status and headers are often set one after the other.
-        return Set(place, "set", target, value, mode)
+        return syntax.Set(place, "set", target, value, mode)
 
     def _refused(self, place: Place, keyword: str, target: Path, mode: str) -> Instruction | None:
         reason = write_refusal(target.names, mode)
@@ -250,8 +211,8 @@ class Reader:
         branches = []
         for key in sorted(fields, key=lambda key: key == "default"):
             test = Constant(True) if key == "default" else self._parsed(parse_expression, key, fields.at(key))
-            branches.append(Branch(fields.at(key), test, self.body(fields, key)))
-        return Conditions(place, "conditions", branches)
+            branches.append(syntax.Branch(fields.at(key), test, self.body(fields, key)))
+        return syntax.Conditions(place, "conditions", branches)
 
     def _repeat(self, fields: Mapping, place: Place) -> Instruction:
         on, until = self._optional(fields, "on"), fields.get("until")
@@ -264,24 +225,24 @@ class Reader:
         self._loops += 1
         body = self.body(fields, "do")
         self._loops -= 1
-        return Repeat(place, "repeat", on, until, self._optional(fields, "batch"), body)
+        return syntax.Repeat(place, "repeat", on, until, self._optional(fields, "batch"), body)
 
     def _break(self, fields: Mapping, place: Place) -> Instruction:
         scope = self._choice(fields, "scope", ["automation", "repeat", "all"])
         if scope == "repeat" and not self._loops:
             self._report.warning(place, "this `break` is in no `repeat`, so it ends the automation")
             scope = "automation"
-        return Break(place, "break", scope, self._optional(fields, "payload"))
+        return syntax.Break(place, "break", scope, self._optional(fields, "payload"))
 
     def _call_by_slug(self, item: Mapping, place: Place, slug: str) -> Instruction:
         if slug not in self._slugs:
             hint = did_you_mean(slug, [*self._slugs, *_KEYWORDS])
             raise _Mistake(place, f"no instruction or automation `{slug}`{hint}")
         if isinstance(item[slug], str):
-            return Call(place, slug, Constant(slug), self._field(item, slug), None)
+            return syntax.Call(place, slug, Constant(slug), self._field(item, slug), None)
         fields = self._fields(item, slug)
         parameters = self._pairs(fields, [key for key in fields if key != "output"])
-        return self._call(fields, Call(place, slug, Constant(slug), parameters, None), fields)
+        return self._call(fields, syntax.Call(place, slug, Constant(slug), parameters, None), fields)
 
     def _run_workflow(self, fields: Mapping, place: Place) -> Instruction:
         slug = self._field(fields, "workflow")
@@ -292,30 +253,29 @@ class Reader:
             raise _Mistake(fields.at("workflow"), f"no automation `{name}`{did_you_mean(name, self._slugs)}")
         if not isinstance(waits := fields.get("wait"), bool | None):
             raise _Mistake(fields.at("wait"), "`wait` must be `true` or `false`")
-        call = Call(place, "runWorkflow", slug, self._field(fields, "parameters"), None, waits is not False)
+        call = syntax.Call(place, "runWorkflow", slug, self._field(fields, "parameters"), None, waits is not False)
         return self._call(fields, call, fields.get("parameters"))
 
-    def _call(self, fields: Mapping, call: Call, parameters: Any) -> Instruction:
+    def _call(self, fields: Mapping, call: syntax.Call, parameters: Any) -> Instruction:
         for name in SCOPES.intersection(_keys_of(parameters)):
             message = f"`{{{{{name}}}}}` always reads the scope, never this parameter; rename it"
             self._report.warning(parameters.at(name), message)
         return self._with_output(fields, call)
 
-    def _with_output(self, fields: Mapping, call: Call | Outside) -> Instruction:
+    def _with_output(self, fields: Mapping, call: syntax.Call | syntax.HostCall) -> Instruction:
         if not fields.get("output"):
             return call
         call.output = self._assignment(fields, "output", call.place, Constant(None))
         return self._refused(call.place, call.keyword, call.output.target, call.output.mode) or call
 
-    def _outside(self, fields: Mapping, place: Place, keyword: str) -> Instruction:
+    def _host_call(self, fields: Mapping, place: Place, keyword: str) -> Instruction:
         if reason := _refusal(keyword, fields):
             return self._unsupported(place, keyword, reason)
-        is_read = keyword == "wait" or (
-            keyword == "run" and self._choice(fields, "function", SECRET_FUNCTIONS) == "get"
-        )
+        function = self._choice(fields, "function", SECRET_FUNCTIONS) if keyword == "run" else None
+        is_read = keyword == "wait" or function == "get"
         settings = self._pairs(fields, [key for key in fields if key != "output" and fields[key] is not None])
-        outside = Outside(place, keyword, _ACTS[keyword], settings, not is_read, on_error=self._on_error(fields))
-        return self._with_output(fields, outside)
+        call = syntax.HostCall(place, keyword, _ACTS[keyword], settings, not is_read, on_error=self._on_error(fields))
+        return self._with_output(fields, call)
 
     def _on_error(self, fields: Mapping) -> Any:
         return self._choice(fields, "onError", ["break", "throw", "emit", "continue"])
@@ -337,9 +297,30 @@ class Reader:
                 return self._unsupported(place, keyword, function.refusal)
             functions = {function.name: function}
         settings = Pairs([(Constant("function"), name), (Constant("parameters"), self._field(fields, "parameters"))])
-        outside = Outside(place, keyword, partial(run_code, functions), settings, True, on_error=self._on_error(fields))
-        outside.code = "\n".join(each.source for each in functions.values())
-        return self._with_output(fields, outside)
+        call = syntax.HostCall(
+            place, keyword, partial(run_code, functions), settings, True, on_error=self._on_error(fields)
+        )
+        call.code = "\n".join(each.source for each in functions.values())
+        return self._with_output(fields, call)
+
+
+def read_function(function: Function, report: Report) -> Function:
+    """Return a function of Custom Code, compiled if it is Python."""
+    if function.language != "python":
+        return function
+    names = dict.fromkeys([*function.parameters, "payload"])
+    module = ast.parse("def function(): pass")
+    definition = module.body[0]
+    assert isinstance(definition, ast.FunctionDef)
+    definition.args.args = [ast.arg(name) for name in names]
+    try:
+        # The body is set as a tree, since indenting its text would change its strings.
+        definition.body = ast.parse(function.source).body or definition.body
+        function.compiled = compile(ast.fix_missing_locations(module), f"<{function.name}>", "exec")
+    except (SyntaxError, ValueError) as error:
+        where = f", on line {error.lineno} of its code" if isinstance(error, SyntaxError) else ""
+        report.error(function.place, f"`{function.name}` is not valid Python{where}: {getattr(error, 'msg', error)}")
+    return function
 
 
 def _refusal(keyword: str, fields: Mapping) -> str | None:
@@ -350,7 +331,7 @@ def _refusal(keyword: str, fields: Mapping) -> str | None:
     if keyword == "run" and fields["module"] != "secrets":
         return f"the module `{fields['module']}` is not supported"
     is_relative = keyword == "fetch" and str(fields["url"]).startswith(("/", "{{global.apiUrl", "{{global.endpoints"))
-    return fetch.RELATIVE if is_relative else None
+    return RELATIVE_URL if is_relative else None
 
 
 def _keys_of(value: Any) -> Collection[str]:

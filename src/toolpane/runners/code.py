@@ -16,7 +16,7 @@ from toolpane.runners.node.runner import JavaScriptError, Node
 from toolpane.runners.threads import Threads
 
 if TYPE_CHECKING:
-    from toolpane.automations.code import Function
+    from toolpane.automations.host import Function
 
 
 class CustomCodeError(ToolError):

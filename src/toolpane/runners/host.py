@@ -21,8 +21,7 @@ from toolpane.store.storage import Storage, is_key
 
 if TYPE_CHECKING:
     from toolpane.automations import Program
-    from toolpane.automations.code import Function
-    from toolpane.automations.host import Request, Response
+    from toolpane.automations.host import Function, Request, Response
 
 
 class CallHost(Struct):

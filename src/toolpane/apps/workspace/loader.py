@@ -1,34 +1,23 @@
-"""A Prisme.ai workspace, loaded into the app model."""
+"""Loads a Prisme.ai workspace into the app model: its tools, endpoints and approvals."""
 
+from collections.abc import Collection
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from toolpane.apps.fields import Fields
 from toolpane.apps.model import AppModel, AutomationHandler, Endpoint, Handler, Tool, Verb, answerer_fault, derived_id
 from toolpane.apps.schemas import compile_schema
-from toolpane.apps.workspace.guards import Guards
-from toolpane.apps.workspace.imports import read_code
-from toolpane.apps.workspace.surfaces import check_surfaces
+from toolpane.apps.workspace.files import APPROVAL_HOME, YAML, read_automations, warn_of_typos
 from toolpane.automations import Program
-from toolpane.automations.inputs import read_inputs, secret_inputs
-from toolpane.automations.reachability import Known, Reach, reach
-from toolpane.automations.reader import Reader
-from toolpane.automations.secrets import secret_settings
-from toolpane.automations.syntax import Automation
-from toolpane.automations.templates import parse_path
+from toolpane.automations.language.syntax import Automation
+from toolpane.automations.reachability import Known, Reachable, find_reachable
 from toolpane.documents import Mapping, plain, read_mapping
 from toolpane.problems import Place, Report, did_you_mean
 
-_YAML = (".yml", ".yaml")
 _INDEX_KEYS = ["slug", "name", "description", "config", "id", "labels", "photo", "imports", "secrets"]
-_AUTOMATION_KEYS = [
-    *("slug", "name", "description", "when", "do", "output", "arguments", "schemas"),
-    *("validateArguments", "private", "disabled", "labels"),
-]
 _TOOL_KEYS = ["name", "title", "description", "inputSchema", "outputSchema", "annotations", "approval", "surface"]
-_NATIVE_EVENTS = ("workspaces.", "runtime.", "apps.")
 _HINTS = ["readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint"]
-_APPROVAL_HOME = "the tool's entry in `config.value.mcpTools`, beside its `name`"
 _NOT_PARTS = ("automations", "imports", "tests", "test", "__pycache__", "node_modules")
 
 
@@ -37,10 +26,10 @@ def load(folder: Path, index_file: str, report: Report, *, default_name: str) ->
     index = Fields(document or Mapping(Place(index_file)), report)
     settings = index.section("config").section("value")
     for fields in (index, index.section("config")):
-        fields.refuse_approval(_APPROVAL_HOME)
+        fields.refuse_approval(APPROVAL_HOME)
     # The settings are the workspace's own, so this may be one that its automations read.
     if not answerer_fault(settings.source.get("approval")):
-        report.warning(settings.at("approval"), f"this `approval` guards no tool; one that does is in {_APPROVAL_HOME}")
+        report.warning(settings.at("approval"), f"this `approval` guards no tool; one that does is in {APPROVAL_HOME}")
     name = index.text("slug") or default_name
     title = _label(index, "name") or name
     workspace = _Workspace(folder, index, settings, name, title)
@@ -63,25 +52,20 @@ def load(folder: Path, index_file: str, report: Report, *, default_name: str) ->
 
 class _Workspace:
     def __init__(self, folder: Path, index: Fields, settings: Fields, name: str, title: str) -> None:
-        self._report = report = index.report
+        self._report = index.report
         self._config: dict[str, Any] = plain(settings.source)
-        # A file that cannot be read has had its error. Its likely slug is kept, to spare more of them.
-        documents = _read_documents(folder, report)
-        self._slugs = list(documents)
-        reader = Reader(report, self._slugs, secret_settings(self._config), read_code(folder, index))
-        self._automations = {slug: _automation(slug, each, reader) for slug, each in documents.items() if each}
-        for fields in filter(None, documents.values()):
-            check_surfaces(fields.source, self._slugs, report)
+        self._slugs, self._automations = read_automations(folder, index, self._config)
         self._routes = self._read_routes()
         self.entry = self._find_entry()
         self._declared = _read_tools(settings)
-        self._reaches = {name: self._tool_reach(name) for name in self._declared}
+        self._reachable = {name: self._from_tool(name) for name in self._declared}
         approved = [name for name, fields in self._declared.items() if fields.source.get("approval")]
-        self._guards = Guards(self._namesakes(), self._reaches, approved)
-        self._program = Program(self._automations.values(), self._config, self._facts(name, title), self._guards.barred)
+        self._guards = _Guards(self._namesakes(), self._reachable, approved)
+        built_in = self._globals(name, title)
+        self._program = Program(self._automations.values(), self._config, built_in, self._guards.barred)
         for automation in self._automations.values():
             if automation.events:
-                self._check_barred(automation.slug, self._reach(automation.slug, Known()), None, automation.place)
+                self._check_barred(automation.slug, self._from_slug(automation.slug, Known()), None, automation.place)
 
     def tools(self) -> dict[str, Tool]:
         return {name: self._tool(name, fields) for name, fields in self._declared.items()}
@@ -93,7 +77,7 @@ class _Workspace:
         endpoints = []
         for path, automation in self._routes.items():
             if automation is not self.entry:
-                found = self._reach(automation.slug, Known())
+                found = self._from_slug(automation.slug, Known())
                 self._check_barred(automation.slug, found, None, automation.place)
                 handler = AutomationHandler(self._program.serving(f"/{path}"), automation.slug, "variables")
                 endpoints.append(Endpoint(path=path, place=automation.place, handler=handler, writes=found.writes))
@@ -103,8 +87,8 @@ class _Workspace:
         tools = {name: name for name in self._declared if self._automations.get(name, self.entry) is not self.entry}
         return tools | {f"/{path}": automation.slug for path, automation in self._routes.items()}
 
-    def _facts(self, name: str, title: str) -> dict[str, Any]:
-        """The URLs have no host, which is how a Loader takes them."""
+    def _globals(self, name: str, title: str) -> dict[str, Any]:
+        """Return the built-in keys of `global`. The URLs have no host, which is how a Loader takes them."""
         urls = {each.slug: f"/v2/workspaces/slug:{name}/webhooks/{path}" for path, each in self._routes.items()}
         return {"workspaceId": f"slug:{name}", "workspaceName": title, "apiUrl": "/v2", "endpoints": urls}
 
@@ -124,26 +108,26 @@ class _Workspace:
             self._report.warning(self._routes[path].place, message)
         return self._routes[paths[0]] if paths else None
 
-    def _reach(self, slug: str, known: Known) -> Reach:
-        return reach(self._automations, self._config, slug, known) if slug in self._automations else Reach()
+    def _from_slug(self, slug: str, known: Known) -> Reachable:
+        return find_reachable(self._automations, self._config, slug, known)
 
-    def _tool_reach(self, name: str) -> Reach:
+    def _from_tool(self, name: str) -> Reachable:
         if self.entry is None:
-            return self._reach(name, Known())
-        return self._reach(self.entry.slug, Known(body=Known(method="tools/call", params=Known(name=name))))
+            return self._from_slug(name, Known())
+        return self._from_slug(self.entry.slug, Known(body=Known(method="tools/call", params=Known(name=name))))
 
-    def _check_barred(self, slug: str, found: Reach, tool: str | None, place: Place) -> None:
+    def _check_barred(self, slug: str, found: Reachable, tool: str | None, place: Place) -> None:
         barred = self._guards.barred(tool)
         for each in barred.keys() & {slug, *found.calls}:
             self._report.warning(place, f"{barred[each]}; a call that gets to it from here fails")
 
     def _tool(self, name: str, fields: Fields) -> Tool:
-        found, place = self._reaches[name], fields.at("name")
+        found, place = self._reachable[name], fields.at("name")
         slug = self.entry.slug if self.entry else name
         self._check_served(name, place)
         self._check_barred(slug, found, name, place)
         annotations, declared = fields.section("annotations"), fields.flag("surface")
-        _warn_of_typos(annotations, _HINTS)
+        warn_of_typos(annotations, _HINTS)
         schema = fields.source.get("inputSchema")
         return Tool(
             name=name,
@@ -160,7 +144,7 @@ class _Workspace:
         )
 
     def _check_served(self, name: str, place: Place) -> None:
-        found, hint = self._reaches[name], did_you_mean(name, self._slugs)
+        found, hint = self._reachable[name], did_you_mean(name, self._slugs)
         if self.entry is None:
             if name not in self._slugs:
                 self._report.error(place, f"no automation `{name}` for this tool{hint}")
@@ -171,8 +155,8 @@ class _Workspace:
                 self._report.error(place, f"no automation `{slug}`, which {call} calls for this tool{hint}")
         # The entry treats the tool as it would any unknown name, though it tells other tools apart.
         is_unsure = found.missing or found.guessed or name in found.weighed
-        is_ignored = not is_unsure and found.trail == self._tool_reach("\0").trail
-        if is_ignored and any(other.trail != found.trail for other in self._reaches.values()):
+        is_ignored = not is_unsure and found.trail == self._from_tool("\0").trail
+        if is_ignored and any(other.trail != found.trail for other in self._reachable.values()):
             message = f"{self.entry.place.file} has no branch for the tool `{name}`"
             if name in self._slugs or found.calls or "error" not in found.words:
                 self._report.warning(place, message)
@@ -180,65 +164,52 @@ class _Workspace:
                 self._report.error(place, f"{message}, and there is no automation `{name}`{hint}")
 
 
-def _read_documents(folder: Path, report: Report) -> dict[str, Fields | None]:
-    documents: dict[str, Fields | None] = {}
-    for path in sorted((folder / "automations").rglob("*")):
-        file = path.relative_to(folder)
-        if path.suffix.lower() not in _YAML or path.is_dir() or any(part[0] == "." for part in file.parts):
-            continue
-        document = read_mapping(folder, file.as_posix(), report)
-        fields = None if document is None else Fields(document, report)
-        slug = (fields and fields.text("slug")) or path.stem
-        if not (first := documents.get(slug)):
-            documents[slug] = fields
-        elif fields:
-            report.error(fields.at("slug"), f"the slug `{slug}` is already that of {first.at('slug')}")
-    return documents
+class _Guards:
+    """Works out which automations stand behind an approval, and so may be run only by the tool that has it.
 
+    `namesakes` has the slug of each tool or endpoint that has an automation of its own.
+    """
 
-def _automation(slug: str, fields: Fields, reader: Reader) -> Automation:
-    source, when = fields.source, fields.section("when")
-    for each in (fields, when):
-        each.refuse_approval(_APPROVAL_HOME)
-    _warn_of_typos(fields, _AUTOMATION_KEYS)
-    _warn_of_typos(when, ["endpoint", "events", "schedules"])
-    if when.source.get("schedules"):
-        fields.report.warning(when.at("schedules"), "`schedules` are not supported, so they start nothing")
-    endpoint = when.source.get("endpoint")
-    path = slug if endpoint is True else when.text("endpoint") if endpoint else None
-    return Automation(
-        slug=slug,
-        place=fields.at("slug"),
-        body=reader.body(source, "do"),
-        output=reader.value(source["output"], fields.at("output")) if "output" in source else parse_path("output"),
-        output_place=fields.at("output"),
-        endpoint=path and path.strip("/"),
-        events=_events(when),
-        secret_inputs=secret_inputs(source),
-        disabled=bool(fields.flag("disabled")),
-        validate=read_inputs(source, fields.report) if fields.flag("validateArguments") else None,
-    )
+    def __init__(self, namesakes: dict[str, str], reachable: dict[str, Reachable], approved: Collection[str]) -> None:
+        self._namesakes = namesakes
+        self._reachable = reachable
+        self._approved = frozenset(approved)
+        self.barred = lru_cache(1024)(self._barred)
 
+    def _barred(self, runner: str | None, ordered: frozenset[str] = frozenset()) -> dict[str, str]:
+        """Return the automations that `runner` may not enter, with reasons. `ordered` are an admin's approvals."""
+        approved = self._approved | ordered
+        # What the workspace's own approvals guard does not depend on what an admin adds.
+        guarded = {
+            name: self._own(name, approved if name not in self._approved else self._approved) for name in approved
+        }
+        return {
+            slug: f"`{slug}` needs an approval, so only the tool `{owner}` may run it"
+            for owner, slugs in sorted(guarded.items())
+            for slug in slugs - guarded.get(runner or "", set())
+        }
 
-def _events(when: Fields) -> tuple[str, ...]:
-    names = when.sequence("events")
-    for name, place in zip(names, names.places, strict=True):
-        if str(name).startswith(_NATIVE_EVENTS):
-            when.report.warning(place, f"native events are not supported, so only an `emit` sends `{name}`")
-    return tuple(dict.fromkeys(map(str, names)))
+    def _own(self, name: str, approved: frozenset[str]) -> set[str]:
+        """Return what only this tool may run: its namesake, or else what the entry calls only for it."""
+        if name in self._namesakes:
+            return {self._namesakes[name]}
+        calls = self._reachable[name].calls if name in self._reachable else {}
+        common = {slug for tool, found in self._reachable.items() if tool not in approved for slug in found.calls}
+        own = calls.keys() - common
+        return {slug for slug in own if calls[slug] - own}
 
 
 def _read_tools(settings: Fields) -> dict[str, Fields]:
     tools: dict[str, Fields] = {}
-    _warn_of_typos(settings, ["mcpTools", "imageHosts"])
+    warn_of_typos(settings, ["mcpTools", "imageHosts"])
     for fields in settings.sections("mcpTools"):
-        _warn_of_typos(fields, [key for key in _TOOL_KEYS if key != "approval"])
+        warn_of_typos(fields, [key for key in _TOOL_KEYS if key != "approval"])
         # A misspelt approval would leave the tool open, so that one stops the app.
         for key in fields.source.keys() - _TOOL_KEYS:
             if hint := did_you_mean(key, ["approval"]):
                 fields.report.error(fields.at(key), f"`{key}` is not a key of a tool{hint}")
         for part in _parts_of_tool(fields.source):
-            Fields(part, fields.report).refuse_approval(_APPROVAL_HOME)
+            Fields(part, fields.report).refuse_approval(APPROVAL_HOME)
         name = fields.text("name", required=True)
         if name is not None and (first := tools.setdefault(name, fields)) is not fields:
             line = first.at("name").line
@@ -261,23 +232,16 @@ def _verb(annotations: Fields, *, may_write: bool) -> Verb:
 
 
 def _label(fields: Fields, key: str) -> str | None:
-    """Text that may be given once for each language."""
+    """Read a text that may be given once for each language."""
     if not isinstance(by_language := fields.source.get(key), Mapping):
         return fields.text(key)
     return fields.section(key).text("en" if "en" in by_language else next(iter(by_language), ""))
 
 
-def _warn_of_typos(fields: Fields, known: list[str]) -> None:
-    """Exports hold keys that mean nothing here, so only a near miss of an absent key is worth a word."""
-    for key in fields.source.keys() - known:
-        if hint := did_you_mean(key, known - fields.source.keys()):
-            fields.report.warning(fields.at(key), f"`{key}` is ignored{hint}")
-
-
 def _note_skipped(folder: Path, index: Fields) -> None:
     own = (*_NOT_PARTS, index.place.file)
     paths = [path for path in sorted(folder.iterdir()) if path.name not in own and path.name[0] != "."]
-    skipped = [path.name + "/" * path.is_dir() for path in paths if path.is_dir() or path.suffix in _YAML]
+    skipped = [path.name + "/" * path.is_dir() for path in paths if path.is_dir() or path.suffix in YAML]
     skipped += [key for key, value in index.source.items() if value and key not in _INDEX_KEYS]
     skipped += [f"config.{key}" for key in index.section("config").source if key != "value"]
     if skipped:

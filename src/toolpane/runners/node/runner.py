@@ -18,7 +18,7 @@ from toolpane.runners.node.process import Job
 from toolpane.runners.node.requests import Requests
 
 if TYPE_CHECKING:
-    from toolpane.automations.code import Function
+    from toolpane.automations.host import Function
 
 _VALUE = ord("v")
 

@@ -1,4 +1,4 @@
-"""Automations as they were written: the trees that are checked, analysed and compiled."""
+"""The syntax trees of expressions, instructions and automations."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ class Constant(Struct):
 
 
 class Path(Struct):
-    """`a.b[0][{{c}}]`. Each key is one step, whatever an interpolated value holds."""
+    """A variable's path, like `a.b[0][{{c}}]`. Each key is one step, whatever an interpolated value holds."""
 
     keys: list[Node]
     source: str
@@ -51,7 +51,7 @@ class Apply(Struct):
 
 
 class Logic(Struct):
-    """`||` stops at a left side that is true, and `&&` at one that is false."""
+    """An `||`, which stops at a left side that is true, or an `&&`, which stops at one that is false."""
 
     stops_at: bool
     left: Node
@@ -116,8 +116,8 @@ class Call(Instruction):
     waits: bool = True
 
 
-class Outside(Instruction):
-    """`fetch`, `emit`, `wait`, a module or custom code."""
+class HostCall(Instruction):
+    """An instruction that goes through the host: `fetch`, `emit`, `wait`, a module or custom code."""
 
     # Takes the frame and the settings' value, and gives the output.
     act: Callable[[Any, dict[str, Any]], Awaitable[Any]]
@@ -170,7 +170,7 @@ def walk(node: Node) -> Iterator[Node]:
 
 
 def own_nodes(part: Instruction | Branch) -> Iterator[Node]:
-    """Those of an instruction, without those of the instructions inside it."""
+    """Yield the nodes of an instruction, without those of the instructions inside it."""
     for field in structs.astuple(part):
         if isinstance(field, Node):
             yield field
@@ -181,7 +181,7 @@ def own_nodes(part: Instruction | Branch) -> Iterator[Node]:
 
 
 def nested(body: list[Instruction]) -> Iterator[Instruction]:
-    """The instructions, and all those inside them."""
+    """Yield the instructions, and all those inside them."""
     for instruction in body:
         yield instruction
         match instruction:

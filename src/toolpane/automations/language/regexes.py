@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from toolpane.automations.errors import Fatal, Fault
-from toolpane.automations.values import check_size
+from toolpane.automations.language.values import check_size
 
 MAX_SECONDS = 0.25
 MAX_LENGTH = 2_000
@@ -24,7 +24,7 @@ _OUTSIDE |= {r"\b": r"(?a:\b)", r"\B": r"(?a:\B)", r"\k<": r"\g<", "[^]": "(?s:.
 
 
 class Pattern:
-    def __init__(self, source: str, flags: str) -> None:
+    def __init__(self, source: str, flags: str = "") -> None:
         import regex  # Most workspaces have no pattern, and need not wait for this import.
 
         if unknown := set(flags) - set("gimsu"):
@@ -66,9 +66,7 @@ class Pattern:
             return self._compiled.sub(expand, text, self._count, timeout=MAX_SECONDS)
 
 
-@lru_cache(maxsize=256)
-def pattern(source: str, flags: str = "") -> Pattern:
-    return Pattern(source, flags)
+pattern = lru_cache(maxsize=256)(Pattern)
 
 
 @contextmanager
@@ -109,7 +107,7 @@ def _respelled(token: str) -> str:
 
 
 def _unrolled(tokens: list[str]) -> int:
-    """Compiling writes out each counted repeat, and has no time limit."""
+    """Count a pattern's tokens with each counted repeat written out, as compiling does with no time limit."""
     groups = [[0]]
     for token in tokens:
         if token == "(":

@@ -1,16 +1,20 @@
-"""Keeps a value that is put into a URL from changing the URL's structure.
-
-A URL is often put together some steps before its `fetch`. So a run notes how each of its texts was joined, and
-`fetch` encodes the pieces that the workspace did not write. Texts are known by identity, so a caller gains nothing
-by sending the same words as the workspace's.
-"""
+"""Tells what a workspace's own files wrote from what a caller sent, in URLs and in surfaces."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Literal
+from typing import Any, Literal
 from urllib.parse import quote
 
 from toolpane.automations.errors import Fault
+from toolpane.automations.language.values import descendants
+from toolpane.errors import ToolError
+
+# The keys of a surface that count only where the workspace's own files write them.
+PROTECTED_KEYS = ("on_action", "state", "answered_by")
+
+# A key and a value written under it. Or, with a third part, JSON of the workspace's own in which to look
+# for that key or, with `None`, for all three.
+Written = tuple[str | None, Any, Any]
 
 # The HTTP client's own limit.
 MAX_CHARACTERS = 65_536
@@ -28,9 +32,15 @@ _TO_HOST = re.compile(r"[^/?#]*@")
 _HOST = re.compile(r"[\w.:\[\]-]+")
 
 
-class Texts:
+class TextSources:
+    """Notes how each text of a run was joined, so that a value put into a URL cannot change its structure.
+
+    A URL is often put together some steps before its `fetch`, which encodes the pieces that the workspace did not
+    write. Texts are known by identity, so a caller gains nothing by sending the same words as the workspace's.
+    """
+
     def __init__(self, written: frozenset[int]) -> None:
-        """`written` has the id of each text in the workspace's files."""
+        """Start from the id of each text in the workspace's files."""
         self._written = written
         # No text is kept alive, so its hash tells it from a later one at the same address.
         self._noted: dict[int, tuple[int, Makeup]] = {}
@@ -44,7 +54,7 @@ class Texts:
         self.note(text, makeup[0][1] if len(makeup) == 1 else makeup)
 
     def encoded(self, url: str, resolve: Callable[[str], str]) -> str:
-        """`resolve` fills in the references to secrets."""
+        """Return the URL with a caller's pieces encoded. `resolve` fills in the references to secrets."""
         if len(url) > MAX_CHARACTERS:
             raise Fault(f"`url` is over the limit of {MAX_CHARACTERS:,} characters")
         makeup, done = self._makeup(url), ""
@@ -83,3 +93,29 @@ def _placed(value: str, before: str, after: str, follows_base: bool) -> str:
     if _ENCODED.fullmatch(value) or (is_parameter and _PARAMETERS.fullmatch(value)):
         return value
     return quote(value, safe="", errors="replace")
+
+
+def drop_untrusted_keys(result: Any, written: list[Written]) -> Any:
+    """Drop the protected keys of a result's surface, unless the workspace's files wrote their values.
+
+    Otherwise a tool that shows a surface from its arguments would let a model choose what runs next, and who says so.
+    """
+    if type(result) is not dict or type(surface := result.get("__surface")) is not dict:
+        return result
+    keys = [key for key in PROTECTED_KEYS if key in surface]
+    if not (foreign := [key for key in keys if surface[key] not in _values(key, written)]):
+        return result
+    # Dropping only some could leave an `on_action` without the `answered_by` that guards it.
+    if foreign != keys:
+        raise ToolError(f"The surface's `{foreign[0]}` must be written, whole, by the workspace's own files.")
+    return result | {"__surface": {key: value for key, value in surface.items() if key not in PROTECTED_KEYS}}
+
+
+def _values(key: str, written: list[Written]) -> Iterator[Any]:
+    searched = set()
+    for name, value, source in written:
+        if source is None and name == key:
+            yield value
+        elif name in (key, None) and id(source) not in searched:
+            searched.add(id(source))
+            yield from (each[key] for each in descendants(source) if type(each) is dict and key in each)

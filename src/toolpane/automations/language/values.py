@@ -3,6 +3,7 @@
 import math
 import re
 from collections import ChainMap
+from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
@@ -36,11 +37,26 @@ def truthy(value: Any) -> bool:
 
 
 def kind(value: Any) -> str:
-    """What a message calls the value, without showing it."""
+    """Name a value's type for a message, without showing the value."""
     if absent(value):
         return "nothing"
     names = {str: "text", bool: "true or false", list: "a list", dict: "a mapping"}
     return "a number" if type(value) in NUMBERS else names.get(type(value), "a regular expression")
+
+
+def of_type(value: Any, wanted: type, rule: str) -> Any:
+    """Return a list or a mapping, or an empty one for an absent value. Anything else breaks the `rule`."""
+    if type(value) is not wanted and not absent(value):
+        raise Fault(f"{rule}, not {kind(value)}")
+    return value or wanted()
+
+
+def descendants(value: Any) -> Iterator[Any]:
+    """Yield the value and every value inside it."""
+    yield value
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from descendants(item)
 
 
 def member(value: Any, key: str) -> Any:
@@ -59,7 +75,7 @@ def index(key: str) -> int | None:
 
 
 def utf16(text: str) -> bytes:
-    """JavaScript counts, cuts and orders text by these units."""
+    """Encode text as the units by which JavaScript counts, cuts and orders it."""
     return text.encode("utf-16-be", "surrogatepass")
 
 
@@ -84,12 +100,12 @@ def to_seconds(value: Any, name: str) -> float:
 
 
 def tidy(number: float) -> int | float:
-    """JavaScript has one kind of number, and writes a whole one without a fraction."""
+    """Make a whole number an `int`, since JavaScript writes it without a fraction."""
     return int(number) if number.is_integer() and abs(number) <= _EXACT else number
 
 
 def primitive(value: Any) -> Any:
-    """What an operator makes of a list, a mapping or the result of `date`."""
+    """Convert a list, a mapping or the result of `date` as an operator does."""
     if type(value) is list:
         return join(value, ",")
     if type(value) is dict:
@@ -104,7 +120,7 @@ def join(items: list[Any], separator: str) -> str:
 
 
 def to_text(value: Any) -> str:
-    """How a value is written inside longer text."""
+    """Write a value as it appears inside longer text."""
     if type(value) is str:
         return value
     if type(value) is int:
@@ -127,7 +143,7 @@ def from_json(text: str) -> Any:
 
 
 def storable(value: Any) -> Any:
-    """An expression's result as JSON can hold it."""
+    """Return an expression's result as JSON can hold it."""
     if type(value) is float:
         return value if math.isfinite(value) else None
     if not (absent(value) or isinstance(value, str | int | list | dict)):
@@ -136,7 +152,7 @@ def storable(value: Any) -> Any:
 
 
 def same(left: Any, right: Any) -> bool:
-    """Strict equality. Lists and mappings are copies, so they are compared by what they hold."""
+    """Compare strictly. Lists and mappings are copies, so they are compared by what they hold."""
     if type(left) is not type(right):
         return type(left) in NUMBERS and type(right) in NUMBERS and bool(left == right)
     if type(left) not in CONTAINERS:
@@ -146,7 +162,7 @@ def same(left: Any, right: Any) -> bool:
 
 
 def merged(base: Any, extra: Any, *, join_text: bool = False) -> Any:
-    """Mappings are merged key by key, and lists are joined. Neither argument changes."""
+    """Merge mappings key by key, and join lists. Neither argument changes."""
     if type(base) is dict and type(extra) is dict:
         return base | {key: merged(base.get(key), item, join_text=join_text) for key, item in extra.items()}
     if type(base) is type(extra) and (type(base) is list or (join_text and type(base) is str)):
@@ -161,7 +177,7 @@ def check_size(size: int) -> None:
 
 
 def size_of(value: Any) -> int:
-    """Roughly the length of the value as JSON. Raises if it is over a limit.
+    """Return roughly the length of the value as JSON, or raise if it is over a limit.
 
     Values share their parts, so a few steps can build one that is vast when written out. Whatever
     walks a whole value calls this first, which visits each shared part once.
@@ -172,7 +188,7 @@ def size_of(value: Any) -> int:
 
 
 def _measure(value: Any, seen: dict[int, tuple[int, int]], depth: int) -> tuple[int, int]:
-    """The size of a list or mapping, and how many levels it has."""
+    """Return the size of a list or mapping, and how many levels it has."""
     size, levels = seen.get(id(value), (0, 1))
     if depth + levels > MAX_NESTING:
         raise Fatal(f"a value is nested deeper than the limit of {MAX_NESTING} levels")
@@ -209,7 +225,7 @@ def _json(value: Any) -> str:
 
 
 def _float_text(number: float) -> str:
-    """ECMA-262, Number::toString: the same digits as Python's, with other bounds for an exponent."""
+    """Write a number as ECMA-262's Number::toString does: Python's digits, with other bounds for an exponent."""
     if not math.isfinite(number):
         return str(Decimal(number))
     digits = Decimal(repr(number)).normalize()

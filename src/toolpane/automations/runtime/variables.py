@@ -12,7 +12,7 @@ from typing import Any
 from msgspec import Struct
 
 from toolpane.automations.errors import Fault
-from toolpane.automations.values import (
+from toolpane.automations.language.values import (
     CONTAINERS,
     ITEM_SIZE,
     MISSING,
@@ -37,7 +37,7 @@ class Variables(Struct):
     owned: Owned
 
     def share(self, keys: Keys) -> None:
-        """The value at the keys now has another holder, so the next write copies it."""
+        """Note that the value at the keys has another holder, so that the next write copies it."""
         owned: Owned | None = self.owned
         for key in keys[:-1]:
             owned = owned and owned.get(key)
@@ -46,12 +46,6 @@ class Variables(Struct):
 
     def find(self, keys: Keys) -> Any:
         return reduce(member, keys, self.values)
-
-    def write(self, keys: Keys, mode: str, value: Any) -> None:
-        if mode == "delete":
-            self.delete(keys)
-        else:
-            WRITES[mode](self, keys, value)
 
     def replace(self, keys: Keys, value: Any) -> None:
         parent, owned = self._parent(keys)
@@ -70,11 +64,9 @@ class Variables(Struct):
             size_of(value)
             _merge(*self._parent(keys), keys[-1], value)
 
-    def delete(self, keys: Keys) -> None:
-        found: Any = self.values
-        for key in keys:
-            holder, found = found, member(found, key)
-        if found is MISSING or isinstance(holder, str):
+    def delete(self, keys: Keys, value: Any = None) -> None:
+        holder = self.find(keys[:-1])
+        if member(holder, keys[-1]) is MISSING or isinstance(holder, str):
             return
         parent, owned = self._parent(keys)
         if type(parent) is list:
@@ -91,7 +83,7 @@ class Variables(Struct):
         return parent, owned
 
 
-WRITES = {"replace": Variables.replace, "merge": Variables.merge, "push": Variables.push}
+WRITES = {"delete": Variables.delete, "replace": Variables.replace, "merge": Variables.merge, "push": Variables.push}
 
 
 def _own(parent: Any, owned: Owned, key: str, make: type) -> Any:

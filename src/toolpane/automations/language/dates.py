@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from toolpane.automations.errors import Fault
-from toolpane.automations.values import MISSING, NUMBERS, absent, primitive, to_text
+from toolpane.automations.language.values import MISSING, NUMBERS, absent, primitive, to_text
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _PARTIAL = re.compile(r"[0-9]{4}(-[0-9]{2})?")

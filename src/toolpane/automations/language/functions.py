@@ -1,4 +1,4 @@
-"""The functions of expressions."""
+"""The functions that expressions can call."""
 
 import base64
 import json
@@ -11,29 +11,12 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import parse_qsl, quote_plus, urlsplit
 
-from toolpane.automations.dates import date
 from toolpane.automations.errors import Fault
-from toolpane.automations.filters import fits
-from toolpane.automations.patterns import Pattern, pattern
-from toolpane.automations.values import (
-    ITEM_SIZE,
-    MISSING,
-    NUMBERS,
-    absent,
-    check_size,
-    from_json,
-    join,
-    kind,
-    member,
-    merged,
-    size_of,
-    tidy,
-    to_json,
-    to_number,
-    to_text,
-    truthy,
-    utf16,
-)
+from toolpane.automations.language import values
+from toolpane.automations.language.dates import date
+from toolpane.automations.language.operators import fits
+from toolpane.automations.language.regexes import Pattern, pattern
+from toolpane.automations.language.values import ITEM_SIZE, MISSING, NUMBERS, absent, member, to_number, to_text
 
 _MAX_JSON_STARTS = 50
 _OPENING = re.compile(r"[\[{]")
@@ -45,7 +28,7 @@ def _rounding(to_whole: Callable[[float], int]) -> Callable[..., Any]:
     def rounded(value: Any, digits: Any = 0) -> Any:
         scale = 10.0 ** max(-300, min(300, _whole(digits)))
         scaled = to_number(value) * scale
-        return tidy(to_whole(scaled) / scale if math.isfinite(scaled) else to_number(value))
+        return values.tidy(to_whole(scaled) / scale if math.isfinite(scaled) else to_number(value))
 
     return rounded
 
@@ -61,9 +44,9 @@ def _whole(value: Any) -> int:
 
 
 def _extreme(pick: Callable[..., float], of_nothing: float) -> Callable[..., Any]:
-    def extreme(*values: Any) -> Any:
-        numbers = [to_number(item) for each in values for item in (each if type(each) is list else [each])]
-        return math.nan if any(map(math.isnan, numbers)) else tidy(pick(numbers, default=of_nothing))
+    def extreme(*operands: Any) -> Any:
+        numbers = [to_number(item) for each in operands for item in (each if type(each) is list else [each])]
+        return math.nan if any(map(math.isnan, numbers)) else values.tidy(pick(numbers, default=of_nothing))
 
     return extreme
 
@@ -76,14 +59,14 @@ def _rand(low: Any = MISSING, high: Any = MISSING) -> Any:
 
 def _number(value: Any) -> Any:
     found = _LEADING_INTEGER.match(to_text(value))
-    return tidy(float(found[1])) if found else math.nan
+    return values.tidy(float(found[1])) if found else math.nan
 
 
 def _slice(value: Any, start: Any = 0, end: Any = MISSING) -> Any:
     first, last = _whole(start), None if end is MISSING else _whole(end)
     if type(value) is str:
-        return utf16(value)[first * 2 : last and last * 2].decode("utf-16-be", "ignore")
-    return _list("slice", value)[first:last]
+        return values.utf16(value)[first * 2 : last and last * 2].decode("utf-16-be", "ignore")
+    return values.of_type(value, list, "`slice` takes a list")[first:last]
 
 
 def _truncate(value: Any, length: Any = MISSING, ending: Any = MISSING) -> str:
@@ -101,18 +84,14 @@ def _split(value: Any, separator: Any = MISSING) -> list[Any]:
     if absent(separator):
         return [text]
     separator = to_text(separator)
-    check_size(text.count(separator) * ITEM_SIZE)
+    values.check_size(text.count(separator) * ITEM_SIZE)
     return text.split(separator) if separator else list(text)
 
 
 def _join(items: Any, separator: Any = MISSING) -> str:
-    return join(_list("join", items), "," if separator is MISSING else to_text(separator))
-
-
-def _list(function: str, value: Any) -> list[Any]:
-    if type(value) is not list and not absent(value):
-        raise Fault(f"`{function}` takes a list, not {kind(value)}")
-    return value or []
+    return values.join(
+        values.of_type(items, list, "`join` takes a list"), "," if separator is MISSING else to_text(separator)
+    )
 
 
 def _replace(value: Any, old: Any, new: Any) -> str:
@@ -123,21 +102,21 @@ def _replace(value: Any, old: Any, new: Any) -> str:
 
 def _json(value: Any) -> Any:
     if type(value) is str:
-        return from_json(value)
-    return MISSING if value is MISSING else to_json(value)
+        return values.from_json(value)
+    return MISSING if value is MISSING else values.to_json(value)
 
 
 def _unsafe_json(value: Any) -> Any:
     if type(value) is not str:
         return _json(value)
     with suppress(Fault):
-        return from_json(value)
+        return values.from_json(value)
     position = 0
     for _ in range(_MAX_JSON_STARTS):
         if not (opening := _OPENING.search(value, position)):
             break
         try:
-            return from_json(value[opening.start() : json.JSONDecoder().raw_decode(value, opening.start())[1]])
+            return values.from_json(value[opening.start() : json.JSONDecoder().raw_decode(value, opening.start())[1]])
         except (ValueError, Fault, RecursionError) as error:
             # Going on from where it broke keeps a part of a broken object from passing for the whole.
             position = max(opening.end(), getattr(error, "pos", 0))
@@ -155,12 +134,12 @@ def _base64(value: Any) -> str:
 
 
 def _deep_merge(base: Any, extra: Any, options: Any = MISSING) -> Any:
-    size_of([base, extra])
-    return merged(base, extra, join_text=truthy(member(options, "concatStrings")))
+    values.size_of([base, extra])
+    return values.merged(base, extra, join_text=values.truthy(member(options, "concatStrings")))
 
 
 def _json_match(value: Any, query: Any) -> bool:
-    size_of([value, query])
+    values.size_of([value, query])
     return fits(value, query)
 
 

@@ -1,6 +1,7 @@
-"""The check of an automation's variables against its `schemas` or `arguments`."""
+"""Checks an automation's variables against its `schemas` or `arguments`."""
 
 from collections.abc import Callable, Iterator
+from functools import reduce
 from itertools import islice
 from typing import Any
 
@@ -8,7 +9,7 @@ import jsonschema_rs
 from msgspec import Struct
 
 from toolpane.automations.errors import Fault
-from toolpane.automations.values import CONTAINERS, absent, member, size_of, to_text
+from toolpane.automations.language.values import CONTAINERS, absent, member, size_of, to_text
 from toolpane.documents import Mapping, plain
 from toolpane.egress.paths import no_remote
 from toolpane.problems import Report
@@ -38,7 +39,7 @@ def read_inputs(document: Mapping, report: Report) -> Callable[[dict[str, Any]],
 
 
 def secret_inputs(document: Mapping) -> tuple[tuple[str, ...], ...]:
-    """Where the fields marked `secret` or `redact` may be among the variables."""
+    """Return the paths among the variables at which a field marked `secret` or `redact` may be."""
     schemas = document.get("schemas")
     payloads = [member(each, "payload") for each in (schemas if isinstance(schemas, list) else ())]
     marked = [path for each in [*payloads, {"properties": document.get("arguments")}] for path in _marked(each)]
@@ -63,7 +64,7 @@ def _branch(conditions: Any, payload: Any) -> _Branch:
 
 
 def _standard(field: Any) -> Any:
-    """A field as JSON Schema. The format adds localized types and labels, and `required: true`."""
+    """Return a field as JSON Schema. The format adds localized types and labels, and `required: true`."""
     if isinstance(field, list):
         return list(map(_standard, field))
     if not isinstance(field, dict):
@@ -104,8 +105,7 @@ def _validate(branches: list[_Branch], variables: dict[str, Any]) -> None:
 
 
 def _holds(value: Any, path: str, wanted: Any) -> bool:
-    for key in path.split("."):
-        value = member(value, key)
+    value = reduce(member, path.split("."), value)
     if any(absent(each) or type(each) in CONTAINERS for each in (value, wanted)):
         return False
     spelled = str.upper if path == "method" else str

@@ -1,16 +1,12 @@
-"""Values and expressions, compiled to closures."""
+"""Compiles values and expressions to closures."""
 
 from collections.abc import Callable
 from typing import Any
 
 from toolpane.automations.errors import Fatal
-from toolpane.automations.frames import Frame
-from toolpane.automations.functions import FUNCTIONS
-from toolpane.automations.scopes import SHARED
-from toolpane.automations.syntax import Apply, Constant, Items, Logic, Node, Pairs, Path, Text, walk
-from toolpane.automations.terms import TERMS
-from toolpane.automations.urls import Source
-from toolpane.automations.values import (
+from toolpane.automations.language.functions import FUNCTIONS
+from toolpane.automations.language.syntax import Apply, Constant, Items, Logic, Node, Pairs, Path, Text, walk
+from toolpane.automations.language.values import (
     CONTAINERS,
     MAX_SIZE,
     MISSING,
@@ -20,20 +16,23 @@ from toolpane.automations.values import (
     to_text,
     truthy,
 )
+from toolpane.automations.runtime.provenance import PROTECTED_KEYS, Source
+from toolpane.automations.runtime.runs import Frame
+from toolpane.automations.runtime.scopes import SHARED
 
 Getter = Callable[[Frame], Any]
 
 # The texts that these give are already parts of a URL.
 _URL_FUNCTIONS = FUNCTIONS["URL"], FUNCTIONS["URLSearchParams"]
 _SCOPES: dict[str | None, Getter] = {
-    "config": lambda frame: frame.run.config,
+    "config": lambda frame: (frame.run.used_stored or frame.run.workspace).config,
     "user": lambda frame: frame.run.user,
     "run": Frame.run_scope,
 }
 
 
 def compile_value(node: Node) -> Getter:
-    """For a result that will be kept: it is JSON or missing, and no later write changes it."""
+    """Compile a node whose result will be kept: it is JSON or missing, and no later write changes it."""
     if isinstance(node, Path):
         return _path(node, kept=True)
     if isinstance(node, Items | Pairs):
@@ -58,7 +57,7 @@ def compile_value(node: Node) -> Getter:
 
 
 def compile_expression(node: Node) -> Getter:
-    """For a result that is looked at, and then dropped."""
+    """Compile a node whose result is looked at, and then dropped."""
     match node:
         case Constant(value):
             return lambda frame: value
@@ -66,8 +65,9 @@ def compile_expression(node: Node) -> Getter:
             return _path(node, kept=False)
         case Text():
             return _text(node)
-        case Logic():
-            return _logic(node)
+        case Logic(stops_at):
+            left, right = compile_expression(node.left), compile_expression(node.right)
+            return lambda frame: side if truthy(side := left(frame)) is stops_at else right(frame)
         case Apply():
             return _apply(node)
     return _container(node, _stored)
@@ -119,7 +119,7 @@ def _any_path(path: Path, *, kept: bool) -> Getter:
             frame.run.shares += 1
             (frame.run.scope if is_shared else frame).share(keys)
         if root == "config" and type(value) in CONTAINERS:
-            frame.run.terms.append((None, None, value))
+            frame.run.written.append((None, None, value))
         return value
 
     return read
@@ -164,11 +164,6 @@ def _sum(node: Apply, left: Getter, right: Getter) -> Getter:
     return plus
 
 
-def _logic(node: Logic) -> Getter:
-    stops_at, left, right = node.stops_at, compile_expression(node.left), compile_expression(node.right)
-    return lambda frame: value if truthy(value := left(frame)) is stops_at else right(frame)
-
-
 def _apply(node: Apply) -> Getter:
     function, getters = node.function, [compile_expression(operand) for operand in node.operands]
     if node.name in FUNCTIONS:
@@ -198,44 +193,37 @@ def _call(frame: Frame, function: Callable[..., Any], operands: list[Any]) -> An
 
 
 def _literal(node: Node) -> Any:
-    """The JSON that a node stands for if it has no holes, and otherwise `MISSING`."""
+    """Return the JSON that a node stands for if it has no holes, and otherwise `MISSING`."""
     match node:
-        case Constant(None | str() | int() as value):
+        case Constant(None | str() | int() | float() as value) if storable(value) is value:
             return value
-        case Constant(float() as value):
-            return value if storable(value) is not None else MISSING
         case Items(nodes):
             items = list(map(_literal, nodes))
             return MISSING if MISSING in items else items
-        case Pairs(pairs) if all(isinstance(key, Constant) and key.value not in TERMS for key, _ in pairs):
+        case Pairs(pairs) if all(isinstance(key, Constant) and key.value not in PROTECTED_KEYS for key, _ in pairs):
             mapping = {_literal(key): _literal(item) for key, item in pairs}
             return MISSING if MISSING in mapping.values() else mapping
     return MISSING
 
 
 def _container(node: Items | Pairs, compile_item: Callable[[Node], Getter]) -> Getter:
-    """What has no holes is built once, and shared by every run."""
+    """Compile a list or a mapping. What has no holes is built once, and shared by every run."""
     if (whole := _literal(node)) is not MISSING:
         return lambda frame: whole
     if isinstance(node, Items):
         return _list(node.items, compile_item)
-    build = _pairs(node, compile_item)
-    if not (terms := [key.value for key, _ in node.pairs if isinstance(key, Constant) and key.value in TERMS]):
+    is_fixed = all(isinstance(key, Constant) for key, _ in node.pairs)
+    build = (_mapping if is_fixed else _computed_mapping)(node.pairs, compile_item)
+    protected = [key.value for key, _ in node.pairs if isinstance(key, Constant) and key.value in PROTECTED_KEYS]
+    if not protected:
         return build
 
     def build_and_note(frame: Frame) -> Any:
         mapping = build(frame)
-        frame.run.terms += [(key, mapping[key], None) for key in terms if key in mapping]
+        frame.run.written += [(key, mapping[key], None) for key in protected if key in mapping]
         return mapping
 
     return build_and_note
-
-
-def _pairs(node: Pairs, compile_item: Callable[[Node], Getter]) -> Getter:
-    if all(isinstance(key, Constant) for key, _ in node.pairs):
-        return _mapping({_literal(key): item for key, item in node.pairs}, compile_item)
-    pairs = [(compile_text(key), compile_item(item)) for key, item in node.pairs]
-    return lambda frame: {key(frame): value for key, get in pairs if (value := get(frame)) is not MISSING}
 
 
 def _list(nodes: list[Node], compile_item: Callable[[Node], Getter]) -> Getter:
@@ -252,7 +240,13 @@ def _list(nodes: list[Node], compile_item: Callable[[Node], Getter]) -> Getter:
     return build
 
 
-def _mapping(nodes: dict[str, Node], compile_item: Callable[[Node], Getter]) -> Getter:
+def _computed_mapping(pairs: list[tuple[Node, Node]], compile_item: Callable[[Node], Getter]) -> Getter:
+    getters = [(compile_text(key), compile_item(item)) for key, item in pairs]
+    return lambda frame: {key(frame): value for key, get in getters if (value := get(frame)) is not MISSING}
+
+
+def _mapping(pairs: list[tuple[Node, Node]], compile_item: Callable[[Node], Getter]) -> Getter:
+    nodes = {_literal(key): item for key, item in pairs}
     fixed = {key: _literal(node) for key, node in nodes.items()}
     holes = [(key, compile_item(node)) for key, node in nodes.items() if fixed[key] is MISSING]
 

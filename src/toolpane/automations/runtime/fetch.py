@@ -1,8 +1,7 @@
-"""`fetch`: its settings made a request, and the response made a value."""
+"""The instruction `fetch`, which turns its settings into a request and the response into a value."""
 
 import re
 from base64 import b64decode, b64encode
-from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlencode
@@ -11,17 +10,15 @@ import msgspec
 
 from toolpane import jsontext
 from toolpane.automations.errors import Fatal, Fault
-from toolpane.automations.events import emit
-from toolpane.automations.frames import Frame
 from toolpane.automations.host import Part, Request, Response
-from toolpane.automations.secrets import texts_in
-from toolpane.automations.syntax import Automation, Constant, Outside, nested, own_nodes, walk
-from toolpane.automations.values import absent, kind, member, to_json, to_seconds, to_text, truthy
+from toolpane.automations.language.values import absent, member, of_type, to_json, to_seconds, to_text, truthy
+from toolpane.automations.runtime.host_calls import emit
+from toolpane.automations.runtime.runs import Frame
 from toolpane.egress.paths import steps_up
 
 SECONDS = 30
 MODES = ("body", "detailed_response", "base64", "data_url")
-RELATIVE = "a URL without a host is not supported; to run an automation of this workspace, call it by its slug"
+RELATIVE_URL = "a URL without a host is not supported; to run an automation of this workspace, call it by its slug"
 
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
 _FORM = "application/x-www-form-urlencoded"
@@ -43,16 +40,6 @@ async def fetch(frame: Frame, settings: dict[str, Any]) -> Any:
         payload = {"request": {"method": request.method, "host": host}, "response": details}
         await emit(frame, {"event": "prismeai.fetch.error", "payload": payload})
     return _output(response, mode)
-
-
-def written_texts(automations: Collection[Automation], config: dict[str, Any]) -> frozenset[int]:
-    """The id of each text in a workspace's files, or none if it never fetches."""
-    instructions = list(nested([each for automation in automations for each in automation.body]))
-    if not any(isinstance(each, Outside) and each.act is fetch for each in instructions):
-        return frozenset()
-    roots = [node for each in instructions for node in own_nodes(each)] + [each.output for each in automations]
-    values = [node.value for root in roots for node in walk(root) if isinstance(node, Constant)]
-    return frozenset(map(id, texts_in([config, *values])))
 
 
 def _request(settings: dict[str, Any]) -> Request:
@@ -85,13 +72,11 @@ def _url(settings: dict[str, Any]) -> str:
 def _host(url: str) -> str:
     if found := _HOST.match(url):
         return found[1]
-    raise Fatal(RELATIVE) if url.startswith("/") else Fault("`url` must start with https:// or http://")
+    raise Fatal(RELATIVE_URL) if url.startswith("/") else Fault("`url` must start with https:// or http://")
 
 
-def _mapping(settings: dict[str, Any], key: str) -> dict[str, Any]:
-    if type(value := settings.get(key)) is not dict and not absent(value):
-        raise Fault(f"`{key}` must be a mapping, not {kind(value)}")
-    return value or {}
+def _mapping(settings: dict[str, Any], key: str) -> Any:
+    return of_type(settings.get(key), dict, f"`{key}` must be a mapping")
 
 
 def _encoded(fields: dict[str, Any]) -> str:

@@ -5,28 +5,24 @@ from __future__ import annotations
 import asyncio
 import uuid
 from collections import ChainMap
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from time import monotonic
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from msgspec import Struct
 
-from toolpane.automations import dates
 from toolpane.automations.errors import Fatal
-from toolpane.automations.events import Inbox
 from toolpane.automations.host import Host
-from toolpane.automations.memory import Memory
-from toolpane.automations.secrets import Secrets
-from toolpane.automations.syntax import Automation
-from toolpane.automations.terms import Written
-from toolpane.automations.urls import Texts
-from toolpane.automations.values import MAX_SIZE, size_of
-from toolpane.automations.variables import Variables
+from toolpane.automations.language import dates
+from toolpane.automations.language.operators import fits
+from toolpane.automations.language.syntax import Automation
+from toolpane.automations.language.values import MAX_SIZE, size_of
+from toolpane.automations.runtime.provenance import TextSources, Written
+from toolpane.automations.runtime.scopes import StoredScopes
+from toolpane.automations.runtime.secrets import Secrets
+from toolpane.automations.runtime.variables import Variables
 from toolpane.problems import Place
-
-if TYPE_CHECKING:
-    from toolpane.automations.program import Program
 
 MAX_STEPS = 1_000_000
 MAX_SECONDS = 30.0
@@ -53,27 +49,47 @@ class Origin(Struct):
 
     correlation_id: str
     secrets: Secrets
-    texts: Texts | None
+    texts: TextSources | None
     # The name of the event that started it.
     event: str | None
     # It hears the events after this one.
     last_event: int | None
 
 
-class Run(Struct):
-    program: Program
-    host: Host
+class Workspace(Struct):
+    """What all the runs of one workspace share."""
+
     config: dict[str, Any]
+    # The settings that refer to a secret.
+    secret_settings: dict[str, Any]
+    # The keys of `global` that describe the workspace.
+    built_in: dict[str, Any]
+    # The slugs of the automations that each event starts.
+    listeners: dict[str, list[str]]
+    # The names that some `wait` listens for. Other events are never stored. `None` stands for any name.
+    awaited: set[str | None]
+
+    def awaits(self, event: str) -> bool:
+        return event in self.awaited or None in self.awaited
+
+
+class Run(Struct):
+    """The state of one run: an automation, and all those that it calls."""
+
+    workspace: Workspace
+    host: Host
+    # Starts an automation in the background, with these variables.
+    spawn: Callable[[Origin, str, Any], None]
     user: dict[str, Any]
     # Automations that this run may not enter, each with the reason.
     barred: Mapping[str, str]
     trace: list[Step] | None
     started: float
     pause_at: float
-    terms: list[Written]
+    written: list[Written]
     origin: Origin | None
     # Only a workspace that fetches pays for these.
-    texts: Texts | None = None
+    texts: TextSources | None = None
     weigh_at: float = 0.0
     steps: int = 0
     branches: int = 0
@@ -81,13 +97,13 @@ class Run(Struct):
     shares: int = 0
     inbox: Inbox | None = None
     # These two are made when they are first needed.
-    used_memory: Memory | None = None
+    used_stored: StoredScopes | None = None
     used_secrets: Secrets | None = None
     _scope: Variables | None = None
 
     @property
     def scope(self) -> Variables:
-        """Holds the scopes that all the automations of a run share."""
+        """The scopes that all the automations of a run share."""
         if self._scope is None:
             correlation_id = self.origin.correlation_id if self.origin else str(uuid.uuid4())
             self._scope = Variables({"run": {"correlationId": correlation_id}}, {})
@@ -98,9 +114,12 @@ class Run(Struct):
         return str(self.scope.values["run"]["correlationId"])
 
     @property
-    def memory(self) -> Memory:
-        self.used_memory = self.used_memory or Memory(self)
-        return self.used_memory
+    def stored(self) -> StoredScopes:
+        if self.used_stored is None:
+            shared, session = self.workspace, {"id": self.host.session_id}
+            self.scope.values.update({"user": self.user, "session": session, "global": shared.built_in}, secret={})
+            self.used_stored = StoredScopes(self.host, self.scope, self.secrets, shared.secret_settings, shared.config)
+        return self.used_stored
 
     @property
     def secrets(self) -> Secrets:
@@ -108,11 +127,12 @@ class Run(Struct):
         return self.used_secrets
 
     @asynccontextmanager
-    async def outside(self) -> AsyncIterator[None]:
-        """Others can see the run's writes from here on, and afterwards it sees theirs."""
+    async def calling_host(self) -> AsyncIterator[None]:
+        """Save the run's writes before it calls the host, and let it see those of others afterwards."""
         started, since = self.started, monotonic()
-        await self._show_writes()
-        if self.program.awaited and not self.inbox:
+        if self.used_stored:
+            await self.used_stored.save()
+        if self.workspace.awaited and not self.inbox:
             number = self.origin.last_event if self.origin else None
             inbox = Inbox(self, await self.host.last_event() if number is None else number)
             self.inbox = self.inbox or inbox
@@ -121,33 +141,23 @@ class Run(Struct):
         finally:
             # Time spent waiting is not the run's own. The call's limit bounds it.
             self.started = max(self.started, started + monotonic() - since)
-            if self.used_memory:
-                self.used_memory.age()
+            if self.used_stored:
+                self.used_stored.age()
 
     async def start(self, slug: str, variables: Any, event: str | None = None, number: int | None = None) -> None:
         """Leave an automation running in the background."""
         if number is None and self.inbox:
             number = await self.host.last_event()
-        program = self.program.following(Origin(self.correlation_id, self.secrets, self.texts, event, number))
-        self.host.start(program, slug, variables)
-
-    async def sleep(self, seconds: float) -> None:
-        if seconds:
-            await self._show_writes()
-        await asyncio.sleep(seconds)
-        if seconds and self.used_memory:
-            self.used_memory.age()
-
-    async def _show_writes(self) -> None:
-        if self.used_memory:
-            await self.used_memory.save()
+        self.spawn(Origin(self.correlation_id, self.secrets, self.texts, event, number), slug, variables)
 
     def is_due(self) -> bool:
-        """Whether to `pause`. Loops and calls ask, as nothing else can keep a run going."""
+        """Tell whether to `pause`. Loops and calls ask, as nothing else can keep a run going."""
         return self.steps > MAX_STEPS or monotonic() > self.pause_at
 
 
 class Frame(Variables):
+    """The variables and the position of one automation in a run."""
+
     run: Run
     automation: Automation
     caller: Frame | None
@@ -155,7 +165,7 @@ class Frame(Variables):
     step: Step | None = None
 
     def fork(self) -> Frame:
-        """A frame for work that goes on beside other work: the same variables, but its own loop."""
+        """Return a frame for a parallel branch, with the same variables but its own `item` and `$index`."""
         values = _Forked({name: self.values[name] for name in LOOP_NAMES if name in self.values}, self.values)
         for name in LOOP_NAMES:
             self.owned.pop(name, None)
@@ -166,8 +176,8 @@ class Frame(Variables):
         slug, origin = self.automation.slug, self.run.origin
         kind, cause = ("event", origin.event) if origin else ("endpoint", self.automation.endpoint)
         trigger = {"type": kind, "value": cause} if cause and not self.caller else {"type": "automation", "value": slug}
-        facts = {"date": dates.now(), "automationSlug": slug, "depth": self.depth, "trigger": trigger}
-        return {**self.run.scope.values["run"], **facts}
+        built_in = {"date": dates.now(), "automationSlug": slug, "depth": self.depth, "trigger": trigger}
+        return {**self.run.scope.values["run"], **built_in}
 
     async def pause(self, seconds: float = 0) -> None:
         """Hold the run to its limits, and let other calls go on."""
@@ -180,7 +190,11 @@ class Frame(Variables):
             self._weigh()
             # Weighing takes as long as the values are large, so it gets a fixed share of the time.
             run.weigh_at = now + 20 * (monotonic() - now)
-        await run.sleep(seconds)
+        if seconds and run.used_stored:
+            await run.used_stored.save()
+        await asyncio.sleep(seconds)
+        if seconds and run.used_stored:
+            run.used_stored.age()
         run.pause_at = monotonic() + TURN_SECONDS
 
     def _weigh(self) -> None:
@@ -200,3 +214,50 @@ class _Forked(ChainMap[str, Any]):
 
     def pop(self, key: str, default: Any = None) -> Any:
         return self.maps[key not in LOOP_NAMES].pop(key, default)
+
+
+class Inbox:
+    """Collects the events since a run first called its host, so a reply that beats its `wait` is not missed."""
+
+    def __init__(self, run: Run, number: int) -> None:
+        self._run = run
+        self._number = number
+        self._unheard: dict[int, Any] = {}
+        self._waits: list[tuple[list[Any], asyncio.Future[Any]]] = []
+        self.emitted: set[str] = set()
+
+    async def next(self, wanted: list[Any], seconds: float) -> Any:
+        deadline = monotonic() + seconds
+        while await self._collect(0) and monotonic() < deadline:
+            pass
+        for number, event in self._unheard.items():
+            if _is_wanted(event, wanted):
+                return self._unheard.pop(number)
+        self._waits.append(wait := (wanted, asyncio.get_running_loop().create_future()))
+        try:
+            while not wait[1].done() and (left := deadline - monotonic()) > 0:
+                await self._collect(left)
+        finally:
+            self._waits.remove(wait)
+        return wait[1].result() if wait[1].done() else None
+
+    async def _collect(self, seconds: float) -> bool:
+        events = await self._run.host.events_after(self._number, seconds)
+        for number, (event, secrets) in events.items():
+            if number > self._number:  # Another branch may have collected it meanwhile.
+                self._number = number
+                self._run.secrets.hide(secrets)
+                self._deliver(number, event)
+        return bool(events)
+
+    def _deliver(self, number: int, event: dict[str, Any]) -> None:
+        hearers = [heard for wanted, heard in self._waits if not heard.done() and _is_wanted(event, wanted)]
+        for heard in hearers:
+            heard.set_result(event)
+        # A run's own event is only for a branch that is already waiting.
+        if not hearers and event["id"] not in self.emitted and self._run.workspace.awaits(event["type"]):
+            self._unheard[number] = event
+
+
+def _is_wanted(event: dict[str, Any], wanted: list[Any]) -> bool:
+    return any(each["event"] == event["type"] and fits(event, each.get("filters") or {}) for each in wanted)

@@ -1,12 +1,12 @@
-"""The secrets that a run has met, so that its trace and its errors can leave them out."""
+"""Tracks the secrets that a run has met, so that its trace and its errors can leave them out."""
 
 import re
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from toolpane.automations.values import MISSING, to_json, to_text
+from toolpane.automations.language.values import MISSING, descendants, to_json, to_text
 
 MASK = "[secret]"
 # How `config` refers to one.
@@ -27,7 +27,7 @@ class Secrets:
         self.known.update(filter(None, texts_in(value)))
 
     def within(self, value: Any) -> list[str]:
-        texts = list(texts_in(value)) if self.known else []
+        texts = texts_in(value) if self.known else []
         return [each for each in self.known | self._derived if any(each in text for text in texts)]
 
     def follow(self, operands: list[Any], result: Any) -> None:
@@ -37,7 +37,7 @@ class Secrets:
             self._derived.add(result)
 
     def masking(self) -> Callable[[Any], Any]:
-        """A function that gives a value with no secret in it."""
+        """Return a function that masks every secret in a value."""
         if not self.known:
             return lambda value: value
         forms = {form for each in self.known for form in _spellings(each)} | self._derived
@@ -47,7 +47,7 @@ class Secrets:
         return lambda value: _mapped(value, lambda text: pattern.sub(MASK, text), keys=True)
 
     def refer(self, value: Any) -> str:
-        """A reference is random and is known only here, so no argument can name a secret."""
+        """Return a reference to a secret. It is random and known only here, so no argument can name a secret."""
         self.hide(value)
         self._references[reference := f"$secret:{uuid.uuid4().hex}"] = value
         return reference
@@ -70,7 +70,7 @@ def names_in(setting: Any) -> set[str]:
 
 
 def filled(value: Any, hole: re.Pattern[str], find: Callable[[re.Match[str]], Any]) -> Any:
-    """Text that is one hole keeps the type of what fills it."""
+    """Fill the holes in every text of a value. Text that is one hole keeps the type of what fills it."""
 
     def fill(text: str) -> Any:
         whole = hole.fullmatch(text)
@@ -93,9 +93,5 @@ def _mapped(value: Any, change: Callable[[str], Any], *, keys: bool) -> Any:
     return change(value) if type(value) is str else value
 
 
-def texts_in(value: Any) -> Iterator[str]:
-    if type(value) is str:
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from texts_in(item)
+def texts_in(value: Any) -> list[str]:
+    return [each for each in descendants(value) if type(each) is str]

@@ -1,0 +1,1 @@
+"""Compiles syntax trees to closures, and holds the state of a run."""
