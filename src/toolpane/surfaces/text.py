@@ -24,8 +24,8 @@ MAX_ITEMS = 50
 _INLINE = re.compile(r"[\\`*\[\]|~]|<(?=\S)|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])")
 _LINE_START = re.compile(r"^(?:(?=[#>=]|[-+](?![0-9]))|[0-9]{1,9}(?=[.)](?:\s|$)))", re.MULTILINE)
 # Most text is a few plain words, which need neither trimming nor escaping.
-_WORD = r"[^\s\\`*\[\]|~<&_]++"
-_is_plain = re.compile(rf"{_WORD}(?: {_WORD})*+").fullmatch
+_WORD = r"[^\s\\`*\[\]|~<&_]+"
+_is_plain = re.compile(rf"{_WORD}(?: {_WORD})*").fullmatch
 _CONTROLS = INPUTS | {"Button"}
 _TITLED = {"Card", "Modal", "DataTable", "Chart", "Alert"}
 _CAPTIONS = {"Text": "content", "Alert": "message", "Loader": "message"}

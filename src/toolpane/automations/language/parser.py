@@ -1,9 +1,10 @@
 """Parses `{{paths}}`, `{% expressions %}` and the texts that hold them."""
 
 import inspect
-import re
 from functools import cache
 from typing import Any
+
+import regex
 
 from toolpane.automations.errors import Fault, Malformed
 from toolpane.automations.language.functions import FUNCTIONS
@@ -13,6 +14,7 @@ from toolpane.automations.language.syntax import Apply, Constant, Items, Logic, 
 from toolpane.automations.language.values import MISSING, index, tidy
 from toolpane.problems import did_you_mean
 
+# These need their possessive quantifiers to fail quickly, and `re` gets those wrong before Python 3.11.5.
 _STRING = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
 # Holes nest, which a regular expression can only follow to a fixed depth.
 _VARIABLE = r"\{\{[^{}]*+\}\}"
@@ -20,12 +22,11 @@ for _ in range(4):
     _VARIABLE = rf"\{{\{{(?:{_STRING}|[^{{}}]|\{{%.*?%\}}|{_VARIABLE})*+\}}\}}"
 _EXPRESSION = rf"\{{%(?:{_STRING}|(?!%\}}|\{{%)[\s\S])*+%\}}"
 _EXPRESSION = rf"\{{%(?:{_STRING}|{_EXPRESSION}|(?!%\}}|\{{%)[\s\S])*+%\}}"
-_HOLE = re.compile(f"({_EXPRESSION}|{_VARIABLE})")
+_HOLE = regex.compile(f"({_EXPRESSION}|{_VARIABLE})")
 _NAME = rf"(?:[\w$@:#/-]|[^\x00-\x7f]|{_HOLE.pattern})++"
-_STEP = re.compile(rf"(?:^|(?<=.)\.)(?P<name>{_NAME})|(?<=.)\[\s*(?:(?P<quoted>{_STRING})|(?P<key>{_NAME}))\s*\]")
-_ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)", re.DOTALL)
+_STEP = regex.compile(rf"(?:^|(?<=.)\.)(?P<name>{_NAME})|(?<=.)\[\s*(?:(?P<quoted>{_STRING})|(?P<key>{_NAME}))\s*\]")
+_ESCAPE = regex.compile(r"\\(u[0-9a-fA-F]{4}|.)", regex.DOTALL)
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t", "\\": "\\", '"': '"', "'": "'"}
-
 
 MAX_LEVELS = 150
 
@@ -132,7 +133,7 @@ def _hole(source: str) -> Node:
     return parse_path(source[2:-2]) if source.startswith("{{") else parse_expression(source[2:-2])
 
 
-def _key(step: re.Match[str]) -> Node:
+def _key(step: regex.Match[str]) -> Node:
     if step["quoted"]:
         return _parse_string(step["quoted"])
     if (position := index(step["key"] or "")) is not None:
@@ -140,7 +141,7 @@ def _key(step: re.Match[str]) -> Node:
     return parse_template(step["name"] or step["key"])
 
 
-def _unescape(escape: re.Match[str]) -> str:
+def _unescape(escape: regex.Match[str]) -> str:
     # An unknown escape stays whole, so that `regex("\d")` means what it looks like.
     return chr(int(escape[1][1:], 16)) if len(escape[1]) == 5 else _ESCAPED.get(escape[1], escape[0])
 
@@ -155,7 +156,7 @@ def _parser() -> Any:
             return Tree(rule, parts) if rule.startswith("_") else _node(rule, parts)
 
     grammar = _GRAMMAR.replace("STRING_PATTERN", _STRING).replace("VARIABLE_PATTERN", _VARIABLE)
-    return Lark(grammar, parser="lalr", transformer=Nodes())
+    return Lark(grammar, parser="lalr", transformer=Nodes(), regex=True)
 
 
 def _node(rule: str, parts: list[Any]) -> Node:

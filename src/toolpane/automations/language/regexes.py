@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
+import regex
+
 from toolpane.automations.errors import Fatal, Fault
 from toolpane.automations.language.values import check_size
 
@@ -13,7 +15,7 @@ MAX_SECONDS = 0.25
 MAX_LENGTH = 2_000
 MAX_REPEATS = 100_000
 
-_TOKEN = re.compile(r"\\k<|\\[pP]\{[\w=]+\}|\\u\{\w+\}|\\.|\[(?:\\.|[^\]\\])*+\]|\{\d+(?:,\d*)?\}|.", re.DOTALL)
+_TOKEN = re.compile(r"\\k<|\\[pP]\{[\w=]+\}|\\u\{\w+\}|\\.|\[(?:\\.|[^\]\\])*\]|\{\d+(?:,\d*)?\}|.", re.DOTALL)
 _CLASS_TOKEN = re.compile(r"\\u\{\w+\}|\\.|\[", re.DOTALL)
 _REFERENCE = re.compile(r"\$(\$|&|[1-9][0-9]?|<\w+>)")
 # Where Python would read the same characters differently.
@@ -25,8 +27,6 @@ _OUTSIDE |= {r"\b": r"(?a:\b)", r"\B": r"(?a:\B)", r"\k<": r"\g<", "[^]": "(?s:.
 
 class Pattern:
     def __init__(self, source: str, flags: str = "") -> None:
-        import regex  # Most workspaces have no pattern, and need not wait for this import.
-
         if unknown := set(flags) - set("gimsu"):
             raise Fault(f"`{min(unknown)}` is not a flag of regular expressions; use g, i, m, s or u")
         self._count = 0 if "g" in flags else 1

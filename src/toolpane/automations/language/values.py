@@ -22,7 +22,7 @@ NUMBERS = frozenset({int, float})
 
 _EXACT = 2**53
 _INDEX = re.compile(r"0|[1-9][0-9]{0,15}")
-_DECIMAL = re.compile(r"[-+]?(([0-9]++\.?[0-9]*+|\.[0-9]++)([eE][-+]?[0-9]++)?|Infinity)")
+_DECIMAL = re.compile(r"[-+]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?|Infinity)")
 _PREFIXED = re.compile(r"0(x[0-9a-f]{1,200}|o[0-7]{1,200}|b[01]{1,200})", re.IGNORECASE)
 
 
@@ -88,7 +88,9 @@ def to_number(value: Any) -> float:
         return math.nan
     if type(value := primitive(value)) is not str:
         return to_number(value)
-    if _DECIMAL.fullmatch(digits := value.strip() or "0"):
+    digits = value.strip() or "0"
+    # `fullmatch` would backtrack through every digit before it failed.
+    if (decimal := _DECIMAL.match(digits)) and decimal.end() == len(digits):
         return float(digits)
     return float(int(digits, 0)) if _PREFIXED.fullmatch(digits) else math.nan
 

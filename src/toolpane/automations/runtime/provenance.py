@@ -24,8 +24,8 @@ Source = Literal["template", "workspace", "outside"]
 Makeup = Source | list[tuple[int, "Makeup"]]
 
 _CHARACTER = r"(?:[\w.~!*'()+,-]|%[0-9A-Fa-f]{2})"
-_ENCODED = re.compile(rf"(?=.*%){_CHARACTER}++", re.ASCII)
-_PARAMETERS = re.compile(rf"{_CHARACTER}++={_CHARACTER}*+(?:&{_CHARACTER}++={_CHARACTER}*+)*+", re.ASCII)
+_ENCODED = re.compile(rf"(?=.*%){_CHARACTER}+", re.ASCII)
+_PARAMETERS = re.compile(rf"{_CHARACTER}+={_CHARACTER}*(?:&{_CHARACTER}+={_CHARACTER}*)*", re.ASCII)
 _IN_HOST = re.compile(r"\s*https?://[^/?#]*", re.IGNORECASE)
 # What follows a user's name or password.
 _TO_HOST = re.compile(r"[^/?#]*@")
