@@ -124,3 +124,19 @@ def test_a_table_of_long_rows_stops_at_its_budget():
     rows = [dict.fromkeys("abcdefgh", "x" * 190)] * 20
     text = as_text(shown(part("t", "DataTable", data=rows, columns=list("abcdefgh"))))
     assert text.count("\n| x") == 6 and text.endswith("(14 more rows are not shown.)")
+
+
+def test_nothing_of_one_calls_data_reaches_the_next():
+    components = [part("name", "TextField", label="Name", value=at("/name", default="none"))]
+    texts = [as_text({"components": components, "data_model": model}) for model in ({"name": "first"}, {})]
+    assert texts == ["- Name (text): first", "- Name (text): none"]
+
+
+def test_bound_children_follow_the_data():
+    components = [
+        part("a", "Text", content="A"),
+        part("b", "Text", content="B"),
+        part("row", "Row", children=at("/ids")),
+    ]
+    texts = [as_text({"components": components, "data_model": {"ids": ids}}) for ids in (["a", "b"], ["b", "a"])]
+    assert texts == ["A\n\nB", "B\n\nA"]

@@ -9,21 +9,20 @@ from msgspec import Struct
 from toolpane.errors import Refused
 from toolpane.surfaces.bindings import Draft, Steps, bound_to, member, pointer
 from toolpane.surfaces.inputs import Input, inputs
-from toolpane.surfaces.layouts import tree_of
-from toolpane.surfaces.tree import Node
+from toolpane.surfaces.tree import Node, Tree
 from toolpane.surfaces.values import flag, identity, line
 
 
 class Answer(Struct, frozen=True):
     name: str
     component_id: str
-    # Its defaults and options belong to a layout that other calls share. Copy it for code that may change it.
+    # Its defaults and options are the surface's own objects. Copy it for code that may change it.
     data_model: dict[str, Any]
 
 
 def check_answer(surface: Any, component_id: str, data_model: Any) -> Answer:
     """Raises `Refused`. What `data_model` leaves out is unchanged, so None changes nothing."""
-    tree = tree_of(surface)
+    tree = Tree(surface)
     button = tree.by_id.get(component_id) if isinstance(component_id, str) else None
     if button is None or button.kind != "Button" or button.action is None:
         raise Refused(f"This surface has no button `{line(component_id)}` with an action.")

@@ -8,9 +8,8 @@ from msgspec import Struct
 from toolpane.errors import Refused
 from toolpane.surfaces.bindings import Draft, bound_to
 from toolpane.surfaces.inputs import Input
-from toolpane.surfaces.layouts import tree_of
 from toolpane.surfaces.text import Writer
-from toolpane.surfaces.tree import Node
+from toolpane.surfaces.tree import Node, Tree
 from toolpane.surfaces.values import flag, line, number, words
 from toolpane.surfaces.waits import loader_spec
 
@@ -47,7 +46,7 @@ class _Layout:
     """Which input or button each property and choice stands for."""
 
     def __init__(self, surface: Any) -> None:
-        tree = tree_of(surface)
+        tree = Tree(surface)
         self._writer = Writer(tree, markdown=False)
         self._model = model = tree.model
         inputs = self._writer.inputs

@@ -5,13 +5,13 @@ from typing import Any
 
 from toolpane.surfaces.bindings import Draft, Steps, read
 from toolpane.surfaces.inputs import Input, inputs
-from toolpane.surfaces.layouts import tree_of
+from toolpane.surfaces.tree import Tree
 
 MASK = "••••••••"
 
 
 def without_passwords(surface: Any, data_model: dict[str, Any]) -> dict[str, Any]:
-    return masked(data_model, password_paths(inputs(tree_of(surface)).values(), data_model), MASK)
+    return masked(data_model, password_paths(inputs(Tree(surface)).values(), data_model), MASK)
 
 
 def password_paths(fields: Iterable[Input], model: dict[str, Any]) -> set[Steps]:

@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 
 from toolpane.surfaces.bindings import resolve
 from toolpane.surfaces.inputs import Input, inputs
-from toolpane.surfaces.layouts import tree_of
 from toolpane.surfaces.passwords import masked, password_paths
 from toolpane.surfaces.tree import INPUTS, Node, Tree
 from toolpane.surfaces.values import clip, flag, items, line, numerals, words
@@ -32,12 +31,12 @@ _CAPTIONS = {"Text": "content", "Alert": "message", "Loader": "message"}
 
 
 def as_text(surface: Any) -> str:
-    return Writer(tree_of(surface)).write()
+    return Writer(Tree(surface)).write()
 
 
 def title(surface: Any) -> str:
     """One short line of plain text."""
-    writer = Writer(tree_of(surface))
+    writer = Writer(Tree(surface))
     texts = (line(each) for each in _titles(writer.tree, writer.model) if not isinstance(each, dict | list))
     return next(filter(None, texts), "")
 
@@ -53,6 +52,8 @@ def _titles(tree: Tree, model: Any) -> Iterator[Any]:
 
 
 class Writer:
+    """Writes one tree as Markdown, or as plain text."""
+
     def __init__(self, tree: Tree, *, markdown: bool = True) -> None:
         self.tree = tree
         self.inputs = inputs(tree) if tree.input_nodes else {}
@@ -125,7 +126,7 @@ class Writer:
         return text and f": {text}"
 
     def _titled(self, node: Node) -> str:
-        return self._heading(node.get("title", self.model))
+        return "" if (title := node.get("title", self.model)) is None else self._heading(title)
 
     def _text(self, node: Node) -> str:
         variant, content = node.get("variant", self.model), node.get("content", self.model)
