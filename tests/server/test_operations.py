@@ -93,6 +93,11 @@ def test_metrics_need_their_token_and_count_the_calls_of_all_workers(setup):
         assert server.http.get("/metrics", headers={"authorization": f"Bearer {client.token}"}).status_code == 401
         counted = [
             'toolpane_call_seconds_bucket{app="plant",le="30.0"} 40.0',
+            'toolpane_call_seconds_bucket{app="plant",le="+Inf"} 40.0',
+            'toolpane_call_seconds_count{app="plant"} 40.0',
+            'toolpane_call_seconds_sum{app="plant"} ',
+            "# TYPE toolpane_call_seconds histogram",
+            "toolpane_pending_asks 0.0",
             'toolpane_calls_total{app="plant",outcome="ok",tool="ping"} 40.0',
             'outcome="refused",tool=""} 1.0',
         ]

@@ -7,8 +7,10 @@ from bisect import bisect_right
 from collections import Counter as Tally
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import groupby
+from itertools import accumulate, groupby
+from math import inf
 from operator import attrgetter
+from typing import Any
 
 from sqlalchemy import Connection, func, select
 from starlette.requests import Request
@@ -21,33 +23,36 @@ from toolpane.store.tables import asks
 from toolpane.web.pages import HEADERS, core_of
 from toolpane.web.sessions import signed_in
 
-_BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 30)
+# The upper bounds of the histogram's buckets, by their `le` label.
+_BUCKETS = {str(bound): bound for bound in (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 30.0)} | {"+Inf": inf}
 
 
 @contextmanager
 def shared_counts() -> Iterator[None]:
-    """Enter this before any worker starts. The library reads the variable when it is first imported."""
+    """Make the folder that workers count into. Enter this first: the library reads the variable as it is imported."""
     with tempfile.TemporaryDirectory(prefix="toolpane-metrics-") as folder:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
         yield
 
 
 class Metrics:
+    """One worker's counters."""
+
     def __init__(self, core: Core) -> None:
-        from prometheus_client import Counter, Gauge, Histogram
+        from prometheus_client import Counter, Gauge
 
         self._core = core
         labels = ["app", "tool", "outcome"]
         self._calls = Counter("toolpane_calls", "Calls, by how they ended.", labels, registry=None)
-        self._seconds = Histogram(
-            "toolpane_call_seconds", "How long calls took.", ["app"], buckets=_BUCKETS, registry=None
-        )
+        # A `Histogram` takes one value at a time, which costs a thirtieth of a call. `_Totals` makes one of these two.
+        self._in_bucket = Counter("in_bucket", "", ["app", "le"], registry=None)
+        self._seconds = Counter("seconds", "", ["app"], registry=None)
         self._streams = Gauge(
             "toolpane_open_streams", "Open waits and streams.", registry=None, multiprocess_mode="livesum"
         )
 
     async def count(self) -> None:
-        """Calls are counted in batches, off their own path."""
+        """Count the calls that have finished since the last time, in one batch, off their own path."""
         records = [self._core.finished.popleft() for _ in range(len(self._core.finished))]
         # A caller chooses the names in a call that was refused, so they cannot be labels.
         named = [each for each in records if each.outcome != "refused"]
@@ -59,12 +64,36 @@ class Metrics:
         self._streams.set(self._core.streams.total)
 
     def _observe(self, app: str, seconds: list[float]) -> None:
-        """The library has no way to observe many values at once, and one by one they cost a thirtieth of a call."""
-        histogram, below = self._seconds.labels(app), 0
-        histogram._sum.inc(sum(seconds))
-        for bound, bucket in zip(histogram._upper_bounds, histogram._buckets, strict=True):
-            bucket.inc((within := bisect_right(seconds, bound)) - below)
+        self._seconds.labels(app).inc(sum(seconds))
+        below = 0
+        for le, bound in _BUCKETS.items():
+            self._in_bucket.labels(app, le).inc((within := bisect_right(seconds, bound)) - below)
             below = within
+
+
+class _Totals:
+    """A Prometheus collector that adds up the counters of all workers."""
+
+    def __init__(self, pending_asks: int) -> None:
+        self._pending_asks = pending_asks
+
+    def collect(self) -> Iterator[Any]:
+        from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily
+        from prometheus_client.multiprocess import MultiProcessCollector
+
+        families = {each.name: each for each in MultiProcessCollector(None).collect()}  # type: ignore[no-untyped-call]
+        in_bucket, seconds = families.pop("in_bucket", None), families.pop("seconds", None)
+        counts = (
+            {(each.labels["app"], each.labels["le"]): each.value for each in in_bucket.samples} if in_bucket else {}
+        )
+        histogram = HistogramMetricFamily("toolpane_call_seconds", "How long calls took.", labels=["app"])
+        for total in seconds.samples if seconds else ():
+            app = total.labels["app"]
+            cumulative = accumulate(counts.get((app, le), 0) for le in _BUCKETS)
+            histogram.add_metric([app], list(zip(_BUCKETS, cumulative, strict=True)), total.value)
+        yield from families.values()
+        yield histogram
+        yield GaugeMetricFamily("toolpane_pending_asks", "Asks that wait for a person.", self._pending_asks)
 
 
 def _label(app: str | None) -> str:
@@ -79,8 +108,7 @@ def forget_worker(pid: int | None) -> None:
 
 
 async def scrape(request: Request) -> Response:
-    from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
-    from prometheus_client.multiprocess import MultiProcessCollector
+    from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
     core = core_of(request)
     token, given = core.settings.metrics_token, request.headers.get("authorization", "")
@@ -88,13 +116,8 @@ async def scrape(request: Request) -> Response:
     if not has_token and not (await signed_in(request)).is_org_admin:
         raise Forbidden("Metrics are for org admins, and for a scraper that sends TOOLPANE_METRICS_TOKEN.")
     await request.app.state.metrics.count()
-    registry = CollectorRegistry()
-    MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
-    pending = Gauge(
-        "toolpane_pending_asks", "Asks that wait for a person.", registry=None, multiprocess_mode="mostrecent"
-    )
-    pending.set(await core.database.scan(_pending))
-    return Response(generate_latest(registry), headers=HEADERS, media_type=CONTENT_TYPE_LATEST)
+    totals = _Totals(await core.database.scan(_pending))
+    return Response(generate_latest(totals), headers=HEADERS, media_type=CONTENT_TYPE_LATEST)
 
 
 def _pending(connection: Connection) -> int:
