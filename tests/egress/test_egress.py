@@ -6,7 +6,7 @@ import pytest
 from tests.loopback import service
 from toolpane.automations.host import Request
 from toolpane.egress import Egress, FetchFailed
-from toolpane.egress.addresses import Policy
+from toolpane.egress.addresses import AddressPolicy
 from toolpane.runners.fetch import send
 
 pytestmark = pytest.mark.anyio
@@ -37,7 +37,7 @@ async def egress(allowed):
 async def test_the_policy_refuses_a_name_with_any_private_address(address):
     # The policy only decides. It connects to nothing.
     with pytest.raises(PermissionError, match="TOOLPANE_ALLOW_HOSTS"):
-        await Policy("", resolving_to("93.184.215.14", address)).addresses("name.test", 443)
+        await AddressPolicy("", resolving_to("93.184.215.14", address)).addresses("name.test", 443)
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,7 @@ async def test_the_policy_refuses_a_name_with_any_private_address(address):
     [("", "93.184.215.14"), ("a, Name.test", "10.0.0.1"), ("name.test:443", "::1"), ("10.0.0.0/8", "10.0.0.1")],
 )
 async def test_the_policy_passes_public_and_allowed_hosts(allowed, address):
-    assert await Policy(allowed, resolving_to(address)).addresses("name.test", 443) == [address]
+    assert await AddressPolicy(allowed, resolving_to(address)).addresses("name.test", 443) == [address]
 
 
 async def test_a_redirect_is_checked_like_the_first_request():

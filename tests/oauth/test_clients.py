@@ -11,8 +11,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from tests.loopback import service
 from tests.people import CALLBACK, MEMBER, VERIFIER, OAuthClient, organisation
 from tests.sites.setup import Setup
-from toolpane.oauth import clients
-from toolpane.oauth.errors import OAuthError
+from toolpane.oauth import OAuthError, clients
 
 BOTH = ["authorization_code", "refresh_token"]
 
@@ -66,13 +65,18 @@ def test_registrations_push_out_only_clients_that_nobody_allowed(tmp_path, monke
 
     async def check(core):
         async def register():
-            return (await clients.register(core, json.dumps({"redirect_uris": [CALLBACK]}).encode()))["client_id"]
+            return (await clients.register(core.database, json.dumps({"redirect_uris": [CALLBACK]}).encode()))[
+                "client_id"
+            ]
 
-        await core.database.write(clients.keep, allowed := await register())
+        await core.database.write(clients.mark_allowed, allowed := await register())
         oldest, *newer = [await register() for _ in range(3)]
-        assert [(await clients.find(core, each)).id for each in (allowed, *newer)] == [allowed, *newer]
+        assert [(await clients.find(core.database, core.egress, each)).id for each in (allowed, *newer)] == [
+            allowed,
+            *newer,
+        ]
         with pytest.raises(OAuthError, match="not registered"):
-            await clients.find(core, oldest)
+            await clients.find(core.database, core.egress, oldest)
 
     Setup(tmp_path).run(check)
 
@@ -175,7 +179,7 @@ def test_only_the_latest_documents_are_kept(publisher, tmp_path, monkeypatch):
 
     async def find_each(core):
         for name in "abacab":
-            await clients.find(core, f"https://{host.host}/{name}")
+            await clients.find(core.database, core.egress, f"https://{host.host}/{name}")
 
     Setup(tmp_path, allow_hosts=host.host).run(find_each)
     assert [each.path for each in host.requests] == ["/a", "/b", "/c", "/b"]

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from toolpane.oauth.freshness import DEFAULT_SECONDS, MAX_SECONDS, fresh_seconds
+from toolpane.oauth.clients import DEFAULT_SECONDS, MAX_SECONDS, fresh_seconds
 
 DATES = {"date": "Mon, 04 Jan 2027 09:00:00 GMT", "expires": "Mon, 04 Jan 2027 09:02:00 GMT"}
 

@@ -1,12 +1,10 @@
 import pytest
-from sqlalchemy import update
 
-from tests.sites.setup import PASSWORD, Setup
+from tests.sites.setup import Setup
 from toolpane.accounts import links, people
 from toolpane.errors import Forbidden, NotFound, Refused
 from toolpane.sites import directory, members
-from toolpane.sites.authority import OPERATOR, Actor
-from toolpane.store.tables import users
+from toolpane.sites.authority import Actor
 
 ADMIN, MEMBER = "admin@example.com", "member@example.com"
 
@@ -94,25 +92,3 @@ def test_an_operation_checks_the_actor_itself(setup, site, admin):
     with pytest.raises(NotFound, match="no site `other`"):
         setup.write(directory.add_product, admin, other, "jira")
     assert [each.slug for each in setup.write(directory.list_sites, admin)] == ["acme"]
-
-
-def test_only_the_operator_can_remove_the_last_org_admin(setup, site):
-    root = Actor(setup.user(ADMIN, "acme", org_admin=True), ADMIN, "page", is_org_admin=True)
-    with pytest.raises(Refused, match="no org admin left"):
-        setup.write(people.set_org_admin, root, ADMIN, False)
-    with pytest.raises(Refused, match="no org admin left"):
-        setup.write(people.remove_person, root, ADMIN)
-    setup.write(people.remove_person, OPERATOR, ADMIN)
-    assert setup.write(people.list_people, OPERATOR) == []
-
-
-def test_an_account_that_only_a_site_admin_vouched_for_gets_no_wider_access(setup, site):
-    setup.site("other")
-    setup.user(MEMBER, "acme")
-    setup.write(lambda connection: connection.execute(update(users).values(vouched_by=[site])).close())
-    with pytest.raises(Refused, match="toolpane user reset"):
-        setup.user(MEMBER, "other")
-    with pytest.raises(Refused, match="toolpane user reset"):
-        setup.write(people.set_org_admin, OPERATOR, MEMBER, True)
-    setup.user(MEMBER, "other", password=PASSWORD, org_admin=True)
-    assert setup.write(people.list_people, OPERATOR) == [people.Person(MEMBER, True, ["acme", "other"])]

@@ -79,7 +79,7 @@ def test_workers_that_start_together_migrate_once(data):
 async def test_two_workers_that_check_and_then_insert_both_succeed(database, connect):
     def add(connection, name):
         if not server_metadata.get_metadata(connection, name):
-            connection.execute(tables.facts.insert().values(name=name, value="set"))
+            connection.execute(tables.server_metadata.insert().values(name=name, value="set"))
             return 1
         return 0
 

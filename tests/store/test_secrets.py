@@ -60,7 +60,6 @@ def test_only_the_modules_that_rotation_knows_of_encrypt():
     sources = Path(toolpane.__file__).parent.rglob("*.py")
     assert {path.name for path in sources if re.search(r"vault\.seal\(|AESGCM", path.read_text())} == {
         "vault.py",
-        "secrets.py",
         "events.py",
     }
 

@@ -1,4 +1,4 @@
-"""How often a password or a token may be guessed. The count is in the database, so it holds across workers."""
+"""Limits how often a password or a token may be guessed. The count is in the database, so it holds across workers."""
 
 import math
 import time
@@ -9,7 +9,7 @@ from toolpane.accounts.tokens import hashed
 from toolpane.store.database import insert_new
 from toolpane.store.tables import sign_in_attempts as attempts
 
-MOST = 10
+MAX_ATTEMPTS = 10
 SECONDS = 15 * 60
 
 
@@ -19,13 +19,13 @@ def spend(connection: Connection, subject: str) -> int:
     now, ours = time.time(), attempts.c.subject == hashed(subject)
     connection.execute(delete(attempts).where(ours, attempts.c.at <= now - SECONDS))
     insert_new(connection, attempts, subject=hashed(subject), count=0, at=now)
-    counted = update(attempts).where(ours, attempts.c["count"] < MOST).values(count=attempts.c["count"] + 1)
-    return 0 if connection.execute(counted).rowcount else wait(connection, subject) or 1
+    counted = update(attempts).where(ours, attempts.c["count"] < MAX_ATTEMPTS).values(count=attempts.c["count"] + 1)
+    return 0 if connection.execute(counted).rowcount else minutes_to_wait(connection, subject) or 1
 
 
-def wait(connection: Connection, subject: str) -> int:
+def minutes_to_wait(connection: Connection, subject: str) -> int:
     """The minutes until the next attempt, or 0."""
-    since = connection.scalar(select(attempts.c.at).filter_by(subject=hashed(subject), count=MOST)) or 0
+    since = connection.scalar(select(attempts.c.at).filter_by(subject=hashed(subject), count=MAX_ATTEMPTS)) or 0
     return max(0, math.ceil((since + SECONDS - time.time()) / 60))
 
 

@@ -9,9 +9,9 @@ from toolpane.accounts import tokens
 from toolpane.apps.model import AppModel
 from toolpane.errors import Forbidden, NotFound, Refused
 from toolpane.installs.versions import serving
-from toolpane.sites.authority import Actor, record_change
+from toolpane.sites.authority import Actor, record, record_change
 from toolpane.sites.members import find_member
-from toolpane.store import audit, tables
+from toolpane.store import tables
 from toolpane.store.pagination import ALL_ROWS, Page
 from toolpane.store.tables import connections, members, sites, users
 
@@ -21,7 +21,7 @@ MAX_DAYS = 3650
 KEY = ("created_at", "id")
 
 
-class Listed(Struct, frozen=True):
+class ListedConnection(Struct, frozen=True):
     id: str
     site_id: str
     user_id: str
@@ -40,7 +40,7 @@ class Listed(Struct, frozen=True):
 def personal_token(
     connection: Connection, actor: Actor, site_id: str, user_id: str, app: AppModel, name: str, days: float | None
 ) -> str:
-    """With no `days`, it lasts until it is revoked, or as long as the actor's single sign-on allows."""
+    """Make a personal token. With no `days`, it lasts until revoked, or as long as a single sign-on allows."""
     if actor.id != user_id and not actor.is_org_admin:
         raise Forbidden("A token acts as its owner, so only they or an org admin can make one.")
     if not (member := find_member(connection, site_id, user_id)):
@@ -52,9 +52,7 @@ def personal_token(
     if days is not None and not 0 < days <= MAX_DAYS:
         raise Refused(f"A token that expires lasts for more than 0 days, and at most {MAX_DAYS:,}.")
     connection_id = tokens.add_connection(connection, site_id, user_id, app.name, name=name, scopes=app.scopes)
-    record = audit.Record(time.time(), site_id, actor.email, actor.door, "token create", app.name, detail=name)
-    record.target = member[0].email
-    audit.append(connection, record)
+    record(connection, actor, "token create", site_id, app=app.name, target=member[0].email, detail=name)
     return tokens.issue(connection, connection_id, "access", tokens.expiry(days and days * 86_400, actor.until))
 
 
@@ -65,8 +63,8 @@ def list_connections(
     user_id: str | None = None,
     app: str | None = None,
     page: Page = ALL_ROWS,
-) -> list[Listed]:
-    """Those that have not expired, the newest first."""
+) -> list[ListedConnection]:
+    """List the connections that have not expired, the newest first."""
     given = {"site_id": site_id, "user_id": user_id, "app": app}
     expires_at = tables.tokens.c.expires_at
     query = (
@@ -78,11 +76,11 @@ def list_connections(
         .group_by(connections.c.id, sites.c.slug, users.c.email)
     )
     query = page.of(query, connections.c.created_at, connections.c.id, descending=True)
-    return [Listed(*row) for row in connection.execute(query)]
+    return [ListedConnection(*row) for row in connection.execute(query)]
 
 
 def revoke(connection: Connection, actor: Actor, connection_id: str) -> None:
-    """Its owner may, and so may an admin of its site."""
+    """Revoke a connection, if the actor owns it or administers its site."""
     which = [connections.c.id == connection_id]
     if not actor.is_org_admin:
         administered = select(members.c.site_id).filter_by(user_id=actor.id, role="admin")

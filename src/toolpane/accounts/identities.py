@@ -1,15 +1,12 @@
-"""Which account an identity at the single sign-on provider belongs to."""
-
-import time
+"""Signs in an identity from the single sign-on provider, and links it to an account."""
 
 from msgspec import Struct
 from sqlalchemy import Connection, select, update
 
 from toolpane.accounts import links, passwords, sessions
 from toolpane.errors import Forbidden
-from toolpane.sites.authority import Actor
-from toolpane.sites.members import checked_email, ensure_user
-from toolpane.store import audit
+from toolpane.sites.authority import Actor, record
+from toolpane.sites.members import checked_email, ensure_user, find_user
 from toolpane.store.tables import users
 
 
@@ -21,7 +18,7 @@ class Identity(Struct, frozen=True):
 
 
 def sign_in(connection: Connection, identity: Identity) -> str:
-    """Returns the session's cookie. An address matters only the first time: providers let it change hands."""
+    """Start a session, and return its cookie. An address matters only the first time, as it can change hands."""
     known = select(users.c.id).filter_by(oidc_issuer=identity.issuer, oidc_subject=identity.subject)
     user_id = connection.scalar(known) or _link(connection, identity)
     _drop_password(connection, user_id)
@@ -29,11 +26,11 @@ def sign_in(connection: Connection, identity: Identity) -> str:
 
 
 def _drop_password(connection: Connection, user_id: str) -> None:
-    """It, and what was granted with it, would let in someone whom the provider has disabled."""
+    """Remove the password and what was granted with it, which would let in someone the provider has disabled."""
     user = connection.execute(select(users).filter_by(id=user_id).with_for_update()).one()
     if user.password_hash:
-        passwords.replace_password(connection, Actor(user_id, user.email, "page"), user_id, None)
-        audit.append(connection, audit.Record(time.time(), None, user.email, "page", "remove password"))
+        passwords.replace_password(connection, person := Actor(user_id, user.email, "page"), user_id, None)
+        record(connection, person, "remove password")
 
 
 def _link(connection: Connection, identity: Identity) -> str:
@@ -42,13 +39,12 @@ def _link(connection: Connection, identity: Identity) -> str:
     email = checked_email(identity.email)
     # Some letters, such as the Kelvin sign, turn into ASCII ones in lower case.
     is_lookalike = email.isascii() and not identity.email.isascii()
-    has_account = connection.scalar(select(users.c.id).filter_by(email=email))
-    if is_lookalike or not (has_account or links.is_invited(connection, email)):
+    if is_lookalike or not (find_user(connection, email) or links.is_invited(connection, email)):
         raise Forbidden(f"{identity.email} has no account here. Ask an admin for an invitation.")
     person = Actor(ensure_user(connection, email), email, "page")
     unlinked = update(users).where(users.c.id == person.id, users.c.oidc_issuer.is_distinct_from(identity.issuer))
     if not connection.execute(unlinked.values(oidc_issuer=identity.issuer, oidc_subject=identity.subject)).rowcount:
         raise Forbidden(f"The account of {email} belongs to another identity at this provider. Ask an org admin.")
     passwords.confirm_owner(connection, person, person.id)
-    audit.append(connection, audit.Record(time.time(), None, email, "page", "link identity", detail=identity.issuer))
+    record(connection, person, "link identity", detail=identity.issuer)
     return person.id

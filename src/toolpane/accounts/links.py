@@ -13,20 +13,11 @@ from toolpane.accounts.people import set_org_admin, user_named
 from toolpane.accounts.tokens import hashed
 from toolpane.errors import Forbidden, NotFound, Refused
 from toolpane.people import Role
-from toolpane.sites.authority import OPERATOR, Actor, administer, site_named
+from toolpane.sites import members
+from toolpane.sites.authority import OPERATOR, Actor, administer, record, role_in, site_named
 from toolpane.sites.directory import add_site
-from toolpane.sites.members import (
-    check_role,
-    checked_email,
-    checked_groups,
-    ensure_user,
-    find_member,
-    require_newcomer,
-    set_member,
-)
-from toolpane.store import audit
 from toolpane.store.database import insert_new
-from toolpane.store.tables import links, members, sites, users
+from toolpane.store.tables import links, sites, users
 
 Kind = Literal["setup", "invitation", "reset"]
 
@@ -52,37 +43,39 @@ class Link(Struct, frozen=True):
 
 
 def setup(connection: Connection) -> str | None:
-    """The path that makes the first admin, while there is none."""
+    """Make a link that creates the first admin, and return its path. None if there is an org admin."""
     return None if _has_org_admin(connection) else _add(connection, OPERATOR, "setup")
 
 
 def invitation(connection: Connection, actor: Actor, email: str, site_id: str, role: str, groups: Iterable[str]) -> str:
-    """Adds nobody until it is accepted. Returns the path of the link."""
-    site, email, groups = administer(connection, actor, site_id), checked_email(email), checked_groups(groups)
-    check_role(role)
-    require_newcomer(connection, site, email)
-    _replace_earlier(connection, actor, "invitation", email, site_id, role)
+    """Make an invitation link, and return its path. Nobody is added until it is accepted."""
+    site, email, groups = (
+        administer(connection, actor, site_id),
+        members.checked_email(email),
+        members.checked_groups(groups),
+    )
+    members.check_role(role)
+    members.require_newcomer(connection, site, email)
     return _add(connection, actor, "invitation", email=email, site_id=site_id, role=role, groups=groups)
 
 
 def reset(connection: Connection, actor: Actor, email: str) -> str:
-    """Also gives a first password to someone who has none."""
+    """Make a link that sets a new or first password, and return its path."""
     if not _may_issue(connection, actor, None):
         raise Forbidden("People span sites, so only an org admin can reset a password.")
-    if not connection.scalar(select(users.c.id).where(users.c.email == (email := checked_email(email)))):
+    if not members.find_user(connection, email := members.checked_email(email)):
         raise NotFound(f"Nobody has the address {email}.")
-    _replace_earlier(connection, actor, "reset", email)
     return _add(connection, actor, "reset", email=email)
 
 
 def find(connection: Connection, kind: Kind, token: str) -> Link:
-    """A link is good only while its issuer could issue it again."""
+    """Return the link with this token. It is good only while its issuer could issue it again."""
     query = select(links, sites.c.slug).select_from(links.outerjoin(sites))
     row = connection.execute(query.where(links.c.hash == hashed(token), links.c.kind == kind)).first()
     if row and row.expires_at > time.time() and not (kind == "setup" and _has_org_admin(connection)):
         issuer = _issuer(connection, row.issuer_id)
         if _may_issue(connection, issuer, row.site_id):
-            user_id = connection.scalar(select(users.c.id).where(users.c.email == row.email))
+            user_id = members.find_user(connection, row.email)
             return Link(issuer, row.email, user_id, row.site_id, row.slug, row.role, row.groups)
     raise NotFound(_GONE + _NEW_ONE[kind])
 
@@ -102,18 +95,14 @@ def is_invited(connection: Connection, email: str) -> bool:
 
 
 def _add(connection: Connection, actor: Actor, kind: Kind, **terms: Any) -> str:
+    """Store a link, and return its path. One for an address is audited, and replaces any earlier one like it."""
+    if email := terms.get("email"):
+        connection.execute(delete(links).filter_by(kind=kind, email=email, site_id=terms.get("site_id")))
+        record(connection, actor, f"{kind} link", terms.get("site_id"), target=email, detail=terms.get("role"))
     token, expires_at = secrets.token_urlsafe(32), time.time() + DAYS[kind] * 86_400
     row = {"hash": hashed(token), "kind": kind, "issuer_id": actor.id or None, "expires_at": expires_at}
     connection.execute(insert(links).values(row | terms))
     return f"/{kind}/{token}"
-
-
-def _replace_earlier(
-    connection: Connection, actor: Actor, kind: Kind, email: str, site_id: str | None = None, role: str | None = None
-) -> None:
-    connection.execute(delete(links).filter_by(kind=kind, email=email, site_id=site_id))
-    record = audit.Record(time.time(), site_id, actor.email, actor.door, f"{kind} link", target=email, detail=role)
-    audit.append(connection, record)
 
 
 def _issuer(connection: Connection, user_id: str | None) -> Actor:
@@ -122,8 +111,7 @@ def _issuer(connection: Connection, user_id: str | None) -> Actor:
 
 
 def _may_issue(connection: Connection, actor: Actor, site_id: str | None) -> bool:
-    role = select(members.c.role).filter_by(site_id=site_id, user_id=actor.id)
-    return actor.is_org_admin or connection.scalar(role) == "admin"
+    return actor.is_org_admin or role_in(connection, site_id, actor) == "admin"
 
 
 def _has_org_admin(connection: Connection) -> bool:
@@ -131,14 +119,14 @@ def _has_org_admin(connection: Connection) -> bool:
 
 
 def make_first_admin(connection: Connection, token: str, email: str, password_hash: str, slug: str) -> str:
-    """The operator may have added the person or the site already."""
+    """Use a setup link, and return a session's cookie. The person or the site may exist already."""
     take(connection, "setup", token)
-    admin = Actor(ensure_user(connection, email), checked_email(email), "page", is_org_admin=True)
+    admin = Actor(members.ensure_user(connection, email), members.checked_email(email), "page", is_org_admin=True)
     passwords.replace_password(connection, admin, admin.id, password_hash)
     set_org_admin(connection, admin, admin.email, True)
     site = site_named(connection, slug) or add_site(connection, admin, slug)
-    member = find_member(connection, site.id, admin.id)
-    set_member(connection, admin, site.id, admin.id, "admin", member[0].groups if member else [])
+    member = members.find_member(connection, site.id, admin.id)
+    members.set_member(connection, admin, site.id, admin.id, "admin", member[0].groups if member else [])
     return sessions.start(connection, admin.id, "setup link")
 
 
@@ -162,7 +150,7 @@ def reset_password(connection: Connection, token: str, password_hash: str) -> st
     email = take(connection, "reset", token).email
     person = Actor(user_named(connection, email), email, "page")
     passwords.replace_password(connection, person, person.id, password_hash)
-    audit.append(connection, audit.Record(time.time(), None, email, "page", "reset password"))
+    record(connection, person, "reset password")
     return sessions.start(connection, person.id, "reset link")
 
 
@@ -172,5 +160,7 @@ def _join(connection: Connection, link: Link, user_id: str) -> None:
         vouched_by = None if link.issuer.is_org_admin else [*vouched_by, link.site_id]
         connection.execute(update(users).where(this).values(vouched_by=vouched_by))
     # An old invitation must not undo what admins have decided since.
-    if not find_member(connection, link.site_id, user_id):
-        set_member(connection, Actor(user_id, link.email, "page"), link.site_id, user_id, link.role, link.groups)
+    if not members.find_member(connection, link.site_id, user_id):
+        members.set_member(
+            connection, Actor(user_id, link.email, "page"), link.site_id, user_id, link.role, link.groups
+        )

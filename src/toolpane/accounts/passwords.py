@@ -40,7 +40,7 @@ def hash_password(password: str) -> str:
 
 
 def matches(password_hash: str | None, password: str) -> bool:
-    """Takes as long without a hash as with one, so that the time tells nobody which addresses exist."""
+    """Check a password. It takes as long without a hash, so that the time tells nobody which addresses exist."""
     decoy = _decoy()
     with contextlib.suppress(VerificationError):
         return len(password) <= MAX_LENGTH and _HASHER.verify(password_hash or decoy, _normal(password))
@@ -55,7 +55,7 @@ async def off_the_loop(work: Callable[..., T], *arguments: str | None) -> T:
 
 
 def set_password(connection: Connection, user_id: str, password_hash: str | None) -> None:
-    """Signs the person out everywhere, and voids their reset links."""
+    """Set a password, sign the person out everywhere, and void their reset links."""
     changed = update(users).where(users.c.id == user_id).values(password_hash=password_hash)
     email = connection.scalar(changed.returning(users.c.email))
     connection.execute(delete(links).filter_by(kind="reset", email=email))
@@ -63,7 +63,7 @@ def set_password(connection: Connection, user_id: str, password_hash: str | None
 
 
 def replace_password(connection: Connection, actor: Actor, user_id: str, password_hash: str | None) -> None:
-    """Without proof of the old one. Whoever could sign in until now may have made connections, so those end too."""
+    """Set a password without proof of the old one, and end the connections that its holder may have made."""
     if can_sign_in(connection, user_id):
         revoke_all(connection, actor, user_id)
     confirm_owner(connection, actor, user_id)
@@ -75,7 +75,7 @@ def can_sign_in(connection: Connection, user_id: str) -> bool:
 
 
 def confirm_owner(connection: Connection, actor: Actor, user_id: str) -> None:
-    """The address's true owner has come. If only site admins had vouched for it, its holder so far loses all."""
+    """Mark an account as its true owner's. If only site admins had vouched for it, its holder so far loses all."""
     unconfirmed = update(users).where(users.c.id == user_id, users.c.vouched_by.is_not(None))
     if connection.execute(unconfirmed.values(vouched_by=None, password_hash=None)).rowcount:
         sessions.end_all(connection, user_id)
@@ -90,7 +90,7 @@ def password_of(connection: Connection, email: str, *, lock: bool = False) -> tu
 
 
 def _normal(password: str) -> bytes:
-    """Keyboards differ in how they encode an accent."""
+    """Normalize a password, since keyboards differ in how they encode an accent."""
     return unicodedata.normalize("NFKC", password).encode(errors="replace")
 
 

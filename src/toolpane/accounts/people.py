@@ -1,4 +1,4 @@
-"""What spans sites, and so is for org admins alone: accounts, and who is an org admin."""
+"""Manages accounts and org admins. These span sites, so only org admins may."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from sqlalchemy import Connection, delete, select, update
 from toolpane.accounts.passwords import replace_password
 from toolpane.errors import NotFound, Refused
 from toolpane.sites.authority import OPERATOR, Actor, record_change, require_org_admin
-from toolpane.sites.members import checked_email, ensure_user, remove_member, set_member
+from toolpane.sites.members import checked_email, ensure_user, find_user, remove_member, set_member
 from toolpane.store.pagination import ALL_ROWS, Page
 from toolpane.store.tables import links, members, sites, users
 
@@ -65,8 +65,7 @@ def remove_person(connection: Connection, actor: Actor, email: str) -> None:
 
 
 def user_named(connection: Connection, email: str) -> str:
-    user_id: str | None = connection.scalar(select(users.c.id).where(users.c.email == checked_email(email)))
-    if user_id is None:
+    if (user_id := find_user(connection, checked_email(email))) is None:
         raise NotFound(f"Nobody has the address {email}. Invite them to a site first, or use `toolpane user add`.")
     return user_id
 
@@ -86,7 +85,7 @@ def list_people(connection: Connection, actor: Actor, page: Page = ALL_ROWS) -> 
 
 
 def _require_confirmed(connection: Connection, user_id: str) -> None:
-    """A site admin sees the links that they issue, so they could have accepted one in this person's name."""
+    """Refuse an account that only site admins vouched for: they could have accepted their own invitation."""
     query = select(users.c.email).where(users.c.id == user_id, users.c.vouched_by.is_not(None))
     if email := connection.scalar(query):
         raise Refused(

@@ -1,4 +1,4 @@
-"""Browsers that are signed in."""
+"""The sessions of browsers that are signed in."""
 
 import secrets
 import time
@@ -8,8 +8,7 @@ from sqlalchemy import Connection, bindparam, case, delete, insert, select
 
 from toolpane.accounts.tokens import hashed
 from toolpane.errors import Forbidden
-from toolpane.sites.authority import Actor
-from toolpane.store import audit
+from toolpane.sites.authority import Actor, record
 from toolpane.store.tables import members, sessions, users
 
 SECONDS = 14 * 86_400
@@ -34,7 +33,7 @@ class Session(Struct, frozen=True):
 
 
 def start(connection: Connection, user_id: str, method: str, seconds: int = SECONDS) -> str:
-    """Returns the cookie's value."""
+    """Start a session, and return its cookie's value."""
     token = secrets.token_urlsafe(32)
     connection.execute(insert(sessions).values(hash=hashed(token), user_id=user_id, expires_at=time.time() + seconds))
     if not (session := find(connection, token)):
@@ -42,7 +41,7 @@ def start(connection: Connection, user_id: str, method: str, seconds: int = SECO
             "This account was made from a site admin's invitation, and has since been given wider access. "
             "Ask an org admin for a reset link, which confirms that the address is yours."
         )
-    _record(connection, session, "sign in", method)
+    record(connection, session.person, "sign in", detail=method)
     return token
 
 
@@ -59,7 +58,7 @@ def find(connection: Connection, token: str) -> Session | None:
 
 def end(connection: Connection, token: str) -> None:
     if session := find(connection, token):
-        _record(connection, session, "sign out")
+        record(connection, session.person, "sign out")
     connection.execute(delete(sessions).where(sessions.c.hash == hashed(token)))
 
 
@@ -70,7 +69,3 @@ def end_all(connection: Connection, user_id: str) -> None:
 def _has_site_besides(connection: Connection, user_id: str, site_ids: list[str]) -> bool:
     others = select(members).where(members.c.user_id == user_id, members.c.site_id.not_in(site_ids))
     return connection.execute(others).first() is not None
-
-
-def _record(connection: Connection, session: Session, event: str, detail: str | None = None) -> None:
-    audit.append(connection, audit.Record(time.time(), None, session.person.email, "page", event, detail=detail))

@@ -38,12 +38,12 @@ class Token(Struct, frozen=True):
 
 
 def hashed(credential: str) -> str:
-    """Our credentials are long and random, so a fast hash is enough."""
+    """Hash a credential for storage. Ours are long and random, so a fast hash is enough."""
     return hashlib.sha256(credential.encode(errors="replace")).hexdigest()
 
 
 def challenge_of(verifier: str) -> str:
-    """PKCE's `S256` (RFC 7636, 4.2)."""
+    """Return a verifier's PKCE challenge, by `S256` (RFC 7636, 4.2)."""
     return base64.urlsafe_b64encode(bytes.fromhex(hashed(verifier))).decode().rstrip("=")
 
 
@@ -57,7 +57,7 @@ def add_connection(
     scopes: Iterable[str],
     client_id: str | None = None,
 ) -> str:
-    """Returns the connection's id."""
+    """Store a connection, and return its id."""
     row = {"site_id": site_id, "user_id": user_id, "app": app, "name": name, "client_id": client_id}
     connection_id = secrets.token_hex(8)
     connection.execute(insert(connections).values(id=connection_id, scopes=list(scopes), created_at=time.time(), **row))
@@ -65,12 +65,12 @@ def add_connection(
 
 
 def expiry(seconds: float | None, until: float | None) -> float | None:
-    """The earlier of the two, if there is either."""
+    """Return the earlier of `seconds` from now and `until`, or None if there is neither."""
     return min(filter(None, [seconds and time.time() + seconds, until]), default=None)
 
 
 def issue(connection: Connection, connection_id: str, kind: Kind, expires_at: float | None, terms: Any = None) -> str:
-    """A new token. With no expiry, it lasts until it is revoked."""
+    """Store and return a new token. With no expiry, it lasts until it is revoked."""
     token = f"tp_{secrets.token_urlsafe(32)}"
     row = {"connection_id": connection_id, "kind": kind, "terms": terms}
     connection.execute(insert(tokens), row | {"hash": hashed(token), "expires_at": expires_at})
@@ -82,6 +82,6 @@ def exists(connection: Connection, token: str) -> bool:
 
 
 def find(connection: Connection, token: str, kind: Kind) -> Token | None:
-    """It may have expired."""
+    """Return the stored token of this kind, even if it has expired."""
     row = connection.execute(_FIND, {"hash": hashed(token), "kind": kind}).first()
     return None if row is None else Token(*row)

@@ -21,8 +21,7 @@ from toolpane.problems import did_you_mean
 from toolpane.sites.authority import lock_site
 from toolpane.store import audit, tables
 from toolpane.store.database import upsert
-from toolpane.store.encryption.secrets import Secrets
-from toolpane.store.encryption.vault import Vault
+from toolpane.store.encryption.vault import Secrets, Vault
 from toolpane.store.tables import agents, widgets
 
 MAX_AGENTS = 500

@@ -17,9 +17,8 @@ if TYPE_CHECKING:
     from toolpane.apps.model import AppModel, Handler
     from toolpane.egress import Egress
     from toolpane.store.database import Database
-    from toolpane.store.encryption.secrets import Secrets
     from toolpane.store.encryption.signing import Signer
-    from toolpane.store.encryption.vault import Vault
+    from toolpane.store.encryption.vault import Secrets, Vault
     from toolpane.store.storage import Storage
 
 

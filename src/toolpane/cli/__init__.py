@@ -35,7 +35,7 @@ _COMMANDS = {
         "secret": ("credentials:secret_commands", "An app's secrets in one site."),
         "token": ("credentials:token_commands", "Personal tokens, and clients' connections."),
         "agent": ("agents:commands", "List, export, import and remove agents."),
-        "audit": ("audit:audit", "Print the audit log."),
+        "audit": ("data:audit", "Print the audit log."),
         "backup": ("data:backup", "Save all the data to a file."),
         "restore": ("data:restore", "Load a backup, into SQLite or PostgreSQL."),
         "key": ("data:key_commands", "The key that encrypts secrets."),

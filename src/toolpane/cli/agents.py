@@ -1,4 +1,4 @@
-"""`toolpane agent`."""
+"""`toolpane agent`, which lists, exports, imports and removes a site's agents."""
 
 from pathlib import Path
 from typing import Annotated
@@ -86,7 +86,7 @@ def _row(agent: agents.Agent) -> _Row:
 
 
 async def _named(core: Core, site: Site, name: str) -> agents.Agent:
-    """Where an app's agent and a saved one share a name, it means the saved one."""
+    """Find an agent by name or id. Where an app's agent and a saved one share a name, it is the saved one."""
     listed = await agents.list_agents(core, _operator(site))
     known = {each.name: each for each in listed} | {each.id: each for each in listed}
     if name not in known:

@@ -1,4 +1,4 @@
-"""`toolpane app`."""
+"""`toolpane app`, which installs apps and chooses what they expose."""
 
 import shlex
 from collections.abc import AsyncIterator
@@ -10,13 +10,15 @@ from cyclopts import App, Parameter
 
 from toolpane.apps.model import APP_NAME
 from toolpane.calls.core import Core
-from toolpane.cli.operator import AppName, Several, SiteName, Yes, confirm, on_server, on_site
+from toolpane.cli.operator import AppName, Names, SiteName, Yes, confirm, on_server, on_site
 from toolpane.cli.output import AsJson, print_json, print_rows, say
 from toolpane.errors import NotFound, Refused
 from toolpane.installs import installations, library, switches
+from toolpane.installs.versions import Versions
 from toolpane.people import Site
 from toolpane.sites.authority import OPERATOR
 from toolpane.sites.directory import DEFAULT_PRODUCT
+from toolpane.store.database import Database
 
 commands = App(name="app")
 
@@ -37,9 +39,9 @@ async def install(
     async with on_site(site) as (core, found):
         app = source
         if version is None and (path := _path_of(source)):
-            added = await _add(core, path)
+            added = await _add(core.database, path)
             app, version = added.app, added.version
-        await _install(core, found, app, product, version)
+        await _install(core.database, core.versions, found, app, product, version)
 
 
 @commands.command
@@ -50,7 +52,7 @@ async def add(source: str, /, *, as_json: AsJson = False) -> None:
         source: An app's folder or zip file, or `surfaces` for the stock tools.
     """
     async with on_server() as core:
-        added = await _add(core, _path_of(source) or Path(source))
+        added = await _add(core.database, _path_of(source) or Path(source))
     print_json({"app": added.app, "version": added.version}) if as_json else print(added.app, added.version)
 
 
@@ -66,7 +68,7 @@ async def rollback(app: AppName, /, *, site: SiteName, product: str | None = Non
     async with on_site(site) as (core, found):
         current = (await core.database.read(installations.installations_of, found, app, product))[0]
         earlier = await core.database.scan(installations.earlier_version, found, current)
-        await _install(core, found, app, current.product, earlier)
+        await _install(core.database, core.versions, found, app, current.product, earlier)
 
 
 @commands.command
@@ -110,8 +112,8 @@ async def list_apps(*, site: SiteName, as_json: AsJson = False) -> None:
     print_rows(installed, as_json, f"The site has no app yet. Install one: toolpane app install DIR --site {site}")
 
 
-@commands.command
-async def versions(app: AppName | None = None, /, *, as_json: AsJson = False) -> None:
+@commands.command(name="versions")
+async def list_versions(app: AppName | None = None, /, *, as_json: AsJson = False) -> None:
     """List the versions that the server has, of one app or all. The latest is first."""
     async with on_server() as core:
         found = await core.database.scan(library.list_versions, app)
@@ -123,7 +125,7 @@ async def show(app: AppName, /, *, site: SiteName, as_json: AsJson = False) -> N
     """Print an app's URL, and the switches of its tools and endpoints."""
     async with _on_app(site, app) as (core, served):
         found = await core.database.read(switches.list_switches, served)
-        await _warn_of_gone(core, served)
+        await _warn_of_gone(core.database, served)
     url, scopes = f"{core.public_url}/mcp/{app}", served.app.scopes
     details = {"app": app, "id": served.app.id, "version": served.version, "url": url, "scopes": scopes}
     if as_json:
@@ -141,8 +143,8 @@ async def expose(
     *,
     site: SiteName,
     every: All = False,
-    tool: Several = (),
-    endpoint: Several = (),
+    tool: Names = (),
+    endpoint: Names = (),
     public: bool = False,
 ) -> None:
     """Let outside clients call tools or endpoints.
@@ -164,9 +166,7 @@ async def expose(
 
 
 @commands.command
-async def hide(
-    app: AppName, /, *, site: SiteName, every: All = False, tool: Several = (), endpoint: Several = ()
-) -> None:
+async def hide(app: AppName, /, *, site: SiteName, every: All = False, tool: Names = (), endpoint: Names = ()) -> None:
     """Stop outside clients from calling tools or endpoints.
 
     Args:
@@ -181,7 +181,7 @@ async def hide(
 
 
 @commands.command
-async def approval(app: AppName, /, *, site: SiteName, tool: Several, by: str) -> None:
+async def approval(app: AppName, /, *, site: SiteName, tool: Names, by: str) -> None:
     """Require an approval for each call of some tools, on top of any that the app requires.
 
     Args:
@@ -206,49 +206,51 @@ def _chosen(every: list[str] | None, tools: tuple[str, ...], endpoints: tuple[st
 
 
 def _path_of(source: str) -> Path | None:
-    """None for what can only be the name of an app that the server has."""
+    """Return the folder or file that `source` names, or None if it can only be an app that the server has."""
     if Path(source).exists() or not APP_NAME.fullmatch(source):
         return Path(source)
     return library.BUNDLED.get(source)
 
 
-async def _add(core: Core, path: Path) -> library.Added:
+async def _add(database: Database, path: Path) -> library.Added:
     if path.is_file() and path.suffix.lower() == ".zip":
-        added = await library.add_zip(core.database, OPERATOR, path.read_bytes(), path.name)
+        added = await library.add_zip(database, OPERATOR, path.read_bytes(), path.name)
     else:
-        added = await library.add_folder(core.database, OPERATOR, path)
+        added = await library.add_folder(database, OPERATOR, path)
     for warning in added.warnings:
         say(str(warning))
     return added
 
 
-async def _install(core: Core, site: Site, app: str, product: str, version: str | None) -> None:
-    known = await _tools_so_far(core, site, app)
-    change = await installations.install(core.database, core.versions, OPERATOR, site.id, app, product, version)
+async def _install(
+    database: Database, versions: Versions, site: Site, app: str, product: str, version: str | None
+) -> None:
+    known = await _tools_so_far(database, versions, site, app)
+    change = await installations.install(database, versions, OPERATOR, site.id, app, product, version)
     did = f"Rolled back {app} to" if change.event == "roll back" else f"Installed {app}"
     say(f"{did} {change.version} on {site.slug} ({product}).")
     if change.cancelled:
         say(f"Cancelled {change.cancelled} pending ask{'s' * (change.cancelled > 1)} that would run the later code.")
-    served = await switches.find_served(core.database, core.versions, site, app)
+    served = await switches.find_served(database, versions, site, app)
     if served.version != change.version:
         say(f"Another product has the later version {served.version}, which serves the site's calls.")
     if known is not None and (new := [name for name in served.app.tools if name not in known]):
         # `--all` would also expose what an admin has hidden on purpose.
         which = f"--tool {shlex.join(new)}" if known else "--all"
         say(f"New, and hidden: {', '.join(new)}\nTo expose them: toolpane app expose {app} --site {site.slug} {which}")
-    await _warn_of_gone(core, served)
+    await _warn_of_gone(database, served)
 
 
-async def _tools_so_far(core: Core, site: Site, app: str) -> set[str] | None:
-    """None where the installed version no longer loads."""
+async def _tools_so_far(database: Database, versions: Versions, site: Site, app: str) -> set[str] | None:
+    """Return the names of the installed version's tools, or None if it no longer loads."""
     try:
-        return set((await switches.find_served(core.database, core.versions, site, app)).app.tools)
+        return set((await switches.find_served(database, versions, site, app)).app.tools)
     except Refused as error:
         return set() if isinstance(error, NotFound) else None
 
 
-async def _warn_of_gone(core: Core, served: switches.Served) -> None:
-    for each in await core.database.read(switches.list_gone, served):
+async def _warn_of_gone(database: Database, served: switches.Served) -> None:
+    for each in await database.read(switches.list_gone, served):
         say(
             f"The site requires approval by {each.approval} for `{each.name}`, which this version lacks. "
             f"In case it was renamed, new tools need approval too, until: toolpane app approval {served.app.name} "

@@ -1,4 +1,4 @@
-"""`toolpane secret` and `toolpane token`."""
+"""`toolpane secret` and `toolpane token`, which manage apps' secrets and people's tokens."""
 
 from typing import Annotated
 
@@ -76,7 +76,7 @@ async def list_tokens(
 ) -> None:
     """List personal tokens and clients' connections, of one person or all."""
     async with on_server() as core:
-        site_id, user_id = await site_id_of(core, site), email and await core.database.read(user_named, email)
+        site_id, user_id = await site_id_of(core.database, site), email and await core.database.read(user_named, email)
         found = await core.database.scan(connections.list_connections, site_id=site_id, user_id=user_id, app=app)
     print_rows(found, as_json, "There are none.", ["id", "email", "site", "app", "name", "created_at", "expires_at"])
 

@@ -1,24 +1,77 @@
-"""`toolpane backup`, `restore` and `key`."""
+"""The operator's commands for the data as a whole: `toolpane audit`, `backup`, `restore` and `key`."""
 
 import contextlib
 from pathlib import Path
+from typing import Annotated
 
-from cyclopts import App
+from cyclopts import App, Parameter, validators
 from sqlalchemy import Connection
 
-from toolpane.cli.operator import on_server
-from toolpane.cli.output import say
+from toolpane.cli.operator import on_server, site_id_of
+from toolpane.cli.output import AsJson, print_rows, say
 from toolpane.errors import Refused
 from toolpane.server.data import server_folder
 from toolpane.settings import from_environment
 from toolpane.sites.authority import OPERATOR, record_change
 from toolpane.store import backups, rotation
+from toolpane.store.audit.search import Filter, Kind, search
 from toolpane.store.backups import Revoked
-from toolpane.store.database import explained, sqlite
+from toolpane.store.database import operator_errors, sqlite
 from toolpane.store.database.backend import backend_for
 from toolpane.store.encryption import keys
 
+_COLUMNS = ["at", "site", "actor", "door", "event", "app", "target", "outcome", "ask_id", "detail"]
+
 key_commands = App(name="key")
+
+
+async def audit(
+    *,
+    site: str | None = None,
+    actor: str | None = None,
+    app: str | None = None,
+    target: str | None = None,
+    kind: Kind | None = None,
+    outcome: str | None = None,
+    ask: str | None = None,
+    since: str | None = None,
+    until: str | None = None,
+    before: int | None = None,
+    limit: Annotated[int, Parameter(validator=validators.Number(gte=1, lte=1_000_000))] = 50,
+    as_json: AsJson = False,
+) -> None:
+    """Print the audit log, the newest record first.
+
+    Args:
+        site: Only this site's records.
+        actor: Who acted: an address, or `operator`.
+        app: Only this app's.
+        target: What was acted on: a tool, an endpoint or a person.
+        kind: Calls, the steps of asks, or all else.
+        outcome: Such as `ok`, `refused`, `error` or `verified`.
+        ask: An ask's id, for who asked, who answered and what ran.
+        since: The first day or time, such as 2026-01-31 or 2026-01-31T09:30, in UTC.
+        until: The last day or time.
+        before: Only records older than the one with this id.
+        limit: The most records to print.
+    """
+    async with on_server() as core:
+        wanted = Filter(
+            site_id=await site_id_of(core.database, site),
+            actor=actor,
+            app=app,
+            target=target,
+            kind=kind,
+            outcome=outcome,
+            ask_id=ask,
+            since=since,
+            until=until,
+            before=before,
+        )
+        found = await core.database.scan(search, wanted, limit)
+    print_rows(found.entries, as_json, "No record matches.", _COLUMNS)
+    if found.older:
+        say(f"For older records, add --before {found.older}")
 
 
 def backup(file: Path, /, *, replace: bool = False) -> None:
@@ -38,7 +91,7 @@ def backup(file: Path, /, *, replace: bool = False) -> None:
         raise Refused(f"A backup cannot go into the server's own folder, {folder}.")
     if not (settings.database_url or (folder / sqlite.FILE_NAME).exists()):
         raise Refused(f"There is no data in {folder}. Check TOOLPANE_DATA and TOOLPANE_DATABASE_URL.")
-    with explained("make the backup"), contextlib.closing(backend_for(folder, settings.database_url)) as source:
+    with operator_errors("make the backup"), contextlib.closing(backend_for(folder, settings.database_url)) as source:
         key_id = backups.back_up(source, file)
     kept_in = "TOOLPANE_SECRET_KEY" if settings.secret_key or settings.database_url else folder / keys.FILE_NAME
     say(f"Saved {file}. Its secrets are encrypted with the key {key_id}, which it does not hold.")
@@ -62,7 +115,7 @@ async def restore(
         record_change(connection, OPERATOR, "restore", detail=file.name)
         return ended
 
-    with explained("restore the backup"), backups.opened(file) as saved:
+    with operator_errors("restore the backup"), backups.opened(file) as saved:
         async with on_server() as core:
             core.vault.keys.add_files(*filter(None, [key_file]))
             ended = await core.database.write(change)
@@ -82,13 +135,13 @@ async def rotate() -> None:
 
     async with on_server() as core:
         held, old = core.vault.keys, keys.key_id(core.key)
-        if held.given and not held.following:
+        if held.configured and not held.next_key:
             raise Refused("Set TOOLPANE_NEXT_SECRET_KEY to the new key: first on every node, and then here.")
-        with explained("rotate the key"):
-            new = keys.key_id(held.following or held.replace_file())
+        with operator_errors("rotate the key"):
+            new = keys.key_id(held.next_key or held.replace_file())
             count = await core.database.write(change)
     say(f"The key is now {new}. Values encrypted again: {count}.")
-    if held.following:
+    if held.next_key:
         say("On every node, make it TOOLPANE_SECRET_KEY, and unset TOOLPANE_NEXT_SECRET_KEY.")
         say(f"Keep the old key, {old}, for as long as you keep backups from before now.")
     else:

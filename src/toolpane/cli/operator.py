@@ -14,17 +14,18 @@ from toolpane.people import Site
 from toolpane.server.data import open_server_core
 from toolpane.settings import from_environment
 from toolpane.sites.authority import OPERATOR, administered
+from toolpane.store.database import Database
 
 SiteName = Annotated[str, Parameter(help="The site's name.")]
 AppName = Annotated[str, Parameter(help="The app's name.")]
 Email = Annotated[str, Parameter(help="The person's address.")]
-Several = Annotated[tuple[str, ...], Parameter(consume_multiple=True, show_default=False)]
+Names = Annotated[tuple[str, ...], Parameter(consume_multiple=True, show_default=False)]
 Yes = Annotated[bool, Parameter(help="Confirm it. It cannot be undone.", show_default=False)]
 
 
 @contextlib.asynccontextmanager
 async def on_server() -> AsyncIterator[Core]:
-    """Print data after leaving this: within it, an app's code may run, and what that prints is not data."""
+    """Open the server's data. Print results after leaving: an app's code may run within, so stdout is diverted."""
     with contextlib.redirect_stdout(sys.stderr):
         async with open_server_core(from_environment()) as core:
             yield core
@@ -36,12 +37,12 @@ async def on_site(slug: str) -> AsyncIterator[tuple[Core, Site]]:
         yield core, await core.database.read(administered, OPERATOR, slug)
 
 
-async def site_id_of(core: Core, slug: str | None) -> str | None:
-    return None if slug is None else (await core.database.read(administered, OPERATOR, slug)).id
+async def site_id_of(database: Database, slug: str | None) -> str | None:
+    return None if slug is None else (await database.read(administered, OPERATOR, slug)).id
 
 
 def read_hidden(label: str) -> str:
-    """Standard input, less one final line ending. An argument would show in `ps` and the shell's history."""
+    """Read a secret from standard input, less one final line ending. An argument would show in `ps`."""
     if sys.stdin.isatty():
         return getpass.getpass(f"{label}: ")
     try:

@@ -18,7 +18,7 @@ def print_json(value: Any) -> None:
 
 
 def print_rows(rows: Sequence[Any], as_json: bool, empty: str, columns: Sequence[str] = ()) -> None:
-    """Structs of one kind, as a table of some or all of their fields. JSON has them all."""
+    """Print structs of one kind as a table of some or all of their fields, or as JSON with them all."""
     if as_json:
         return print_json(rows)
     if not rows:
@@ -33,7 +33,7 @@ def print_rows(rows: Sequence[Any], as_json: bool, empty: str, columns: Sequence
 
 
 def say(message: str) -> None:
-    """What is for the person goes to standard error, so that a script reads only data."""
+    """Print a message for the person to standard error, so that a script reads only data."""
     print(message, file=sys.stderr)
 
 

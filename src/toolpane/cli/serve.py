@@ -1,4 +1,4 @@
-"""`toolpane serve`."""
+"""`toolpane serve`, which starts the real server."""
 
 import re
 from typing import Annotated
@@ -34,7 +34,7 @@ def serve(
 
 
 def require_https(public_url: str, host: str, port: int) -> None:
-    """OAuth 2.1 and MCP allow plain HTTP on loopback only."""
+    """Refuse a plain HTTP address off loopback, as OAuth 2.1 and MCP require."""
     url = public_url or f"http://{host}:{port}"
     if not re.fullmatch(rf"https://.*|http://{_LOOPBACK}(:\d+)?/?", url, re.IGNORECASE):
         raise Refused(

@@ -1,4 +1,4 @@
-"""`toolpane site` and `toolpane product`."""
+"""`toolpane site` and `toolpane product`, which manage sites and the systems that they use."""
 
 from typing import Annotated
 

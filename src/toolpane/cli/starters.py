@@ -44,7 +44,7 @@ def new(folder: Path, /, *, format: Literal["python", "forge", "typescript", "wo
 
 
 def _pytest_command() -> str:
-    """The test imports Toolpane, so it needs this very Python, which `uv tool install` gives neither pytest nor pip."""
+    """Return a command that runs pytest in this very Python, which under `uv tool` has neither pytest nor pip."""
     python = shlex.quote(sys.executable)
     if find_spec("pytest"):
         return f"{python} -m pytest"

@@ -1,4 +1,4 @@
-"""`toolpane user`."""
+"""`toolpane user`, which manages people and their roles and groups."""
 
 from typing import Annotated
 
@@ -6,7 +6,7 @@ from cyclopts import App, Parameter
 
 from toolpane.accounts import links, people
 from toolpane.accounts.passwords import can_sign_in, hash_password
-from toolpane.cli.operator import Email, Several, SiteName, Yes, confirm, on_server, on_site, read_hidden
+from toolpane.cli.operator import Email, Names, SiteName, Yes, confirm, on_server, on_site, read_hidden
 from toolpane.cli.output import AsJson, print_json, print_rows, say
 from toolpane.people import Role
 from toolpane.sites import members
@@ -14,7 +14,7 @@ from toolpane.sites.authority import OPERATOR
 
 commands = App(name="user")
 
-Groups = Annotated[Several, Parameter(help="Their groups in the site.")]
+Groups = Annotated[Names, Parameter(help="Their groups in the site.")]
 RoleName = Annotated[Role, Parameter(help="A viewer can call only tools that read.")]
 
 
@@ -37,7 +37,7 @@ async def add(
 
 @commands.command
 async def change(
-    email: Email, /, *, site: SiteName, role: RoleName | None = None, group: Several = (), no_groups: bool = False
+    email: Email, /, *, site: SiteName, role: RoleName | None = None, group: Names = (), no_groups: bool = False
 ) -> None:
     """Change a member's role, or replace their groups.
 

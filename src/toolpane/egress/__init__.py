@@ -6,7 +6,7 @@ import asyncio
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from toolpane.egress.addresses import Policy, Resolver, resolve
+from toolpane.egress.addresses import AddressPolicy, Resolver, resolve
 from toolpane.errors import Refused
 
 # httpx2 is imported on first use: most local runs fetch nothing, and should not wait for it.
@@ -24,8 +24,8 @@ class FetchFailed(Refused):
 
 class Egress:
     def __init__(self, allowed: str | None, resolver: Resolver = resolve) -> None:
-        """`allowed` lists the private hosts that may be reached. With None, all may."""
-        self._policy = Policy(allowed, resolver)
+        """Make a client that may reach only the private hosts that `allowed` lists, or with None, all."""
+        self._policy = AddressPolicy(allowed, resolver)
 
     def new_client(self, **options: Any) -> httpx2.AsyncClient:
         """A guarded client for a library that wants its own. The caller closes it."""
@@ -42,7 +42,7 @@ class Egress:
         max_bytes: int = MAX_BYTES,
         **request: Any,
     ) -> httpx2.Response:
-        """The whole response, even a redirect. `request` takes httpx2's `headers`, `json` and so on."""
+        """Send a request and read its whole response, following no redirect. `request` takes httpx2's options."""
         import httpx2
 
         host = "That URL"

@@ -17,7 +17,7 @@ async def resolve(host: str, port: int) -> list[str]:
     return list(dict.fromkeys(str(each[4][0]) for each in found))
 
 
-class Policy:
+class AddressPolicy:
     def __init__(self, allowed: str | None, resolver: Resolver) -> None:
         entries = [entry.strip().lower() for entry in (allowed or "").split(",")]
         self._allows_all = allowed is None
@@ -29,7 +29,7 @@ class Policy:
         self._resolver = resolver
 
     async def addresses(self, host: str, port: int) -> list[str]:
-        """The addresses to connect to. Connecting to these, not to the name, leaves no second lookup to rig."""
+        """Resolve a host, or refuse it. Connecting to these addresses, not the name, leaves no lookup to rig."""
         found = await self._resolver(host, port)
         is_listed = self._allows_all or not self._hosts.isdisjoint([host.lower(), f"{host.lower()}:{port}"])
         if is_listed or all(self._allows(ip_address(address)) for address in found):

@@ -33,7 +33,7 @@ def base_url(text: str) -> str | None:
 
 
 def under(base: str, path: str) -> str:
-    """The URL of a path, which may have a query."""
+    """Join a base URL and a path, which may have a query. A path that would leave the base is refused."""
     if len(path) > MAX_CHARACTERS:
         raise Refused(f"A request's path is over the limit of {MAX_CHARACTERS:,} characters.")
     if _ELSEWHERE.match(path) or steps_up(path) or _CONTROL.search(_decoded(path)):
@@ -47,7 +47,7 @@ def steps_up(url: str) -> bool:
 
 
 def no_remote(uri: str) -> NoReturn:
-    """A JSON Schema validator's retriever. Its own would fetch around the guarded client."""
+    """Refuse a JSON Schema's remote `$ref`, which the validator would fetch around the guarded client."""
     raise ValueError(f"`$ref` may only point inside the schema, not to {uri}")
 
 

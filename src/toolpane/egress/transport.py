@@ -8,10 +8,10 @@ from typing import Any
 import httpcore2
 import httpx2
 
-from toolpane.egress.addresses import Policy
+from toolpane.egress.addresses import AddressPolicy
 
 
-def guarded_client(policy: Policy, **options: Any) -> httpx2.AsyncClient:
+def guarded_client(policy: AddressPolicy, **options: Any) -> httpx2.AsyncClient:
     # One client serves many sites, so it must not carry a cookie from one request to the next.
     no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
     return httpx2.AsyncClient(transport=_Transport(policy), cookies=no_cookies, trust_env=False, **options)
@@ -23,7 +23,7 @@ def _tls() -> ssl.SSLContext:
 
 
 class _Transport(httpx2.AsyncHTTPTransport):
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: AddressPolicy) -> None:
         # httpx2 has no option for the network backend, so the pool that it would make is made here.
         self._pool = httpcore2.AsyncConnectionPool(
             _tls(),
@@ -35,7 +35,7 @@ class _Transport(httpx2.AsyncHTTPTransport):
 
 
 class _Backend(httpcore2.AnyIOBackend):
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: AddressPolicy) -> None:
         self._policy = policy
 
     async def connect_tcp(self, host: str, port: int, *args: Any, **options: Any) -> httpcore2.AsyncNetworkStream:

@@ -1,23 +1,25 @@
-"""The endpoints that a client posts to."""
+"""The endpoints that OAuth clients call, from any origin. None of them reads or sets a cookie."""
 
 import base64
 from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Any
-from urllib.parse import unquote_plus
+from urllib.parse import quote, unquote_plus
 
 from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
 
-from toolpane.accounts import tokens
+from toolpane.access import Access
+from toolpane.accounts import attempts, tokens
 from toolpane.bodies import read_body
-from toolpane.calls.core import Core
-from toolpane.oauth import clients, failures, grants
-from toolpane.oauth.cors import open_route
-from toolpane.oauth.errors import OAuthError
-from toolpane.oauth.resources import app_at
+from toolpane.errors import NotFound, Refused, Unavailable
+from toolpane.mcp.http import ENDPOINT
+from toolpane.oauth import OAuthError, clients, grants
+from toolpane.store.database import Database
 from toolpane.web.inputs import form_fields
-from toolpane.web.pages import core_of
+from toolpane.web.pages import core_of, json_reply
 
 # For each grant: the kind of its credential, and the field that holds it.
 _CREDENTIALS: dict[str, tuple[tokens.Kind, str]] = {
@@ -26,8 +28,52 @@ _CREDENTIALS: dict[str, tuple[tokens.Kind, str]] = {
 }
 
 
+class TooManyFailures(OAuthError):
+    """A 429 that keeps the failure's own code, by which a client knows to register or connect again."""
+
+    def __init__(self, code: str, minutes: int) -> None:
+        super().__init__(code, f"Too many requests like this one have failed. Connect again, or wait {minutes} min.")
+        self.status, self.seconds = 429, minutes * 60
+
+
+async def resource_metadata(request: Request) -> dict[str, Any]:
+    """Describe an MCP endpoint (RFC 9728), alike whether or not the app exists, so nobody can probe for names."""
+    url, path = core_of(request).public_url, _endpoint_path(request)
+    return {"resource": url + path, "authorization_servers": [url], "bearer_methods_supported": ["header"]}
+
+
+async def server_metadata(request: Request) -> dict[str, Any]:
+    """Describe the authorization server (RFC 8414)."""
+    _endpoint_path(request)
+    url = core_of(request).public_url
+    return {
+        "issuer": url,
+        "authorization_endpoint": f"{url}/authorize",
+        "token_endpoint": f"{url}/token",
+        "registration_endpoint": f"{url}/register",
+        "revocation_endpoint": f"{url}/revoke",
+        "response_types_supported": ["code"],
+        "response_modes_supported": ["query"],
+        "grant_types_supported": clients.GRANTS,
+        "code_challenge_methods_supported": ["S256"],
+        "token_endpoint_auth_methods_supported": clients.AUTH_METHODS,
+        "revocation_endpoint_auth_methods_supported": clients.AUTH_METHODS,
+        "authorization_response_iss_parameter_supported": True,
+        "client_id_metadata_document_supported": True,
+    }
+
+
+def _endpoint_path(request: Request) -> str:
+    """Return the MCP endpoint's path, which a client may have put after the well-known name."""
+    if "path" not in request.path_params:
+        return ""
+    if not ENDPOINT.fullmatch(path := "/" + request.path_params["path"]):
+        raise NotFound("No MCP endpoint has this path. An app's is /mcp/NAME.")
+    return quote(path, safe="/:")
+
+
 async def register(request: Request) -> dict[str, Any]:
-    return await clients.register(core_of(request), await read_body(request.receive))
+    return await clients.register(core_of(request).database, await read_body(request.receive))
 
 
 async def token(request: Request) -> dict[str, Any]:
@@ -41,7 +87,7 @@ async def token(request: Request) -> dict[str, Any]:
             raise OAuthError("invalid_grant", f"This `{field}` is not known. It may have been revoked. Connect again.")
         if kind == "code":
             grants.check_proof(found, _required(form, "code_verifier"), form["redirect_uri"])
-        await _check_app(core, found, form["resource"])
+        await _check_app(core.access, found, await grants.app_at(core.access, core.public_url, form["resource"]))
         outcome = await core.database.write(grants.exchange, form[field], kind, found.connection_id)
         if isinstance(outcome, OAuthError):
             raise outcome
@@ -56,10 +102,10 @@ async def revoke(request: Request) -> dict[str, Any]:
     return {}
 
 
-async def _check_app(core: Core, token: tokens.Token, resource: str) -> None:
-    if await app_at(core, resource) not in (None, token.app):
+async def _check_app(access: Access, token: tokens.Token, wanted: str | None) -> None:
+    if wanted not in (None, token.app):
         raise OAuthError("invalid_target", "The person allowed another app than the one that `resource` names.")
-    if not (installation := await core.access.installation(token.site_id, token.app)):
+    if not (installation := await access.installation(token.site_id, token.app)):
         raise OAuthError("invalid_grant", "The app is no longer installed on the site.")
     if wider := sorted(set(installation.app.scopes) - set(token.scopes)):
         raise OAuthError("invalid_grant", f"The app now asks for more ({', '.join(wider)}). Connect again.")
@@ -67,7 +113,7 @@ async def _check_app(core: Core, token: tokens.Token, resource: str) -> None:
 
 @asynccontextmanager
 async def _as_client(request: Request, form: defaultdict[str, str], credential: str) -> AsyncIterator[str]:
-    """Gives the id of the client that is calling, once it has shown its secret, if it has one."""
+    """Authenticate the calling client by its secret, if it has one, and give its id."""
     client_id, secret = form["client_id"], form["client_secret"]
     scheme, _, encoded = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() == "basic":
@@ -77,8 +123,13 @@ async def _as_client(request: Request, form: defaultdict[str, str], credential: 
             raise OAuthError("invalid_client", "The `Authorization` header is not valid.") from None
     if not client_id:
         raise OAuthError("invalid_client", "The form lacks `client_id`.")
-    async with failures.limited(request, client_id, credential):
-        await core_of(request).database.read(clients.authenticate, client_id, secret)
+    database, address = core_of(request).database, request.client and request.client.host
+    is_known = await database.read(tokens.exists, credential)
+    # Behind a proxy all clients have one address, and all users of a published client have one id. So a token that
+    # exists has a count of its own, which nobody without it can spend.
+    subject = f"{request.url.path} {credential}" if is_known else f"from {address} {client_id}"
+    async with _failure_limit(database, subject, is_known):
+        await database.read(clients.authenticate, client_id, secret)
         yield client_id
 
 
@@ -88,8 +139,66 @@ def _required(form: defaultdict[str, str], name: str) -> str:
     return form[name]
 
 
+@asynccontextmanager
+async def _failure_limit(database: Database, subject: str, is_known: bool) -> AsyncIterator[None]:
+    """Count a failure or an unknown token, and refuse past the limit. Past it, as on success, nothing is written."""
+    minutes = await database.read(attempts.minutes_to_wait, subject)
+    if minutes and is_known:
+        raise TooManyFailures("invalid_grant", minutes)
+
+    async def count(code: str) -> None:
+        if wait := minutes or await database.write(attempts.spend, subject):
+            raise TooManyFailures(code, wait)
+
+    try:
+        yield
+    except OAuthError as error:
+        await count(error.code)
+        raise
+    if not is_known:
+        await count("invalid_grant")
+
+
+def _cors_route(path: str, method: str, answer: Callable[[Request], Awaitable[Any]], status: int = 200) -> Route:
+    async def respond(request: Request) -> Response:
+        response = _preflight(request, method) if request.method == "OPTIONS" else await reply(request)
+        response.headers["access-control-allow-origin"] = "*"
+        return response
+
+    async def reply(request: Request) -> Response:
+        try:
+            return json_reply(await answer(request), status)
+        except Refused as refusal:
+            # A client that is told of a fault in its request gives up its tokens.
+            code = "temporarily_unavailable" if isinstance(refusal, Unavailable) else "invalid_request"
+            error = refusal if isinstance(refusal, OAuthError) else OAuthError(code, str(refusal))
+            response = json_reply(error.fields, refusal.status)
+            if isinstance(error, TooManyFailures):
+                response.headers["retry-after"] = str(error.seconds)
+        # RFC 6749, 5.2. Without the condition, a browser would ask its user for a password.
+        if response.status_code == 401 and "authorization" in request.headers:
+            response.headers["www-authenticate"] = 'Basic realm="Toolpane"'
+        return response
+
+    return Route(path, respond, methods=[method, "OPTIONS"])
+
+
+def _preflight(request: Request, method: str) -> Response:
+    headers = {
+        "access-control-allow-methods": method,
+        "access-control-allow-headers": request.headers.get("access-control-request-headers", "*"),
+        "access-control-max-age": "7200",
+    }
+    return Response(status_code=204, headers=headers)
+
+
+metadata_routes = [
+    _cors_route(f"/.well-known/oauth-{name}{path}", "GET", answer)
+    for name, answer in [("protected-resource", resource_metadata), ("authorization-server", server_metadata)]
+    for path in ("", "/{path:path}")
+]
 routes = [
-    open_route("/register", "POST", register, 201),
-    open_route("/token", "POST", token),
-    open_route("/revoke", "POST", revoke),
+    _cors_route("/register", "POST", register, 201),
+    _cors_route("/token", "POST", token),
+    _cors_route("/revoke", "POST", revoke),
 ]

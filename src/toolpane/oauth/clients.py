@@ -4,6 +4,8 @@ import hmac
 import re
 import secrets
 import time
+from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
 from typing import Annotated, Any
 
 import msgspec
@@ -12,10 +14,9 @@ from sqlalchemy import Connection, delete, insert, select, update
 
 from toolpane import jsontext
 from toolpane.accounts.tokens import hashed
-from toolpane.calls.core import Core
-from toolpane.oauth import redirects
-from toolpane.oauth.errors import OAuthError
-from toolpane.oauth.freshness import fresh_seconds
+from toolpane.egress import Egress
+from toolpane.oauth import OAuthError, redirects
+from toolpane.store.database import Database
 from toolpane.store.tables import clients
 
 GRANTS = ("authorization_code", "refresh_token")
@@ -26,6 +27,8 @@ MAX_NAME = 80
 # Anyone may register, so only this many clients that nobody has allowed are kept.
 MAX_NEVER_ALLOWED = 5_000
 MAX_DOCUMENTS = 500
+# How long a document is used again. A redirect URI that its publisher has withdrawn must not work for long.
+DEFAULT_SECONDS, MAX_SECONDS = 300, 3600
 
 _DOCUMENT_URL = re.compile(r"https://([A-Za-z0-9.-]+(?::\d+)?)/[\w.~/?=&%+:@-]{1,500}", re.ASCII)
 _UNKNOWN = "This client is not registered here. Remove the server from the client, and add it again."
@@ -44,7 +47,7 @@ class Client(Struct, frozen=True):
 _documents: dict[str, tuple[float, Client]] = {}
 
 
-class _Described(Struct):
+class _Metadata(Struct):
     redirect_uris: Annotated[list[str], Meta(min_length=1, max_length=20)]
     client_id: str | None = None
     client_name: str | None = None
@@ -59,30 +62,30 @@ class _Described(Struct):
         return shown[:MAX_NAME] or "Unnamed client"
 
 
-async def register(core: Core, body: bytes) -> dict[str, Any]:
-    """What the client asks for and we lack is left out of the reply, instead of failing it."""
-    described = _read(body)
-    for uri in described.redirect_uris:
+async def register(database: Database, body: bytes) -> dict[str, Any]:
+    """Register a client, and return the reply. What it asks for and we lack is left out, and is no error."""
+    metadata = _read(body)
+    for uri in metadata.redirect_uris:
         redirects.check(uri)
-    method = described.token_endpoint_auth_method
+    method = metadata.token_endpoint_auth_method
     secret = secrets.token_urlsafe(32) if method in AUTH_METHODS[1:] else None
-    client = Client(secrets.token_hex(16), described.name, described.redirect_uris)
-    await core.database.write(_add, client, secret)
+    client = Client(secrets.token_hex(16), metadata.name, metadata.redirect_uris)
+    await database.write(_add, client, secret)
     return {
         "client_id": client.id,
         "client_id_issued_at": int(time.time()),
         "client_name": client.name,
         "redirect_uris": client.redirect_uris,
-        "grant_types": GRANTS if "refresh_token" in (described.grant_types or GRANTS) else GRANTS[:1],
+        "grant_types": GRANTS if "refresh_token" in (metadata.grant_types or GRANTS) else GRANTS[:1],
         "response_types": ["code"],
         "token_endpoint_auth_method": method if secret else "none",
     } | ({"client_secret": secret, "client_secret_expires_at": 0} if secret else {})
 
 
-async def find(core: Core, client_id: str) -> Client:
+async def find(database: Database, egress: Egress, client_id: str) -> Client:
     if client_id.startswith("https://"):
-        return await _from_document(core, client_id)
-    row = await core.database.read(_row, client_id)
+        return await _from_document(egress, client_id)
+    row = await database.read(_row, client_id)
     return Client(row.id, row.name, row.redirect_uris)
 
 
@@ -93,7 +96,7 @@ def authenticate(connection: Connection, client_id: str, secret: str) -> None:
         raise OAuthError("invalid_client", "The client's secret is missing or wrong.")
 
 
-def keep(connection: Connection, client_id: str) -> None:
+def mark_allowed(connection: Connection, client_id: str) -> None:
     connection.execute(update(clients).where(clients.c.id == client_id).values(was_allowed=True))
 
 
@@ -111,41 +114,61 @@ def _add(connection: Connection, client: Client, secret: str | None) -> None:
         connection.execute(delete(clients).filter_by(was_allowed=False).where(clients.c.created_at <= cutoff))
 
 
-async def _from_document(core: Core, url: str) -> Client:
+async def _from_document(egress: Egress, url: str) -> Client:
     if not (kept := _documents.pop(url, None)) or kept[0] <= time.monotonic():
-        kept = await _fetch_document(core, url)
+        kept = await _fetch_document(egress, url)
     if len(_documents) >= MAX_DOCUMENTS:
         del _documents[next(iter(_documents))]  # the one that was used longest ago
     _documents[url] = kept
     return kept[1]
 
 
-async def _fetch_document(core: Core, url: str) -> tuple[float, Client]:
+async def _fetch_document(egress: Egress, url: str) -> tuple[float, Client]:
     if not (parts := _DOCUMENT_URL.fullmatch(url)) or {".", ".."} & set(url.split("/")):
         raise _invalid("A client's URL needs a path, and can have no user name, fragment or dot segment.")
-    response = await core.egress.fetch("GET", url, seconds=5, max_bytes=MAX_BYTES)
+    response = await egress.fetch("GET", url, seconds=5, max_bytes=MAX_BYTES)
     if response.status_code != 200:
         raise _invalid(f"The client's document at {url} answered with HTTP status {response.status_code}.")
-    described = _read(response.content)
-    if described.client_id != url:
+    metadata = _read(response.content)
+    if metadata.client_id != url:
         raise _invalid(f"The `client_id` in the document at {url} is not that URL.")
-    if not described.client_name:
+    if not metadata.client_name:
         raise _invalid(f"The document at {url} needs a `client_name`.")
-    methods = [described.token_endpoint_auth_method or "none", *(described.token_endpoint_auth_methods_supported or [])]
+    methods = [metadata.token_endpoint_auth_method or "none", *(metadata.token_endpoint_auth_methods_supported or [])]
     if "none" not in methods:
         raise _invalid("A client with a document must support the `token_endpoint_auth_method` `none`.")
-    client = Client(url, described.name, described.redirect_uris, parts[1])
+    client = Client(url, metadata.name, metadata.redirect_uris, parts[1])
     return time.monotonic() + fresh_seconds(response.headers), client
 
 
-def _read(body: bytes) -> _Described:
+def _read(body: bytes) -> _Metadata:
     if len(body) > MAX_BYTES:
         raise _invalid(f"The client's metadata is over the limit of {MAX_BYTES:,} bytes.")
     try:
-        return msgspec.convert(jsontext.decode(body), _Described)
+        return msgspec.convert(jsontext.decode(body), _Metadata)
     except msgspec.DecodeError as error:
         raise _invalid(f"The client's metadata is not valid: {error}") from None
 
 
 def _invalid(description: str) -> OAuthError:
     return OAuthError("invalid_client_metadata", description)
+
+
+def fresh_seconds(headers: Mapping[str, str]) -> float:
+    """Return how long a response may be reused, by its headers (RFC 9111). Unreadable ones make it stale."""
+    try:
+        return max(0, min(_lifetime(headers) - max(0, int(headers.get("age", 0))), MAX_SECONDS))
+    except (ValueError, OverflowError):
+        return 0
+
+
+def _lifetime(headers: Mapping[str, str]) -> float:
+    directives = dict(re.findall(r'([\w-]+)(?:="?([^",\s]*))?', headers.get("cache-control", "").lower()))
+    if "no-store" in directives or "no-cache" in directives:
+        return 0
+    if "max-age" in directives:
+        return int(directives["max-age"])
+    if "expires" in headers:
+        sent_at = parsedate_to_datetime(headers["date"]).timestamp() if "date" in headers else time.time()
+        return parsedate_to_datetime(headers["expires"]).timestamp() - sent_at
+    return DEFAULT_SECONDS

@@ -11,9 +11,7 @@ from starlette.routing import Route
 from toolpane.access.available import AvailableApp, available_apps
 from toolpane.calls.core import Core
 from toolpane.errors import Refused
-from toolpane.oauth import clients, grants, redirects
-from toolpane.oauth.errors import OAuthError
-from toolpane.oauth.resources import app_at
+from toolpane.oauth import OAuthError, clients, grants, redirects
 from toolpane.web.inputs import form_fields
 from toolpane.web.pages import core_of, page, redirect, with_query
 from toolpane.web.sessions import login_path, visitor
@@ -22,21 +20,16 @@ _CHALLENGE = re.compile(r"[A-Za-z0-9_-]{43}")
 _DENIED = OAuthError("access_denied", "The person did not allow it.")
 
 
-class Asking(Struct, frozen=True):
-    """A known client, and the way back to it."""
+class Authorization(Struct, frozen=True):
+    """An authorization request from a known client, and the way back to that client."""
 
     client: clients.Client
     redirect_uri: str
     # What every response carries.
     echo: dict[str, str]
-
-    @property
-    def destination(self) -> str:
-        return redirects.destination(self.redirect_uri)
-
-    @property
-    def is_local(self) -> bool:
-        return redirects.is_local(self.redirect_uri)
+    # What the person is told of the redirect URI.
+    destination: str
+    is_local: bool
 
     def url(self, fields: dict[str, str]) -> str:
         return with_query(self.redirect_uri, fields | self.echo)
@@ -47,39 +40,40 @@ async def authorize(request: Request) -> Response:
     # Signing in comes first, so that a stranger cannot have the server fetch a client's document.
     if not (person := await visitor(request)):
         return redirect(login_path(request))
-    asking = await _asking(core, query)
+    auth = await _checked_client(core, query)
     try:
         _check(query)
-        app = await app_at(core, query.get("resource"))
+        app = await grants.app_at(core.access, core.public_url, query.get("resource"))
     except OAuthError as error:
-        return _send_back(request, asking, error)
+        return _send_back(request, auth, error)
     installed = await available_apps(core.database, core.access, person.id, app)
     if request.method != "POST":
-        return _screen(request, asking, app, installed)
+        return _screen(request, auth, app, installed)
     form = await form_fields(request)
     if form["decision"] != "allow":
-        return redirect(asking.url(_DENIED.fields))
-    if not (offer := next((each for each in installed if each.is_exposed and each.key == form["offer"]), None)):
-        return _screen(request, asking, app, installed, "The app has changed since this page was shown. Look again.")
-    terms = grants.Terms(query["code_challenge"], asking.redirect_uri, person.until)
-    code = await core.database.write(grants.allow, asking.client, offer, terms, asking.destination)
-    return redirect(asking.url({"code": code}))
+        return redirect(auth.url(_DENIED.fields))
+    if not (chosen := next((each for each in installed if each.is_exposed and each.key == form["offer"]), None)):
+        return _screen(request, auth, app, installed, "The app has changed since this page was shown. Look again.")
+    terms = grants.CodeTerms(query["code_challenge"], auth.redirect_uri, person.until)
+    code = await core.database.write(grants.allow, auth.client, chosen, terms, auth.destination)
+    return redirect(auth.url({"code": code}))
 
 
-async def _asking(core: Core, query: QueryParams) -> Asking:
-    """Until this has passed, there is no address to which an error could safely be sent."""
+async def _checked_client(core: Core, query: QueryParams) -> Authorization:
+    """Check the client and its redirect URI. Until then, an error cannot safely be sent to any address."""
     try:
-        client = await clients.find(core, query.get("client_id", ""))
+        client = await clients.find(core.database, core.egress, query.get("client_id", ""))
     except OAuthError as error:
         raise Refused(str(error)) from None
     uri = query.get("redirect_uri") or (client.redirect_uris[0] if len(client.redirect_uris) == 1 else "")
     if not redirects.is_among(uri, client.redirect_uris):
         raise Refused("The `redirect_uri` is not one that this client has registered, so you were not sent there.")
-    return Asking(client, uri, ({"state": query["state"]} if "state" in query else {}) | {"iss": core.public_url})
+    echo = ({"state": query["state"]} if "state" in query else {}) | {"iss": core.public_url}
+    return Authorization(client, uri, echo, redirects.destination(uri), redirects.is_local(uri))
 
 
 def _check(query: QueryParams) -> None:
-    """`scope` is ignored: the app's manifest says what it may do, and the person agrees to all of it or to none."""
+    """Check the request's other parameters. `scope` is ignored: the person agrees to the whole manifest, or not."""
     if len(set(query.getlist("resource"))) > 1:
         raise OAuthError("invalid_target", "A token is for one app, so name one `resource`.")
     if query.get("response_type") != "code":
@@ -88,18 +82,18 @@ def _check(query: QueryParams) -> None:
         raise OAuthError("invalid_request", "PKCE is required, with the `code_challenge_method` `S256`.")
 
 
-def _send_back(request: Request, asking: Asking, error: OAuthError) -> Response:
-    """Anyone can register any address, so leaving for one without a click would be an open redirect."""
-    if redirects.is_loopback(asking.redirect_uri):
-        return redirect(asking.url(error.fields))
-    return page(request, "consent_error.html", error.status, asking=asking, error=error)
+def _send_back(request: Request, auth: Authorization, error: OAuthError) -> Response:
+    """Return an error to the client. Off loopback that takes a click, or it would be an open redirect."""
+    if redirects.is_loopback(auth.redirect_uri):
+        return redirect(auth.url(error.fields))
+    return page(request, "consent_error.html", error.status, auth=auth, error=error)
 
 
 def _screen(
-    request: Request, asking: Asking, app: str | None, installed: list[AvailableApp], problem: str = ""
+    request: Request, auth: Authorization, app: str | None, installed: list[AvailableApp], problem: str = ""
 ) -> Response:
-    offers = [each for each in installed if each.is_exposed]
-    values = {"asking": asking, "app": app, "installed": installed, "offers": offers, "problem": problem}
+    exposed = [each for each in installed if each.is_exposed]
+    values = {"auth": auth, "app": app, "installed": installed, "exposed": exposed, "problem": problem}
     return page(request, "consent.html", 409 if problem else 200, here=f"/authorize?{request.url.query}", **values)
 
 

@@ -1,19 +1,22 @@
-"""Codes and refresh tokens, and the tokens that a client gets for them."""
+"""Codes and refresh tokens, the app that they are for, and the tokens that a client gets for them."""
 
 import time
 from typing import Any
+from urllib.parse import unquote
 
 import msgspec
 from msgspec import Struct
 from sqlalchemy import Connection, select, update
 
+from toolpane.access import Access
 from toolpane.access.available import AvailableApp
 from toolpane.accounts import connections, tokens
 from toolpane.accounts.tokens import Kind, Token
-from toolpane.oauth import clients
-from toolpane.oauth.errors import OAuthError
-from toolpane.sites.authority import Actor
-from toolpane.store import audit, tables
+from toolpane.mcp.http import ENDPOINT
+from toolpane.oauth import OAuthError
+from toolpane.oauth.clients import Client, mark_allowed
+from toolpane.sites.authority import Actor, record
+from toolpane.store import tables
 
 CODE_SECONDS = 300
 ACCESS_SECONDS = 3600
@@ -22,7 +25,7 @@ REFRESH_SECONDS = 30 * 86_400
 GRACE_SECONDS = 120
 
 
-class Terms(Struct, frozen=True):
+class CodeTerms(Struct, frozen=True):
     """What a code was issued for."""
 
     challenge: str
@@ -31,20 +34,20 @@ class Terms(Struct, frozen=True):
     until: float | None = None
 
 
-def allow(connection: Connection, client: clients.Client, offer: AvailableApp, terms: Terms, destination: str) -> str:
+def allow(connection: Connection, client: Client, choice: AvailableApp, terms: CodeTerms, destination: str) -> str:
     """Record a consent. Returns its code."""
-    app, version = offer.installation.app, offer.installation.version
-    who = offer.site.id, offer.user.id, app.name
+    app, version, site_id = choice.installation.app, choice.installation.version, choice.site.id
+    who = site_id, choice.user.id, app.name
     connection_id = tokens.add_connection(connection, *who, name=client.name, scopes=app.scopes, client_id=client.id)
-    clients.keep(connection, client.id)
-    record = audit.Record(time.time(), offer.site.id, offer.user.email, "page", "consent", app.name, version)
-    record.target, record.detail = client.name, f"To {destination}. Scopes: {', '.join(app.scopes) or 'none'}."
-    audit.append(connection, record)
+    mark_allowed(connection, client.id)
+    detail = f"To {destination}. Scopes: {', '.join(app.scopes) or 'none'}."
+    person = Actor(choice.user.id, choice.user.email, "page")
+    record(connection, person, "consent", site_id, app=app.name, version=version, target=client.name, detail=detail)
     return tokens.issue(connection, connection_id, "code", tokens.expiry(CODE_SECONDS, terms.until), terms)
 
 
 def check_proof(code: Token, verifier: str, redirect_uri: str) -> None:
-    terms = msgspec.convert(code.terms, Terms)
+    terms = msgspec.convert(code.terms, CodeTerms)
     if tokens.challenge_of(verifier) != terms.challenge:
         raise OAuthError("invalid_grant", "The `code_verifier` does not match the challenge.")
     # OAuth 2.1 lets a client leave it out.
@@ -53,7 +56,7 @@ def check_proof(code: Token, verifier: str, redirect_uri: str) -> None:
 
 
 def exchange(connection: Connection, credential: str, kind: Kind, connection_id: str) -> dict[str, Any] | OAuthError:
-    """The refusal is returned, since raising it would roll back the revocation that reuse brings."""
+    """Trade a code or refresh token for new tokens. A refusal is returned, as raising would undo a revocation."""
     # Exchanges and revocations of one connection take turns, and each reads the token once its turn has come.
     connection.execute(select(tables.connections).filter_by(id=connection_id).with_for_update()).close()
     token, now = tokens.find(connection, credential, kind), time.time()
@@ -78,7 +81,7 @@ def exchange(connection: Connection, credential: str, kind: Kind, connection_id:
 
 
 def revoke(connection: Connection, credential: str, client_id: str) -> None:
-    """Either token ends the whole connection. One that is unknown, or another client's, changes nothing."""
+    """End the whole connection of an access or refresh token. An unknown one, or another client's, does nothing."""
     token = tokens.find(connection, credential, "access") or tokens.find(connection, credential, "refresh")
     if token and token.client_id == client_id:
         _end(connection, token, "the client asked")
@@ -86,3 +89,23 @@ def revoke(connection: Connection, credential: str, client_id: str) -> None:
 
 def _end(connection: Connection, token: Token, why: str) -> None:
     connections.end(connection, Actor("", "Toolpane", "oauth"), tables.connections.c.id == token.connection_id, why=why)
+
+
+async def app_at(access: Access, public_url: str, resource: str | None) -> str | None:
+    """Return the app that a `resource` (RFC 8707) names. None leaves the choice to the person."""
+    if not resource:
+        return None
+    origin, path = _split(resource)
+    if (is_ours := origin == _split(public_url)[0]) and not path:
+        return None
+    if is_ours and (url := ENDPOINT.fullmatch(path)):
+        # An unknown id is treated as an app that the person's sites lack, so that nobody can probe for ids.
+        return url[1] or url[3] or await access.app_with_id(url[2].lower()) or url[2]
+    raise OAuthError("invalid_target", f"`resource` must be an app's URL, such as {public_url}/mcp/NAME.")
+
+
+def _split(url: str) -> tuple[str, str]:
+    scheme, _, rest = url.partition("?")[0].partition("://")
+    host, slash, path = rest.partition("/")
+    default_port = ":443" if scheme.lower() == "https" else ":80"
+    return f"{scheme}://{host.removesuffix(default_port)}".lower(), unquote(slash + path).rstrip("/")

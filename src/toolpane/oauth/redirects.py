@@ -1,9 +1,9 @@
-"""Where a client may have people sent."""
+"""Checks redirect URIs: where a client may have people sent."""
 
 import re
 from urllib.parse import urlsplit
 
-from toolpane.oauth.errors import OAuthError
+from toolpane.oauth import OAuthError
 
 # With no backslash, space or user name in a URI, a browser goes to the very host that the consent screen names.
 _URI = re.compile(r"([a-z][a-z0-9+.-]*):[\w.~:/?\[\]@!$&'()*+,;=%-]{1,2000}", re.ASCII)
@@ -52,5 +52,5 @@ def _is_safe(uri: str) -> bool:
 
 
 def _without_port(uri: str) -> str:
-    """A native client listens on whatever port is free (RFC 8252, 7.3)."""
+    """Drop the port of a loopback URI, since a native client listens on any free one (RFC 8252, 7.3)."""
     return parts[1] + (parts[2] or "/") if (parts := _LOOPBACK.fullmatch(uri)) else uri

@@ -11,7 +11,7 @@ import msgspec
 from toolpane import jsontext
 from toolpane.apps.context import Context
 from toolpane.errors import ToolError
-from toolpane.runners.node.process import NodeStopped
+from toolpane.runners.node.pool import NodeStopped
 from toolpane.runners.node.runner import JavaScriptError, Node
 from toolpane.runners.threads import Threads
 

@@ -15,7 +15,7 @@ from toolpane.runners.code import run_function, run_javascript
 from toolpane.runners.fetch import send
 from toolpane.runners.node.runner import Node
 from toolpane.runners.threads import Threads
-from toolpane.store.encryption.secrets import Secrets
+from toolpane.store.encryption.vault import Secrets
 from toolpane.store.events import Events
 from toolpane.store.storage import Storage, is_key
 

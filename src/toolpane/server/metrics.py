@@ -82,12 +82,10 @@ class _Totals:
         from prometheus_client.multiprocess import MultiProcessCollector
 
         families = {each.name: each for each in MultiProcessCollector(None).collect()}  # type: ignore[no-untyped-call]
-        in_bucket, seconds = families.pop("in_bucket", None), families.pop("seconds", None)
-        counts = (
-            {(each.labels["app"], each.labels["le"]): each.value for each in in_bucket.samples} if in_bucket else {}
-        )
+        samples = {name: families.pop(name).samples for name in families.keys() & {"in_bucket", "seconds"}}
+        counts = {(each.labels["app"], each.labels["le"]): each.value for each in samples.get("in_bucket", ())}
         histogram = HistogramMetricFamily("toolpane_call_seconds", "How long calls took.", labels=["app"])
-        for total in seconds.samples if seconds else ():
+        for total in samples.get("seconds", ()):
             app = total.labels["app"]
             cumulative = accumulate(counts.get((app, le), 0) for le in _BUCKETS)
             histogram.add_metric([app], list(zip(_BUCKETS, cumulative, strict=True)), total.value)

@@ -12,7 +12,7 @@ from toolpane.calls.core import Core
 from toolpane.calls.lifetime import every
 from toolpane.mcp.http import Endpoint
 from toolpane.mcp.view import add_view_tool
-from toolpane.oauth import api, consent, metadata
+from toolpane.oauth import api, consent
 from toolpane.server import metrics
 from toolpane.server.data import open_server_core
 from toolpane.server.front import Front, addressed_to
@@ -46,7 +46,7 @@ def work(settings: Settings, listener: socket.socket) -> None:
 
 def server_pages(core: Core) -> Starlette:
     people = [*login.routes, *sso.routes, *links.routes, *account.routes]
-    oauth = [*metadata.routes, *consent.routes, *api.routes]
+    oauth = [*api.metadata_routes, *consent.routes, *api.routes]
     return pages_app(
         core,
         [

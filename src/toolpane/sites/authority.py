@@ -1,6 +1,7 @@
 """Who makes a change, whether they may, and the record that it leaves. Each operation checks here."""
 
 import time
+from typing import TypedDict, Unpack
 
 from msgspec import Struct
 from sqlalchemy import Connection, select
@@ -29,20 +30,25 @@ class Actor(Struct, frozen=True):
 OPERATOR = Actor("", "operator", "cli", is_org_admin=True)
 
 
+class _Subject(TypedDict, total=False):
+    app: str | None
+    version: str | None
+    target: str | None
+    detail: str | None
+
+
+def record(
+    connection: Connection, actor: Actor, event: str, site_id: str | None = None, **of: Unpack[_Subject]
+) -> None:
+    """Audit what an actor did."""
+    audit.append(connection, audit.Record(time.time(), site_id, actor.email, actor.door, event, **of))
+
+
 def record_change(
-    connection: Connection,
-    actor: Actor,
-    event: str,
-    site_id: str | None = None,
-    *,
-    app: str | None = None,
-    version: str | None = None,
-    target: str | None = None,
-    detail: str | None = None,
+    connection: Connection, actor: Actor, event: str, site_id: str | None = None, **of: Unpack[_Subject]
 ) -> None:
     """Audit a change to who may do what, and make every worker drop what it has cached."""
-    where = (app, version, target)
-    audit.append(connection, audit.Record(time.time(), site_id, actor.email, actor.door, event, *where, detail=detail))
+    record(connection, actor, event, site_id, **of)
     announce(connection, ACCESS_CHANGED)
 
 
@@ -51,25 +57,25 @@ def site_named(connection: Connection, slug: str) -> Site | None:
     return Site(site_id, slug) if site_id else None
 
 
-def require_org_admin(actor: Actor, deed: str) -> None:
+def require_org_admin(actor: Actor, action: str) -> None:
     if not actor.is_org_admin:
-        raise Forbidden(f"Only an org admin can {deed}. Ask one to do it.")
+        raise Forbidden(f"Only an org admin can {action}. Ask one to do it.")
 
 
 def administered(connection: Connection, actor: Actor, slug: str) -> Site:
-    """The site, if the actor may administer it."""
+    """Return the site with this slug, or refuse an actor who may not administer it."""
     if site := site_named(connection, slug):
         return _checked(connection, actor, site)
     raise _no_site(actor, slug)
 
 
 def administer(connection: Connection, actor: Actor, site_id: str) -> Site:
-    """Begin a change to a site, if the actor may make one."""
+    """Lock a site for a change, or refuse an actor who may not administer it."""
     return _checked(connection, actor, lock_site(connection, site_id))
 
 
 def lock_site(connection: Connection, site_id: str) -> Site:
-    """Changes to one site take turns, so that what one has checked still holds when it commits."""
+    """Lock a site until the transaction ends, so that what a change has checked still holds when it commits."""
     # `key_share` lets rows that only refer to the site, such as stored values, be written meanwhile.
     slug = connection.scalar(select(sites.c.slug).where(sites.c.id == site_id).with_for_update(key_share=True))
     if slug is None:
@@ -77,8 +83,12 @@ def lock_site(connection: Connection, site_id: str) -> Site:
     return Site(site_id, slug)
 
 
+def role_in(connection: Connection, site_id: str | None, actor: Actor) -> str | None:
+    return connection.execute(select(members.c.role).filter_by(site_id=site_id, user_id=actor.id)).scalar()
+
+
 def _checked(connection: Connection, actor: Actor, site: Site) -> Site:
-    role = connection.scalar(select(members.c.role).filter_by(site_id=site.id, user_id=actor.id))
+    role = role_in(connection, site.id, actor)
     if actor.is_org_admin or role == "admin":
         return site
     if role:

@@ -1,4 +1,4 @@
-"""What an admin gives a site: its apps' secrets, its image hosts and its webhook."""
+"""A site's own settings: its image hosts and its webhook."""
 
 from collections.abc import Iterable
 from urllib.parse import urlsplit
@@ -34,13 +34,13 @@ def set_image_hosts(connection: Connection, actor: Actor, site_id: str, hosts: I
 
 
 def webhook_host(connection: Connection, vault: Vault, site_id: str) -> str | None:
-    """All that is ever shown of the URL, since the rest may be a credential."""
+    """Return the webhook's host, which is all that is ever shown: the rest of its URL may be a credential."""
     stored = vault.of(site_id, webhooks.HOLDER).read(connection, webhooks.NAME)
     return stored and _host(msgspec.json.decode(stored, type=webhooks.Webhook).url)
 
 
 def set_webhook(connection: Connection, actor: Actor, vault: Vault, site_id: str, url: str) -> str:
-    """Returns the new signing secret."""
+    """Set the site's webhook, and return its new signing secret."""
     administer(connection, actor, site_id)
     if not (usual := web_url(url)):
         raise Refused("A webhook needs a whole URL, starting with https:// or http://.")

@@ -1,4 +1,4 @@
-"""Sites, and the products that each one uses."""
+"""Adds, lists and removes sites, and the products that each one uses."""
 
 import re
 import secrets
@@ -44,7 +44,7 @@ def add_site(connection: Connection, actor: Actor, slug: str) -> Site:
 
 
 def remove_site(connection: Connection, actor: Actor, site_id: str) -> None:
-    """All that the site holds goes with it, but for its audit records."""
+    """Delete a site with all that it holds, but for its audit records."""
     require_org_admin(actor, "remove a site")
     site = administer(connection, actor, site_id)
     connection.execute(delete(sites).where(sites.c.id == site_id))
@@ -52,7 +52,7 @@ def remove_site(connection: Connection, actor: Actor, site_id: str) -> None:
 
 
 def list_sites(connection: Connection, actor: Actor, page: Page = ALL_ROWS) -> list[ListedSite]:
-    """Those that the actor may administer."""
+    """List the sites that the actor may administer."""
     people = select(func.count()).where(members.c.site_id == sites.c.id)
     apps = select(func.count(installations.c.app.distinct())).where(installations.c.site_id == sites.c.id)
     query = select(sites.c.slug, people.scalar_subquery(), apps.scalar_subquery()).where(page.finds(sites.c.slug))

@@ -57,6 +57,10 @@ def checked_groups(groups: Iterable[str]) -> list[str]:
     return names
 
 
+def find_user(connection: Connection, address: str | None) -> str | None:
+    return connection.execute(select(users.c.id).filter_by(email=address)).scalar()
+
+
 def ensure_user(connection: Connection, email: str) -> str:
     """The id of the person with this address, who is added if they are new."""
     address = checked_email(email)
@@ -86,13 +90,13 @@ def set_member(
 def change_member(
     connection: Connection, actor: Actor, site_id: str, email: str, role: str | None, groups: Iterable[str] | None
 ) -> None:
-    """What is None stays as it is."""
+    """Change a member's role and groups. What is None stays as it is."""
     member = member_named(connection, administer(connection, actor, site_id), email)
     set_member(connection, actor, site_id, member.id, role or member.role, member.groups if groups is None else groups)
 
 
 def remove_member(connection: Connection, actor: Actor, site_id: str, email: str) -> None:
-    """Their connections end, and so does any invitation that would let them back in."""
+    """Take a member out of a site, ending their connections and any invitation that would let them back in."""
     site = administer(connection, actor, site_id)
     member = member_named(connection, site, email)
     _keep_an_admin(connection, actor, site, member.id)
@@ -161,8 +165,6 @@ def _forget_remote_tokens(connection: Connection, site_id: str, user_id: str) ->
 
 
 def find_member(connection: Connection, site_id: str, user_id: str) -> tuple[User, Site] | None:
-    query = select(users.c.email, members.c.role, members.c.groups, sites.c.slug).select_from(
-        members.join(users).join(sites)
-    )
+    query = _MEMBERS.add_columns(sites.c.slug).join_from(members, sites)
     row = connection.execute(query.where(members.c.site_id == site_id, members.c.user_id == user_id)).first()
     return (User(user_id, row.email, row.role, tuple(row.groups)), Site(site_id, row.slug)) if row else None

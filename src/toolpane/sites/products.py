@@ -11,8 +11,7 @@ from toolpane import jsontext
 from toolpane.egress.paths import base_url
 from toolpane.errors import NotFound, Refused
 from toolpane.sites.authority import Actor, administer, lock_site, record_change
-from toolpane.store.encryption.secrets import Secrets
-from toolpane.store.encryption.vault import Vault
+from toolpane.store.encryption.vault import Secrets, Vault
 from toolpane.store.tables import members, products, secrets, sites
 
 # No app's holder starts with a colon.
@@ -23,7 +22,7 @@ APP, PERSON = "app", "user:"
 _CREDENTIAL = re.compile(r"(?i:(basic|bearer) )?([!-~]{1,8000})")
 
 
-class Connected(Struct, frozen=True):
+class ConnectedProduct(Struct, frozen=True):
     """A product that a person can add their credential to."""
 
     site: str
@@ -51,13 +50,13 @@ def checked_base_url(text: str) -> str:
 def connect(
     connection: Connection, actor: Actor, vault: Vault, site_id: str, product: str, url: str, credential: str = ""
 ) -> None:
-    """Without a credential, the app's stays as it is. A new base URL drops all that were given for the old one."""
+    """Set a product's base URL, and the app's credential if one is given. A new URL drops all credentials."""
     administer(connection, actor, site_id)
     old, new = _existing_url(connection, site_id, product), checked_base_url(url)
     if new != old:
         _set_url(connection, site_id, product, new)
     if credential:
-        _keep(connection, _kept(vault, site_id, product), APP, new, credential)
+        _store(connection, _credentials(vault, site_id, product), APP, new, credential)
     notes = [new, *["dropped all credentials"] * (old not in (None, new)), *["set the app's"] * bool(credential)]
     record_change(connection, actor, "connect product", site_id, target=product, detail="; ".join(notes))
 
@@ -73,32 +72,32 @@ def disconnect(connection: Connection, actor: Actor, site_id: str, product: str)
 def set_own_credential(
     connection: Connection, actor: Actor, vault: Vault, site: str, product: str, url: str, credential: str
 ) -> None:
-    """`url` is the base URL that the person saw, so an admin's change meanwhile cannot send the credential astray."""
+    """Store the actor's credential, unless the base URL is no longer the `url` that they saw."""
     site_id = _site_of(connection, actor, site)
     if _existing_url(connection, site_id, product) != url:
         raise Refused(f"The address of `{product}` has changed, so nothing was saved. Check the new one.")
-    _keep(connection, _kept(vault, site_id, product), PERSON + actor.id, url, credential)
+    _store(connection, _credentials(vault, site_id, product), PERSON + actor.id, url, credential)
     record_change(connection, actor, "set own credential", site_id, target=product, detail=url)
 
 
 def remove_own_credential(connection: Connection, actor: Actor, vault: Vault, site: str, product: str) -> None:
     site_id = _site_of(connection, actor, site)
-    if not (product.isprintable() and _kept(vault, site_id, product).remove(connection, PERSON + actor.id)):
+    if not (product.isprintable() and _credentials(vault, site_id, product).remove(connection, PERSON + actor.id)):
         raise NotFound(f"You have no credential for `{product[:100]}` on this site.")
     record_change(connection, actor, "remove own credential", site_id, target=product)
 
 
-def connected_for(connection: Connection, user_id: str) -> list[Connected]:
+def connected_for(connection: Connection, user_id: str) -> list[ConnectedProduct]:
     query = (
         select(sites.c.slug, products.c.name, products.c.base_url, has_credential(PERSON + user_id))
         .select_from(products.join(sites).join(members))
         .where(members.c.user_id == user_id, products.c.base_url.is_not(None))
     )
-    return [Connected(*row) for row in connection.execute(query.order_by(sites.c.slug, products.c.name))]
+    return [ConnectedProduct(*row) for row in connection.execute(query.order_by(sites.c.slug, products.c.name))]
 
 
 def has_credential(whose: str) -> ColumnElement[bool]:
-    """For a query of `products`."""
+    """Return a column for a query of `products`: whether this credential is stored."""
     row = secrets.c
     return select(row.name).filter_by(site_id=products.c.site_id, holder=HOLDER + products.c.name, name=whose).exists()
 
@@ -106,7 +105,7 @@ def has_credential(whose: str) -> ColumnElement[bool]:
 def stored_authorization(
     connection: Connection, vault: Vault, site_id: str, product: str, whose: str, url: str
 ) -> str | None:
-    stored = _kept(vault, site_id, product).read(connection, whose)
+    stored = _credentials(vault, site_id, product).read(connection, whose)
     given_for, authorization = msgspec.json.decode(stored) if stored else (None, None)
     return authorization if given_for == url else None
 
@@ -120,13 +119,13 @@ def forget_credentials(connection: Connection, site_id: str, product: str) -> No
     connection.execute(delete(secrets).filter_by(site_id=site_id, holder=HOLDER + product))
 
 
-def _kept(vault: Vault, site_id: str, product: str) -> Secrets:
+def _credentials(vault: Vault, site_id: str, product: str) -> Secrets:
     return vault.of(site_id, HOLDER + product)
 
 
-def _keep(connection: Connection, kept: Secrets, whose: str, url: str, credential: str) -> None:
-    """It is sealed with its URL, so a request that a change overtakes cannot pair one's host with another's key."""
-    kept.write(connection, whose, jsontext.dumps([url, authorization_of(credential)]))
+def _store(connection: Connection, stored: Secrets, whose: str, url: str, credential: str) -> None:
+    """Store a credential with its URL, so a request that a change overtakes cannot send it to another host."""
+    stored.write(connection, whose, jsontext.dumps([url, authorization_of(credential)]))
 
 
 def _set_url(connection: Connection, site_id: str, product: str, url: str | None) -> None:

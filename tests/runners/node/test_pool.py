@@ -11,8 +11,7 @@ import psutil
 import pytest
 
 from tests.servers import eventually
-from toolpane.runners.node.pool import Pool
-from toolpane.runners.node.process import Job, NodeStopped
+from toolpane.runners.node.pool import Job, NodeStopped, Pool
 
 pytestmark = [pytest.mark.anyio, pytest.mark.usefixtures("node_on_path")]
 

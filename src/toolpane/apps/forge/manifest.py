@@ -1,4 +1,4 @@
-"""Loads a Forge manifest: its `rovo:mcp` module, agents, actions and functions."""
+"""Loads a Forge manifest: its `rovo:mcp` module, its agents and its permissions."""
 
 import os
 import re
@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from toolpane.apps.fields import Fields
-from toolpane.apps.forge.actions import read_action
-from toolpane.apps.forge.agents import read_agent, read_resources
-from toolpane.apps.forge.functions import Functions
+from toolpane.apps.forge.actions import Functions, read_action
 from toolpane.apps.forge.remotes import read_remotes
-from toolpane.apps.model import HOST, AppModel, Tool, derived_id
+from toolpane.apps.model import HOST, AppAgent, AppModel, Tool, derived_id
+from toolpane.apps.snapshots import is_left_out
 from toolpane.documents import Mapping, Sequence, read_mapping
 from toolpane.egress.origins import EgressList, origin_of
 from toolpane.problems import Place, Report, did_you_mean
@@ -20,6 +19,10 @@ from toolpane.problems import Place, Report, did_you_mean
 _KEY = re.compile(r"[a-zA-Z0-9_-]+")
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _SERVED = ("rovo:mcp", "rovo:agent", "action", "function", "endpoint")
+
+MAX_PROMPT_BYTES = 400_000
+
+Resources = dict[str | None, str | None]
 
 
 def load(folder: Path, file: str, report: Report, *, default_name: str) -> AppModel | None:
@@ -32,8 +35,8 @@ def load(folder: Path, file: str, report: Report, *, default_name: str) -> AppMo
     others = [each for kind in _SERVED if kind != "action" for each in modules[kind].values()]
     for fields in (manifest, declared, manifest.section("app"), manifest.section("permissions"), *others):
         fields.refuse_approval("each action that needs it, under `modules.action`")
-    remotes, resources = read_remotes(manifest), read_resources(manifest)
-    used = [_served(kind, modules[kind], declared.source) for kind in ("function", "endpoint")]
+    remotes, resources = read_remotes(manifest), _resources(manifest)
+    used = [_in_use(kind, modules[kind], declared.source) for kind in ("function", "endpoint")]
     functions = Functions(folder, used[0], used[1], remotes, report)
     approved = [action for action in modules["action"].values() if "approval" in action.source]
     guarded = [action.text("function") or action.text("endpoint") for action in approved]
@@ -50,7 +53,7 @@ def load(folder: Path, file: str, report: Report, *, default_name: str) -> AppMo
         format="forge",
         title=(mcp and _title(mcp)) or name,
         description=(mcp and mcp.text("description")) or "",
-        tools=_listed(mcp, actions) if mcp else {},
+        tools=_listed_tools(mcp, actions) if mcp else {},
         functions=functions.handlers(guarded),
         scopes=_scopes(permissions),
         image_hosts=_image_hosts(permissions.section("external")),
@@ -58,8 +61,8 @@ def load(folder: Path, file: str, report: Report, *, default_name: str) -> AppMo
         remotes=remotes,
         bundle=functions.bundle,
         variables=variables,
-        agents={key: read_agent(key, each, actions, resources, folder) for key, each in modules["rovo:agent"].items()},
-        egress=read_egress(permissions.section("external"), remotes),
+        agents={key: _agent(key, each, actions, resources, folder) for key, each in modules["rovo:agent"].items()},
+        egress=_egress(permissions.section("external"), remotes),
     )
 
 
@@ -116,7 +119,7 @@ def _warn_of_taken_keys(skipped: Any, taken: dict[str, Place], report: Report) -
             report.warning(module.at("key"), f"this key is also used on line {first.line}, which Atlassian refuses")
 
 
-def _served(kind: str, declared: dict[str, Fields], modules: Mapping) -> dict[str, Fields]:
+def _in_use(kind: str, declared: dict[str, Fields], modules: Mapping) -> dict[str, Fields]:
     """The functions or the endpoints, less those that only skipped modules use."""
     skipped = [each for name, each in modules.items() if name not in _SERVED]
     unserved = set(_named_in(skipped, kind)) - set(_named_in(modules.get("action"), kind))
@@ -137,7 +140,7 @@ def _title(mcp: Fields) -> str | None:
     return title
 
 
-def _listed(mcp: Fields, actions: dict[str, Tool | None]) -> dict[str, Tool]:
+def _listed_tools(mcp: Fields, actions: dict[str, Tool | None]) -> dict[str, Tool]:
     entries = mcp.sequence("tools", required=True)
     mcp.warn_over("tools", len(entries), 50, "tools")
     tools = {}
@@ -173,8 +176,8 @@ def _image_hosts(external: Fields) -> tuple[str, ...]:
     return tuple(filter(HOST.fullmatch, hosts))
 
 
-def read_egress(external: Fields, remotes: dict[str, str]) -> EgressList | None:
-    """None where the manifest allows every address."""
+def _egress(external: Fields, remotes: dict[str, str]) -> EgressList | None:
+    """Return the origins that the app may fetch from, or None where the manifest allows every address."""
     entries, origins = external.section("fetch").sequence("backend"), []
     for entry, place in zip(entries, entries.places, strict=True):
         listed = entry.get("address") or remotes.get(str(entry.get("remote"))) if isinstance(entry, Mapping) else entry
@@ -185,3 +188,50 @@ def read_egress(external: Fields, remotes: dict[str, str]) -> EgressList | None:
         else:
             external.report.warning(place, "this is neither an address nor a declared remote, so it allows nothing")
     return EgressList(tuple(origins))
+
+
+def _resources(manifest: Fields) -> Resources:
+    """Each path by its key. One that is missing has been reported."""
+    entries = manifest.sections("resources")
+    return {each.text("key", required=True): each.text("path", required=True) for each in entries}
+
+
+def _agent(key: str, agent: Fields, actions: dict[str, Tool | None], paths: Resources, folder: Path) -> AppAgent:
+    listed = agent.sequence("actions")
+    for name, place in zip(map(str, listed), listed.places, strict=True):
+        if name not in actions:
+            agent.report.warning(place, f"no action `{name}`, so the agent lacks it{did_you_mean(name, actions)}")
+    prompt = agent.text("prompt", required=True) or ""
+    return AppAgent(
+        key=key,
+        name=agent.text("name") or key,
+        description=(agent.text("description") or "").strip(),
+        instructions=_prompt_file(prompt.strip(), agent, paths, folder) if prompt.startswith("resource:") else prompt,
+        starters=tuple(map(str, agent.sequence("conversationStarters"))),
+        tools={name: tool for name in map(str, listed) if (tool := actions.get(name))},
+    )
+
+
+def _prompt_file(prompt: str, agent: Fields, paths: Resources, folder: Path) -> str:
+    key, _, name = prompt.removeprefix("resource:").partition(";")
+    try:
+        return "" if (path := paths[key]) is None else _read_resource(folder.resolve(), path, name)
+    except KeyError:
+        fault = f"there is no resource `{key}`; declare it under `resources`"
+    except OSError as error:
+        fault = f"`{name}` cannot be read: {error.strerror}"
+    except UnicodeDecodeError:
+        fault = f"`{name}` is not readable text; save it as UTF-8"
+    except ValueError as error:
+        fault = f"`{name}` {error}"
+    agent.report.error(agent.at("prompt"), fault)
+    return ""
+
+
+def _read_resource(root: Path, *parts: str) -> str:
+    path = root.joinpath(*parts).resolve()
+    if not path.is_relative_to(root) or is_left_out(path, root):
+        raise ValueError("must be inside the app, and not hidden")
+    if path.stat().st_size > MAX_PROMPT_BYTES:
+        raise ValueError(f"is over the limit of {MAX_PROMPT_BYTES:,} bytes")
+    return path.read_text("utf-8-sig")

@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 
 from toolpane.apps.context import Context
 from toolpane.errors import ToolError
-from toolpane.store.encryption.secrets import Secrets
+from toolpane.store.encryption.vault import Secrets
 
 MAX_BATCH = 100
 
@@ -88,7 +88,7 @@ class Transaction(Struct):
 
 
 async def serve_kvs(context: Context, path: str, body: bytes) -> tuple[int, Any]:
-    """The status and the JSON of the reply."""
+    """Serve one request of `@forge/kvs`, and return the reply's status and JSON."""
     name = path.removeprefix("/api/v1/")
     if name not in _OPERATIONS:
         raise ToolError(_NO_ENTITIES if "entity" in name else f"Toolpane does not serve `{path}` of `@forge/kvs`.")
@@ -158,7 +158,7 @@ async def _transact(context: Context, transaction: Transaction) -> None:
 
 
 def _secrets(context: Context) -> Secrets:
-    """Apart from those that an admin sets, which are in `process.env`."""
+    """Return the app's `kvs` secrets, which are apart from those that an admin sets for `process.env`."""
     return context._services.vault.of(context.site.id, f"{context.app}:kvs")
 
 

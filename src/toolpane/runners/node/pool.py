@@ -1,23 +1,213 @@
-"""Keeps Node processes warm, each of which runs one job at a time.
+"""Warm Node processes, each of which runs one job at a time, and the pool that hands them jobs.
 
 Calls that ran together would share one fate: nothing can stop one loop in a process and spare the others. So calls
 wait their turn, and a tenant gets another process once slow calls have held others up.
 """
 
 import asyncio
+import contextlib
+import os
+import socket
 import subprocess
 from collections import Counter, defaultdict, deque
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from functools import cached_property
+from pathlib import Path
 from time import monotonic
-from typing import Any
+from typing import Any, cast
+
+from msgspec import Struct, field
 
 from toolpane.apps.javascript import NoNode, find_node
-from toolpane.runners.node.process import Job, NodeStopped, Process, Tenant
+from toolpane.errors import ToolError
+
+MAX_LINE_BYTES = 40_000_000
+HEAP_MEGABYTES = 512
+# A batch fits the socket's buffer, so that no write is left to fail while results wait to be read.
+MAX_BATCH, MAX_BATCH_BYTES = 64, 8000
+
+_WORKER = str(Path(__file__).with_name("worker.mjs"))
+_READY, _REQUEST, _LONG, _SPENT = b"rqls"
+_TICKET_BYTES = 6
+
+# What a process is told when it starts: its site's setup, and the code. It never serves another tenant.
+Tenant = tuple[bytes, bytes]
 
 # About what it takes to start a process.
 PATIENCE_SECONDS = 0.025
 IDLE_SECONDS = 300
+
+
+class NodeStopped(Exception):
+    pass
+
+
+class Job(Struct, eq=False):
+    line: bytes
+    # Answers a request that the running code makes of the server.
+    serve: Callable[[bytes], Awaitable[bytes]]
+    # Its last message.
+    outcome: asyncio.Future[bytes]
+    queued_at: float = field(default_factory=monotonic)
+    process: "Process | None" = None
+    requests: list[asyncio.Task[None]] = field(default_factory=list)
+
+    def fail(self, error: Exception) -> None:
+        if not self.outcome.done():
+            self.outcome.set_exception(error)
+
+
+class Process(asyncio.Protocol):
+    """One Node process, and the socket to it. A message is a line: a letter for its kind, then JSON.
+
+    Jobs are sent in batches, and run one after another. To begin one, Node must first take its ticket out of a pipe
+    that we can read too. Each ticket is read once, so a job whose ticket we take back has not begun and never will.
+    """
+
+    def __init__(self, pool: "Pool", tenant: Tenant, node: str, group: int) -> None:
+        self.tenant = tenant
+        # Those that were sent, and whose outcome has yet to arrive.
+        self.jobs: deque[Job] = deque()
+        self.is_ready = self.has_worked = False
+        # Whether its last job took next to no time.
+        self.is_quick = False
+        self.active_at = 0.0
+        self._pool = pool
+        self._took_long = self._is_spent = self._has_stopped = False
+        self._sent = 0
+        self._transport: asyncio.Transport | None = None
+        self._partial = bytearray()
+        with contextlib.ExitStack() as opened:
+            ours, theirs = map(opened.enter_context, socket.socketpair())
+            self._tickets_out, self._tickets_in = os.pipe()
+            opened.callback(os.close, self._tickets_out)
+            opened.callback(os.close, self._tickets_in)
+            os.set_blocking(self._tickets_out, False)
+            shared = [theirs.fileno(), self._tickets_out]
+            command = [node, f"--max-old-space-size={HEAP_MEGABYTES}", _WORKER, *map(str, shared)]
+            # Under `stdio`, standard output is the client's.
+            self._child = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=2, env={}, pass_fds=shared, process_group=group
+            )
+            opened.pop_all()
+        theirs.close()
+        pool.detach(asyncio.get_running_loop().create_connection(lambda: self, sock=ours))
+
+    def take(self, queue: deque[Job]) -> None:
+        """Send the next job, and those after it if they are likely to be quick."""
+        batch = [queue.popleft()]
+        room = MAX_BATCH_BYTES - len(batch[0].line) if self.is_quick else 0
+        while queue and len(batch) < MAX_BATCH and (room := room - len(queue[0].line)) > 0:
+            if not (job := queue.popleft()).outcome.done():
+                batch.append(job)
+        numbers = range(self._sent + 1, self._sent + 1 + len(batch))
+        os.write(self._tickets_in, b"".join([number.to_bytes(_TICKET_BYTES) for number in numbers]))
+        self._sent, self.active_at = numbers[-1], monotonic()
+        for job in batch:
+            job.process = self
+        self.jobs += batch
+        self._send(b"".join([job.line for job in batch]))
+
+    def recall(self) -> None:
+        """Give the jobs that have not begun back to the pool. Of those that stay, only the last can be running."""
+        try:
+            count = len(os.read(self._tickets_out, MAX_BATCH * _TICKET_BYTES)) // _TICKET_BYTES
+        except BlockingIOError:
+            return
+        self._pool.put_back(self.tenant, [self.jobs.pop() for _ in range(count)])
+        if not self.jobs:
+            self._become_idle()
+
+    def abandon(self, job: Job) -> None:
+        for request in job.requests:
+            request.cancel()
+        if job in self.jobs and not self._has_stopped:
+            self.recall()
+            if self.jobs and self.jobs[-1] is job:
+                self.stop()
+
+    def stop(self) -> None:
+        if self._has_stopped:
+            return
+        self._has_stopped = True
+        self._child.kill()
+        self._child.wait()
+        self._pool.on_exit(self)
+        self.recall()
+        os.close(self._tickets_out)
+        os.close(self._tickets_in)
+        # With more than one job, some have ended, and the socket must be read to its end for their outcomes.
+        if self._transport and len(self.jobs) <= 1:
+            self._transport.abort()
+
+    @property
+    def exit_reason(self) -> str:
+        code = self._child.returncode
+        if code >= 0:
+            return f"Node exited with the code {code}"
+        return f"Node was ended by signal {-code}; it may have run out of its {HEAP_MEGABYTES} MB of memory"
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        if self._has_stopped:
+            self._transport.abort()
+        else:
+            self._transport.writelines(self.tenant)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self.stop()
+        while self.jobs:
+            self.jobs.pop().fail(NodeStopped(self.exit_reason))
+
+    def data_received(self, data: bytes) -> None:
+        self.active_at = monotonic()
+        *lines, rest = data.split(b"\n")
+        if lines and self._partial:
+            lines[0] = bytes(self._partial) + lines[0]
+            self._partial.clear()
+        self._partial += rest
+        for line in lines:
+            self._receive(line)
+        if self.jobs and len(self._partial) > MAX_LINE_BYTES:
+            self.jobs[0].fail(ToolError(f"The tool ran, but sent over {MAX_LINE_BYTES:,} bytes at once."))
+            self.stop()
+
+    def _receive(self, line: bytes) -> None:
+        kind = line[0]
+        if kind == _READY:
+            self.is_ready = True
+            self._become_idle()
+        elif kind == _LONG:
+            self._took_long = True
+        elif kind == _SPENT:
+            self._is_spent = True
+        elif kind == _REQUEST:
+            self._serve(self.jobs[0], line[1:])
+        else:
+            if not (outcome := self.jobs.popleft().outcome).done():
+                outcome.set_result(line)
+            self.has_worked, self.is_quick, self._took_long = True, not self._took_long, False
+            self._become_idle()
+
+    def _become_idle(self) -> None:
+        if self._is_spent:
+            self.stop()
+        elif not (self.jobs or self._has_stopped):
+            self._pool.on_free(self)
+
+    def _serve(self, job: Job, request: bytes) -> None:
+        async def answer() -> None:
+            reply = await job.serve(request)
+            if self.jobs and self.jobs[0] is job and not self._has_stopped:
+                self._send(reply)
+
+        if not job.outcome.cancelled():
+            job.requests.append(self._pool.detach(answer()))
+
+    def _send(self, lines: bytes) -> None:
+        assert self._transport
+        if not self._transport.is_closing():
+            self._transport.write(lines)
 
 
 class Pool:
@@ -27,14 +217,14 @@ class Pool:
         self._idle: dict[Tenant, list[Process]] = {}
         self._waiting: defaultdict[Tenant, deque[Job]] = defaultdict(deque)
         self._tasks: set[asyncio.Task[Any]] = set()
-        self._next_review: asyncio.TimerHandle | None = None
+        self._next_rebalance: asyncio.TimerHandle | None = None
         self._next_trim: asyncio.TimerHandle | None = None
         # Whether a tenant with no process is waiting for room.
         self._is_crowded = False
 
     async def run(self, tenant: Tenant, job: Job) -> bytes:
         self._waiting[tenant].append(job)
-        self._offer(tenant)
+        self._dispatch(tenant)
         try:
             return await job.outcome
         except asyncio.CancelledError:
@@ -46,17 +236,17 @@ class Pool:
         while self._processes:
             next(iter(self._processes)).stop()
         self._waiting.clear()
-        for timer in filter(None, [self._next_review, self._next_trim]):
+        for timer in filter(None, [self._next_rebalance, self._next_trim]):
             timer.cancel()
         if self._tasks:
             for task in (await asyncio.wait(self._tasks, timeout=1))[1]:
                 task.cancel()
-        if "_guard" in vars(self):
-            self._guard.communicate()
+        if "_watchdog" in vars(self):
+            self._watchdog.communicate()
 
     @cached_property
-    def _guard(self) -> subprocess.Popen[bytes]:
-        """Leads the processes' group, and kills it when our end of its pipe closes, however we die.
+    def _watchdog(self) -> subprocess.Popen[bytes]:
+        """A shell that leads the processes' group, and kills it when our end of its pipe closes, however we die.
 
         Node could not see to that itself, since a handler may be in a loop.
         """
@@ -64,7 +254,7 @@ class Pool:
 
     def put_back(self, tenant: Tenant, latest_first: list[Job]) -> None:
         self._waiting[tenant].extendleft(latest_first)
-        self._offer(tenant)
+        self._dispatch(tenant)
 
     def on_free(self, process: Process) -> None:
         if self._is_crowded and process.has_worked:
@@ -72,7 +262,7 @@ class Pool:
             process.stop()
         else:
             self._idle[process.tenant].append(process)
-            self._offer(process.tenant)
+            self._dispatch(process.tenant)
 
     def on_exit(self, process: Process) -> None:
         tenant = process.tenant
@@ -82,16 +272,16 @@ class Pool:
         if not any(each.tenant == tenant for each in self._processes):
             del self._idle[tenant]
         if not process.is_ready:
-            self._fail_next(tenant, NodeStopped(f"{process.epitaph} as it started"))
+            self._fail_next(tenant, NodeStopped(f"{process.exit_reason} as it started"))
         if self._waiting:
-            self._review_in(0)
+            self._rebalance_in(0)
 
-    def _offer(self, tenant: Tenant) -> None:
+    def _dispatch(self, tenant: Tenant) -> None:
         idle = self._idle.get(tenant)
         while idle and (queue := self._queue_of(tenant)):
             idle.pop().take(queue)
-        if idle is None or not self._next_review:
-            self._review_in(0 if idle is None else PATIENCE_SECONDS)
+        if idle is None or not self._next_rebalance:
+            self._rebalance_in(0 if idle is None else PATIENCE_SECONDS)
 
     def _queue_of(self, tenant: Tenant) -> deque[Job] | None:
         queue = self._waiting.get(tenant)
@@ -103,21 +293,21 @@ class Pool:
         if queue := self._queue_of(tenant):
             queue.popleft().fail(error)
 
-    def _review_in(self, seconds: float) -> None:
-        if self._next_review:
-            self._next_review.cancel()
-        self._next_review = asyncio.get_running_loop().call_later(seconds, self._review)
+    def _rebalance_in(self, seconds: float) -> None:
+        if self._next_rebalance:
+            self._next_rebalance.cancel()
+        self._next_rebalance = asyncio.get_running_loop().call_later(seconds, self._rebalance)
 
-    def _review(self) -> None:
+    def _rebalance(self) -> None:
         """Start what is needed. Those with the fewest processes go first, and none may have over half."""
-        self._next_review, self._is_crowded = None, False
-        for process in [each for each in self._processes if len(each.jobs) > 1 and _is_held_up(each)]:
+        self._next_rebalance, self._is_crowded = None, False
+        for process in [each for each in self._processes if len(each.jobs) > 1 and _is_slow(each)]:
             process.recall()
         for tenant in [each for each in self._waiting if not self._queue_of(each)]:
             del self._waiting[tenant]
         held = Counter(each.tenant for each in self._processes)
         # One that is starting, or racing through its batches, would gain nothing from another.
-        coping = {each.tenant for each in self._processes if not each.is_ready or not _is_held_up(each)}
+        coping = {each.tenant for each in self._processes if not each.is_ready or not _is_slow(each)}
         waits = {tenant: monotonic() - queue[0].queued_at for tenant, queue in self._waiting.items()}
         for tenant in sorted(waits.keys() - coping, key=lambda each: (held[each], -waits[each])):
             if held[tenant] and (waits[tenant] < PATIENCE_SECONDS or held[tenant] >= self._limit // 2):
@@ -127,7 +317,7 @@ class Pool:
             elif not held[tenant]:
                 self._is_crowded = True
         if self._waiting or any(len(each.jobs) > 1 for each in self._processes):
-            self._review_in(PATIENCE_SECONDS)
+            self._rebalance_in(PATIENCE_SECONDS)
 
     def _make_room(self) -> bool:
         if len(self._processes) >= self._limit and (idle := self._all_idle()):
@@ -136,7 +326,7 @@ class Pool:
 
     def _start(self, tenant: Tenant) -> None:
         try:
-            process = Process(self, tenant, find_node(), self._guard.pid)
+            process = Process(self, tenant, find_node(), self._watchdog.pid)
         except (OSError, NoNode) as error:
             self._fail_next(tenant, error)
             return
@@ -162,6 +352,6 @@ class Pool:
         return task
 
 
-def _is_held_up(process: Process) -> bool:
+def _is_slow(process: Process) -> bool:
     is_stalled = monotonic() - process.active_at > PATIENCE_SECONDS
     return not process.is_quick or is_stalled or bool(process.jobs and process.jobs[0].requests)

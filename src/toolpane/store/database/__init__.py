@@ -1,4 +1,4 @@
-"""A worker's way to its database, whichever that is.
+"""Runs a worker's queries and changes, on SQLite or PostgreSQL.
 
 A query is a plain function of a connection, run through `read`, `scan` or `write`. Each raises an `Outage` if the
 database is down or full, and works again once it is back.
@@ -30,11 +30,11 @@ TICK_SECONDS = 0.1
 
 class Database:
     def __init__(self, folder: Path, url: str = "") -> None:
-        """PostgreSQL if there is a URL, and otherwise SQLite in the folder."""
+        """Open and migrate PostgreSQL if there is a URL, and otherwise SQLite in the folder."""
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.signals = Signals()
         self._backend = backend_for(folder, url)
-        with explained("open the database"), contextlib.ExitStack() as on_failure:
+        with operator_errors("open the database"), contextlib.ExitStack() as on_failure:
             on_failure.callback(self._backend.close)
             migrate(self._backend)
             self._backend.start(self.signals)
@@ -43,11 +43,11 @@ class Database:
         self._ticking = asyncio.get_running_loop().call_later(TICK_SECONDS, self._tick)
 
     async def read(self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """For a few rows by an index."""
+        """Run a query that reads a few rows by an index."""
         return await self._backend.read(lambda connection: query(connection, *args, **kwargs))
 
     async def scan(self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """For a read that may take long."""
+        """Run a query that may take long, on a thread."""
         return await self._backend.scan(lambda connection: query(connection, *args, **kwargs))
 
     async def write(self, change: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
@@ -74,16 +74,16 @@ class Database:
 
 
 @contextlib.contextmanager
-def explained(deed: str) -> Iterator[None]:
-    """Unlike a user, the operator is told the database's own words."""
+def operator_errors(action: str) -> Iterator[None]:
+    """Turn a database or file error into a refusal that quotes its cause, which only the operator may see."""
     try:
         yield
     except Outage as outage:
-        raise Refused(f"Cannot {deed}: {outage.cause}") from None
+        raise Refused(f"Cannot {action}: {outage.cause}") from None
     except DBAPIError as error:
-        raise Refused(f"Cannot {deed}: {str(error.orig).splitlines()[0]}") from None
+        raise Refused(f"Cannot {action}: {str(error.orig).splitlines()[0]}") from None
     except OSError as error:
-        raise Refused(f"Cannot {deed}: {error}") from None
+        raise Refused(f"Cannot {action}: {error}") from None
 
 
 def upsert(connection: Connection, table: Table, /, **values: Any) -> None:

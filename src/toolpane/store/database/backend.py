@@ -1,4 +1,4 @@
-"""All that differs between SQLite and PostgreSQL. Queries do not."""
+"""The interface of all that differs between SQLite and PostgreSQL. Queries do not."""
 
 from collections.abc import Callable, Collection
 from pathlib import Path
@@ -20,22 +20,22 @@ class Backend(Protocol):
     def begin(self, connection: Connection, *, is_group: bool = False) -> None: ...
 
     def begin_migration(self, connection: Connection) -> None:
-        """Workers that start together queue here."""
+        """Begin a transaction that only one worker can hold, so that those which start together queue."""
 
     def begin_snapshot(self, connection: Connection) -> None:
-        """What is read from here on is of one moment, and holds up nobody."""
+        """Begin a read of one moment, which holds up nobody."""
 
     def publish(self, connection: Connection, sender: str, topics: Collection[str]) -> None:
         """Signal other workers, if this transaction commits."""
 
     def commit(self, connection: Connection) -> None:
-        """Raises `Unconfirmed` unless the outcome is known."""
+        """Commit, or raise `Unconfirmed` if the outcome is not known."""
 
     def start(self, signals: Signals, /) -> None:
         """Begin to hear other workers. The methods below need this first."""
 
     def tick(self) -> None:
-        """Called on the event loop, ten times a second."""
+        """Look for signals. It is called on the event loop, ten times a second."""
 
     async def hear_others(self) -> None: ...
 

@@ -22,7 +22,7 @@ def migrate(backend: Backend) -> None:
 
 
 def is_current(connection: Connection) -> bool:
-    """Raises if the data is from a newer release."""
+    """Whether the database needs no migration. Raises if the data is from a newer release."""
     known = sorted(path.name.partition("_")[0] for path in FOLDER.glob("versions/[0-9]*.py"))
     found = revision(connection)
     if found and found not in known:

@@ -13,7 +13,7 @@ _logged_at: dict[type, float] = {}
 
 
 class Outage(Unavailable):
-    """Unless it is `Unconfirmed`, the transaction has left no trace."""
+    """A failure of the database itself. Unless it is `Unconfirmed`, the transaction has left no trace."""
 
     message: str
 
@@ -23,7 +23,7 @@ class Outage(Unavailable):
         self.cause = " ".join(str(cause).split())
 
     def report(self) -> None:
-        """An outage fails every request, and a line for each would drown the log."""
+        """Log it, at most every few seconds: an outage fails every request, and would drown the log."""
         if time.monotonic() >= _logged_at.get(type(self), -LOG_EVERY_SECONDS) + LOG_EVERY_SECONDS:
             _logged_at[type(self)] = time.monotonic()
             log.error("%s (%s)", self.message, self.cause)
@@ -42,7 +42,7 @@ class Busy(Outage):
 
 
 class Deadlock(Busy):
-    pass
+    """Two transactions waited for each other, and this one was rolled back."""
 
 
 class Unconfirmed(Outage):

@@ -1,7 +1,11 @@
-"""PostgreSQL: shared by any number of nodes. Every query runs on a thread, never on the event loop."""
+"""The PostgreSQL backend, shared by any number of nodes. Every query runs on a thread, never on the event loop."""
 
 import asyncio
 import secrets
+import selectors
+import socket
+import threading
+import time
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -12,9 +16,8 @@ from sqlalchemy import Connection, create_engine, event
 from sqlalchemy.engine import ExceptionContext
 
 from toolpane.errors import Refused
-from toolpane.store.database.notifications import Listener, notify
 from toolpane.store.database.outages import Busy, Deadlock, Outage, Unconfirmed, Unreachable, Unwritable
-from toolpane.store.database.signals import Signals
+from toolpane.store.database.signals import EVERYTHING, Signals
 
 T = TypeVar("T")
 
@@ -35,7 +38,7 @@ _SESSION = (
     "SET idle_in_transaction_session_timeout = '10s'; SET lock_timeout = '15s'; "
     "SET default_transaction_isolation = 'read committed'"
 )
-_UNHURRIED = "SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL lock_timeout = 0"
+_NO_TIMEOUTS = "SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL lock_timeout = 0"
 _MIGRATION_LOCK = int.from_bytes(b"toolpane")
 
 # By SQLSTATE.
@@ -48,6 +51,12 @@ _OUTAGES: dict[str, type[Outage]] = {
     "57014": Busy,
     "58030": Unwritable,
 }
+
+HEARTBEAT_SECONDS = 0.25
+# With the time between two checks added, no cache outlives a second.
+TRUST_SECONDS = 0.75
+
+_NOTIFY = "SELECT pg_notify('toolpane', payload) FROM unnest(%s::text[]) AS payload"
 
 
 class Postgres:
@@ -82,13 +91,13 @@ class Postgres:
     def begin_migration(self, connection: Connection) -> None:
         if connection.exec_driver_sql("SHOW server_encoding").scalar() != "UTF8":
             raise Refused("The database in TOOLPANE_DATABASE_URL must be made with `ENCODING 'UTF8'`.")
-        connection.exec_driver_sql(f"BEGIN; {_UNHURRIED}; SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})").close()
+        connection.exec_driver_sql(f"BEGIN; {_NO_TIMEOUTS}; SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})").close()
 
     def begin_snapshot(self, connection: Connection) -> None:
-        connection.exec_driver_sql(f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_UNHURRIED}")
+        connection.exec_driver_sql(f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_NO_TIMEOUTS}")
 
     def publish(self, connection: Connection, sender: str, topics: Collection[str]) -> None:
-        notify(connection, sender, topics)
+        connection.exec_driver_sql(_NOTIFY, ([f"{sender} {topic}" for topic in topics],)).close()
 
     def commit(self, connection: Connection) -> None:
         try:
@@ -107,12 +116,12 @@ class Postgres:
         self._listener.check()
 
     async def hear_others(self) -> None:
-        """Notifications arrive in the order of their commits, so once ours is back, all earlier ones have come.
+        """Wait for a notification of our own. They arrive in the order of commits, so all earlier ones have come.
 
         If the listener is cut off, `EVERYTHING` ends the wait instead, and that drops every cache.
         """
         with self._signals.watch(echo := f"echo:{secrets.token_hex(8)}") as heard:
-            await self.read(lambda connection: notify(connection, "", [echo]))
+            await self.read(lambda connection: self.publish(connection, "", [echo]))
             await heard.wait()
 
     async def read(self, query: Callable[[Connection], T]) -> T:
@@ -166,3 +175,73 @@ def _explain(context: ExceptionContext) -> Refused | None:
     if isinstance(error, psycopg.DataError | psycopg.errors.ProgramLimitExceeded):
         return Refused("Text cannot hold the NUL character." if "NUL" in str(error) else "A value is out of range.")
     return None
+
+
+class Listener:
+    """Hears other nodes by LISTEN, on a thread of its own, and says `EVERYTHING` if it may have missed any."""
+
+    def __init__(self, connect: Callable[[], psycopg.Connection[Any]], signals: Signals) -> None:
+        self._connect = connect
+        self._signals = signals
+        # What a cache holds is no older than this.
+        self._fresh_at = time.monotonic()
+        self._closed = threading.Event()
+        first = self._subscribe()
+        # Closing one end wakes the thread that waits on the other.
+        self._wakeup_sender, self._wakeup = socket.socketpair()
+        self._thread = threading.Thread(target=self._listen, args=(first,), name="toolpane-listener", daemon=True)
+        self._thread.start()
+
+    def check(self) -> None:
+        """Signal `EVERYTHING` if the heartbeat is late, since a connection can go silent without closing."""
+        if time.monotonic() - self._fresh_at > TRUST_SECONDS:
+            self._fresh_at = time.monotonic()
+            self._signals.deliver([EVERYTHING])
+
+    def close(self) -> None:
+        self._closed.set()
+        self._wakeup_sender.close()
+        self._thread.join(1)
+
+    def _subscribe(self) -> psycopg.Connection[Any] | None:
+        connection = None
+        try:
+            connection = self._connect()
+            connection.execute("LISTEN toolpane")
+            return connection
+        except psycopg.Error as error:
+            Unreachable(error).report()
+            if connection:
+                connection.close()
+            return None
+
+    def _listen(self, connection: psycopg.Connection[Any] | None) -> None:
+        with self._wakeup:
+            while True:
+                if connection:
+                    self._follow(connection)
+                if self._closed.wait(HEARTBEAT_SECONDS):
+                    return
+                if connection := self._subscribe():
+                    self._signals.deliver_soon([EVERYTHING])
+
+    def _follow(self, connection: psycopg.Connection[Any]) -> None:
+        """Deliver notifications until the connection is lost, or the listener closed."""
+        try:
+            with connection, selectors.DefaultSelector() as sockets:
+                sockets.register(connection.fileno(), selectors.EVENT_READ)
+                sockets.register(self._wakeup, selectors.EVENT_READ)
+                beat_at = 0.0
+                while not self._closed.is_set():
+                    if (now := time.monotonic()) - beat_at >= HEARTBEAT_SECONDS:
+                        connection.execute("")
+                        self._fresh_at = beat_at = now
+                    self._deliver(connection)
+                    sockets.select(beat_at + HEARTBEAT_SECONDS - time.monotonic())
+        except psycopg.Error as error:
+            Unreachable(error).report()
+
+    def _deliver(self, connection: psycopg.Connection[Any]) -> None:
+        while heard := [each.payload.partition(" ") for each in connection.notifies(timeout=0)]:
+            if topics := {topic for sender, _, topic in heard if sender != self._signals.sender}:
+                self._signals.deliver_soon(topics)

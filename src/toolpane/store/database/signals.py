@@ -26,7 +26,7 @@ class Signals:
         self.change_sender()
 
     def change_sender(self) -> None:
-        """A worker hears its own signals at once, and knows them by this name when they come back."""
+        """Take a new sender id, by which this worker knows its own signals when they come back."""
         self.sender = secrets.token_hex(8)
 
     def listen(self, topic: str, listener: Callable[[], object]) -> None:
@@ -57,7 +57,7 @@ class Signals:
                 listener()
 
     def deliver_soon(self, topics: Collection[str]) -> None:
-        """From any thread."""
+        """Deliver the topics on the event loop, from any thread."""
         with contextlib.suppress(RuntimeError):  # the loop has closed
             self._loop.call_soon_threadsafe(self.deliver, topics)
 

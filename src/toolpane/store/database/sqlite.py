@@ -83,7 +83,7 @@ class Sqlite:
         self.tick()
 
     async def read(self, query: Callable[[Connection], T]) -> T:
-        """A few rows cost less than a hop to a thread, so they are read right here."""
+        """Run a query on the event loop, since a few rows cost less than a hop to a thread."""
         return self._read(query)
 
     async def scan(self, query: Callable[[Connection], T]) -> T:

@@ -39,7 +39,7 @@ class Writer:
         self._connection = backend.engine.connect().execution_options(announced=self._announced)
         self._jobs: deque[_Job] = deque()
         # Wakes the thread, and says whether it is to go on afterwards.
-        self._bell: queue.SimpleQueue[bool] = queue.SimpleQueue()
+        self._wakeup: queue.SimpleQueue[bool] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._write_forever, name="toolpane-writer", daemon=True)
         self._thread.start()
 
@@ -47,18 +47,18 @@ class Writer:
         loop = asyncio.get_running_loop()
         self._jobs.append(job := _Job(change, loop.create_future()))
         # At the loop's next turn, so that the changes of this one share a commit.
-        loop.call_soon(self._bell.put, True)
+        loop.call_soon(self._wakeup.put, True)
         return job.future
 
     def close(self) -> None:
-        self._bell.put(False)
+        self._wakeup.put(False)
         self._thread.join()
         self._connection.close()
 
     def _write_forever(self) -> None:
         goes_on = True
         while goes_on:
-            goes_on = self._bell.get()
+            goes_on = self._wakeup.get()
             while self._jobs:
                 self._commit([self._jobs.popleft() for _ in range(min(len(self._jobs), MAX_GROUP))])
 
@@ -68,12 +68,12 @@ class Writer:
         except Exception as error:
             with contextlib.suppress(Outage, SQLAlchemyError):  # a lost connection has nothing to roll back
                 self._connection.rollback()
-            return self._recover(jobs, error, tries)
+            self._recover(jobs, error, tries)
+            return
         # Listeners hear first, so that whoever made a change never reads a cache from before it.
         self._tell_listeners()
         for job, value in zip(jobs, values, strict=True):
             _settle(job.future, partial(job.future.set_result, value))
-        return None
 
     def _transact(self, jobs: list[_Job]) -> list[Any]:
         self._announced.clear()
@@ -90,9 +90,9 @@ class Writer:
             self._signals.change_sender()
             self._tell_listeners()
             _fail(jobs, error)
+        elif isinstance(error, Unreachable) and time.monotonic() - jobs[-1].queued_at > PATIENCE_SECONDS:
+            _fail(jobs, error)
         elif isinstance(error, Unreachable):
-            if time.monotonic() - jobs[-1].queued_at > PATIENCE_SECONDS:
-                return _fail(jobs, error)
             time.sleep(0.2)
             self._commit(jobs, tries)
         elif len(jobs) > 1:
@@ -103,7 +103,6 @@ class Writer:
             self._commit(jobs, tries + 1)
         else:
             _fail(jobs, error)
-        return None
 
     def _tell_listeners(self) -> None:
         if self._announced:

@@ -25,19 +25,19 @@ def key_id(key: str) -> str:
 
 
 class Keys:
-    def __init__(self, folder: Path, given: str = "", following: str = "") -> None:
-        """A key that is `given` takes the place of the folder's. `following` is the one to rotate to."""
-        self.folder, self.given, self.following = folder, given, following
-        self.own = given or _load(folder)
-        self._known = {key_id(key): key for key in (self.own, following) if key}
+    def __init__(self, folder: Path, configured: str = "", next_key: str = "") -> None:
+        """Load the folder's key, unless one is `configured`. `next_key` is the one to rotate to."""
+        self.folder, self.configured, self.next_key = folder, configured, next_key
+        self.own = configured or _load(folder)
+        self._known = {key_id(key): key for key in (self.own, next_key) if key}
         self._missed: set[str] = set()
 
     def find(self, wanted: str) -> str | None:
-        if wanted not in self._known and not self.given:
+        if wanted not in self._known and not self.configured:
             self.add_files()  # another process may have rotated it
         return self._known.get(wanted)
 
-    def named(self, wanted: str) -> str:
+    def require(self, wanted: str) -> str:
         if key := self.find(wanted):
             return key
         if wanted not in self._missed:
@@ -82,7 +82,7 @@ def _write_new(folder: Path, put_in_place: Callable[[Path], object]) -> None:
 
 
 def sync_folder(folder: Path) -> None:
-    """A file's name is on disk only once its folder is."""
+    """Flush a folder to disk, without which a new file's name may be lost."""
     if os.name == "posix":
         descriptor = os.open(folder, os.O_RDONLY)
         try:

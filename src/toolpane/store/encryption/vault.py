@@ -1,35 +1,43 @@
-"""Encrypts and decrypts, with a key that the database never holds."""
+"""Encrypts and decrypts with a key that the database never holds, and stores named secrets that way."""
 
 from __future__ import annotations
 
 import contextlib
 import hmac
+import logging
 import os
+import re
+import time
 from collections import deque
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import Connection, select
+import msgspec
+from sqlalchemy import ColumnElement, Connection, delete, select
 
 from toolpane import jsontext
 from toolpane.errors import Refused, Unavailable
-from toolpane.store.database import Database, insert_new
+from toolpane.store.database import Database, insert_new, upsert
 from toolpane.store.database.signals import until
 from toolpane.store.encryption.keys import ID_BYTES, Keys, key_id
-from toolpane.store.encryption.secrets import Secrets
 from toolpane.store.server_metadata import KEY_ID, get_metadata
-from toolpane.store.tables import server_metadata
+from toolpane.store.tables import secrets, server_metadata
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 MAX_OPENED = 2000
+MAX_CHARACTERS = 100_000
+VARIABLE_PREFIX = "TOOLPANE_APP_SECRET_"
 KEY_CHANGED = "key"
-# Starts the name of a fact that is encrypted.
+# Starts the name of server metadata that is encrypted.
 SEALED_METADATA = "sealed "
 
 _NONCE_BYTES = 12
 _IN_USE = select(server_metadata.c.value).where(server_metadata.c.name == KEY_ID).with_for_update(read=True)
+_NAME = re.compile(r"[^\0-\x1f]{1,500}")
+
+log = logging.getLogger("toolpane")
 
 
 class Vault:
@@ -44,42 +52,42 @@ class Vault:
 
     @property
     def key(self) -> str:
-        """The one to sign with."""
-        return self.keys.named(self._in_use)
+        """The key in use, which is also the one to sign with."""
+        return self.keys.require(self._in_use)
 
     def of(self, site_id: str, holder: str) -> Secrets:
-        """`holder` is an app's name, or a name with a colon for something that is not an app."""
+        """Return a holder's secrets: an app's name, or a name with a colon for something that is not an app."""
         return Secrets(self, site_id, holder)
 
     def seal(self, connection: Connection, value: str, *address: str) -> bytes:
-        """For `secrets` and `events` alone: `rotation` must know of every place where the result is kept.
+        """Encrypt a value, for `secrets` and `events` alone: `rotation` must know of every place where it is kept.
 
         The address is authenticated with the value, so a row copied to another site will not open.
         """
         # The lock keeps a rotation from passing over a value that has yet to commit.
         in_use, nonce = connection.scalar(_IN_USE) or self._in_use, os.urandom(_NONCE_BYTES)
-        encrypted = _cipher(self.keys.named(in_use)).encrypt(nonce, value.encode(), jsontext.encode(address))
+        encrypted = _cipher(self.keys.require(in_use)).encrypt(nonce, value.encode(), jsontext.encode(address))
         return bytes.fromhex(in_use) + nonce + encrypted
 
     def open(self, sealed: bytes, *address: str) -> str:
-        key, rest = self.keys.named(sealed[:ID_BYTES].hex()), sealed[ID_BYTES:]
+        key, rest = self.keys.require(sealed[:ID_BYTES].hex()), sealed[ID_BYTES:]
         return _cipher(key).decrypt(rest[:_NONCE_BYTES], rest[_NONCE_BYTES:], jsontext.encode(address)).decode()
 
     def reseal(self, connection: Connection, sealed: bytes, *address: str) -> bytes:
         return self.seal(connection, self.open(sealed, *address), *address)
 
     def get_metadata(self, connection: Connection, name: str) -> str | None:
-        """A secret of the server's own, which belongs to no site."""
+        """Return a secret of the server's own, which belongs to no site."""
         sealed = get_metadata(connection, SEALED_METADATA + name)
         return sealed and self.open(bytes.fromhex(sealed), SEALED_METADATA + name)
 
     def add_metadata(self, connection: Connection, name: str, value: str) -> None:
-        """One that is there already stays."""
+        """Store a secret of the server's own, unless it is there already."""
         sealed = self.seal(connection, value, SEALED_METADATA + name)
         insert_new(connection, server_metadata, name=SEALED_METADATA + name, value=sealed.hex())
 
     async def check_key(self) -> None:
-        """With the wrong key, a server would start, and then fail on each secret."""
+        """Refuse to start with the wrong key, with which the server would fail on each secret."""
         if not await self.database.read(get_metadata, KEY_ID):
             await self.database.write(insert_new, server_metadata, name=KEY_ID, value=self._in_use)
         await self._learn_key()
@@ -90,12 +98,12 @@ class Vault:
             )
 
     async def follow_key(self) -> None:
-        """Runs until it is cancelled."""
+        """Keep track of which key is in use, until cancelled."""
         with self.database.signals.watch(KEY_CHANGED) as changed:
             while True:
                 with contextlib.suppress(Unavailable):
                     await self._learn_key()
-                    self.keys.named(self._in_use)  # so that the log tells of a missing key before a caller does
+                    self.keys.require(self._in_use)  # so that the log tells of a missing key before a caller does
                 await until(changed, 60)
 
     async def _learn_key(self) -> None:
@@ -108,3 +116,62 @@ def _cipher(key: str) -> AESGCM:
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
     return AESGCM(hmac.digest(key.encode(), b"secrets", "sha256"))
+
+
+class Secrets:
+    """The secrets of one holder in one site. The sync methods are for use inside a larger transaction."""
+
+    def __init__(self, vault: Vault, site_id: str, holder: str) -> None:
+        self._vault = vault
+        self._address = (site_id, holder)
+
+    async def get(self, name: str, default: str | None = None) -> str | None:
+        value = await self._vault.database.read(self.read, name)
+        if value is None and self._vault.local and ":" not in self._address[1]:
+            variable = VARIABLE_PREFIX + re.sub("[^A-Z0-9]", "_", name.upper())
+            if (value := os.getenv(variable, default)) is None:
+                log.warning("A secret has no value. Give it one in the environment variable %s.", variable)
+        return default if value is None else value
+
+    async def set(self, name: str, value: str) -> None:
+        await self._vault.database.write(self.write, name, value)
+
+    async def delete(self, name: str) -> bool:
+        return await self._vault.database.write(self.remove, name)
+
+    def read(self, connection: Connection, name: str) -> str | None:
+        sealed = connection.scalar(select(secrets.c.sealed).where(self._ours(), secrets.c.name == name))
+        value = None if sealed is None else self._vault.open(sealed, *self._address, name)
+        if value and value not in list(self._vault.opened):
+            self._vault.opened.append(value)
+        return value
+
+    def read_all(self, connection: Connection) -> dict[str, str]:
+        variables = os.environ.items() if self._vault.local else ()
+        given = {name.removeprefix(VARIABLE_PREFIX): v for name, v in variables if name.startswith(VARIABLE_PREFIX)}
+        return given | {name: self.read(connection, name) or "" for name in self.names(connection)}
+
+    def names(self, connection: Connection) -> list[str]:
+        return sorted(connection.scalars(select(secrets.c.name).where(self._ours())))
+
+    def write(self, connection: Connection, name: str, value: str) -> None:
+        if not _NAME.fullmatch(name) or len(value) > MAX_CHARACTERS:
+            raise Refused(f"A secret has a name of 1 to 500 characters, and a value of up to {MAX_CHARACTERS:,}.")
+        site_id, holder = self._address
+        sealed = self._vault.seal(connection, value, site_id, holder, name)
+        upsert(connection, secrets, site_id=site_id, holder=holder, name=name, sealed=sealed)
+
+    def read_json(self, connection: Connection, name: str, default: Any = None) -> Any:
+        """What `write_json` stored, unless it has expired."""
+        stored = self.read(connection, name)
+        value, expires_at = msgspec.json.decode(stored) if stored else (default, None)
+        return value if expires_at is None or expires_at > time.time() else default
+
+    def write_json(self, connection: Connection, name: str, value: Any, ttl: float | None) -> None:
+        self.write(connection, name, jsontext.dumps([value, None if ttl is None else time.time() + ttl]))
+
+    def remove(self, connection: Connection, name: str) -> bool:
+        return connection.execute(delete(secrets).where(self._ours(), secrets.c.name == name)).rowcount == 1
+
+    def _ours(self) -> ColumnElement[bool]:
+        return (secrets.c.site_id == self._address[0]) & (secrets.c.holder == self._address[1])

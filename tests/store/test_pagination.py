@@ -36,8 +36,8 @@ def test_pages_add_up_to_the_whole_list(setup):
         (["name"], library.list_apps),
         (connections.KEY, connections.list_connections),
     ]:
-        first = setup.write(*query, window=Page(size=2))
-        rest = setup.write(*query, window=Page(after=tuple(str(getattr(first[-1], each)) for each in key)))
+        first = setup.write(*query, page=Page(size=2))
+        rest = setup.write(*query, page=Page(after=tuple(str(getattr(first[-1], each)) for each in key)))
         assert len(first) == 2 and rest and first + rest == setup.write(*query)
 
 
@@ -57,4 +57,4 @@ def test_someone_found_by_one_site_is_shown_with_all(setup):
 @pytest.mark.parametrize("after", [("soon", "1"), ("1",)])
 def test_a_key_of_another_list_is_refused(setup, after):
     with pytest.raises(Refused, match="no such page"):
-        setup.write(connections.list_connections, window=Page(after=after))
+        setup.write(connections.list_connections, page=Page(after=after))

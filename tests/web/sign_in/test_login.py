@@ -68,14 +68,18 @@ def test_replies_do_not_tell_which_addresses_exist(org):
         return {(reply.status_code, reply.text.replace(each, "")) for each, reply in pairs}
 
     assert [status for status, _ in replies()] == [401]
-    org.setup.write(lambda connection: [attempts.spend(connection, f":{each}") for each in addresses * attempts.MOST])
+    org.setup.write(
+        lambda connection: [attempts.spend(connection, f":{each}") for each in addresses * attempts.MAX_ATTEMPTS]
+    )
     assert [status for status, _ in replies()] == [429]
 
 
 def test_guesses_are_counted_across_processes_and_spare_a_known_browser(org):
     email, known, stranger = org.newcomer(password=PASSWORD), org.browser(), org.browser()
     assert sign_in(known, email).status_code == 303
-    org.setup.write(lambda connection: [attempts.spend(connection, f":{email}") for _ in range(attempts.MOST - 2)])
+    org.setup.write(
+        lambda connection: [attempts.spend(connection, f":{email}") for _ in range(attempts.MAX_ATTEMPTS - 2)]
+    )
     with ThreadPoolExecutor(6) as pool:
         burst = pool.map(lambda guess: sign_in(stranger, email, guess).status_code, "abcdef")
     assert sorted(burst) == [401] * 2 + [429] * 4
