@@ -22,8 +22,8 @@ from toolpane.calls.waiting import catch_up
 from toolpane.cli import data as commands
 from toolpane.errors import Refused
 from toolpane.store import asks, backups, tables
-from toolpane.store.database import migrate
 from toolpane.store.database.backend import backend_for
+from toolpane.store.database.migrate import FOLDER
 from toolpane.store.server_metadata import get_metadata, set_metadata
 
 MEMBER, NEXT_KEY = "member@example.com", "the key that follows it, which is as long"
@@ -212,7 +212,7 @@ def test_a_backup_of_the_first_format_is_upgraded_and_left_as_it_is(tmp_path):
     engine = create_engine(f"sqlite:///{tmp_path}/first.db")
     with engine.begin() as connection:
         config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", str(migrate.FOLDER))
+        config.set_main_option("script_location", str(FOLDER))
         command.upgrade(config, "0001")
         connection.exec_driver_sql("INSERT INTO sites (id, slug, created_at) VALUES ('1', 'acme', 0)")
     engine.dispose()
