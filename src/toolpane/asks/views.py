@@ -16,8 +16,8 @@ from toolpane.calls.results import Result
 from toolpane.errors import NotFound
 from toolpane.people import User, Visitor
 from toolpane.store.asks import Answer, Ask, Decision
-from toolpane.surfaces.layouts import tree_of
 from toolpane.surfaces.passwords import without_passwords
+from toolpane.surfaces.tree import Tree
 from toolpane.surfaces.values import line
 
 _VARIANTS = {
@@ -145,7 +145,7 @@ def _state(ask: Ask, viewer: User, can_answer: bool) -> str:
 
 
 def _pressed(ask: Ask, answer: Answer) -> str:
-    button = tree_of(ask.surface).by_id.get(answer.component_id)
+    button = Tree(ask.surface).by_id.get(answer.component_id)
     label = button and button.get("label", without_passwords(ask.surface, answer.data_model))
     return line(label) or line(answer.name)
 

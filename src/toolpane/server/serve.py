@@ -10,7 +10,7 @@ from toolpane import agents
 from toolpane.accounts.links import setup
 from toolpane.core import Core
 from toolpane.mcp.http import Endpoint
-from toolpane.oauth import api, consent, metadata
+from toolpane.oauth import api, consent
 from toolpane.server import metrics
 from toolpane.server.data import open_server_core
 from toolpane.server.front import Front, addressed_to
@@ -44,7 +44,7 @@ def work(settings: Settings, listener: socket.socket) -> None:
 
 def server_pages(core: Core) -> Starlette:
     people = [*login.routes, *sso.routes, *links.routes, *account.routes]
-    oauth = [*metadata.routes, *consent.routes, *api.routes]
+    oauth = [*api.metadata_routes, *consent.routes, *api.routes]
     return pages_app(
         core,
         [

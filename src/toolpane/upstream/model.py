@@ -12,7 +12,7 @@ from toolpane.errors import Refused
 from toolpane.store import tables
 from toolpane.store.asks import cancel_pending
 from toolpane.store.database import upsert
-from toolpane.store.encryption.secrets import Secrets
+from toolpane.store.encryption.vault import Secrets
 from toolpane.store.tables import asks, upstreams
 
 # A Starlette route. Each authorization server gets a path of its own (RFC 9700, section 4.4.2.2).

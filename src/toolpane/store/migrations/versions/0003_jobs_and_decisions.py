@@ -36,7 +36,7 @@ def upgrade() -> None:
 
 
 def _add_tables() -> None:
-    def create(name: str, key: list[str], owners: dict[str, str], *more: sa.Column[Any], **kinds: Any) -> None:
+    def create(name: str, key: list[str], owners: dict[str, str], /, *more: sa.Column[Any], **kinds: Any) -> None:
         columns = [
             sa.Column(column, kind, nullable=False, autoincrement=column == "number") for column, kind in kinds.items()
         ]
@@ -109,7 +109,8 @@ def _fill_agents() -> None:
         for each in _json(agent.definition).get("capabilities", ()):
             if url := each.get("url"):
                 host = urlsplit(url).hostname or ""
-                name = f"remote:{re.sub('[^a-z0-9.-]', '-', host)[:60]}:{hashlib.sha256(url.encode()).hexdigest()[:24]}:{agent.id}"
+                digest = hashlib.sha256(url.encode()).hexdigest()[:24]
+                name = f"remote:{re.sub('[^a-z0-9.-]', '-', host)[:60]}:{digest}:{agent.id}"
                 whose = {"site_id": agent.site_id, "agent_id": agent.id, "author_id": agent.author_id}
                 server = {
                     "url": url,
