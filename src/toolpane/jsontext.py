@@ -1,6 +1,7 @@
 """JSON in and out, with the one nesting limit that holds for all input."""
 
 import re
+from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
@@ -22,6 +23,11 @@ def _model(value: Any) -> Any:
 encode = msgspec.json.Encoder(enc_hook=_model).encode
 
 
+def iso(at: float) -> str:
+    """Write a time as JSON has it."""
+    return datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
 def dumps(value: Any) -> str:
     return encode(value).decode()
 
@@ -35,8 +41,8 @@ def exact_number(numeral: str) -> int | float | str:
     """The number that a numeral stands for, or else the numeral, where a float would lose a digit."""
     if numeral.lstrip("+-").isdigit():
         return int(numeral)
-    if not 0 < abs(nearest := float(numeral)) < 1e300:
-        return nearest if abs(nearest) < float("inf") else numeral
+    if not 0 < abs(nearest := float(numeral)) < float("inf"):
+        return numeral if numeral.lower().partition("e")[0].strip("+-0.") else nearest
     if (amount := Decimal(numeral)) == Decimal(repr(nearest)):
         return nearest
     return int(amount) if amount == int(amount) else numeral

@@ -73,7 +73,7 @@ class Stage:
         self.surface = surface
         self.page.evaluate(
             """async ([surface, options]) => {
-                const { parseJson } = await import("/surface/numbers.js");
+                const { parseJson } = await import("/surface/values.js");
                 window.element = document.createElement("toolpane-surface");
                 document.querySelector("main").append(element);
                 element.show(parseJson(surface), options);
@@ -97,7 +97,7 @@ class Stage:
     @property
     def actions(self):
         return json.loads(
-            self.page.evaluate("import('/surface/numbers.js').then(({ writeJson }) => writeJson(actions))")
+            self.page.evaluate("import('/surface/values.js').then(({ writeJson }) => writeJson(actions))")
         )
 
     def answer(self, button="send"):

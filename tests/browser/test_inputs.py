@@ -99,6 +99,15 @@ def test_all_mistakes_show_at_once_and_the_first_is_in_view(stage, page):
     expect(page.get_by_role("alert").first).to_be_in_viewport(ratio=1)
 
 
+def test_a_list_that_may_be_null_can_be_emptied_and_unset(stage, page):
+    stage.show(field("tags", "MultiSelect", options=["a"], nullable=True), SEND, model={"tags": ["a"]})
+    page.get_by_role("checkbox").uncheck()
+    assert stage.answer() == {"tags": []}
+    page.get_by_role("button", name="Unset tags").press("Enter")
+    expect(page.get_by_role("checkbox")).to_be_focused()
+    assert stage.answer() == {"tags": None}
+
+
 def test_only_changes_and_defaults_are_written(stage, page):
     stage.show(
         field("untouched"),
@@ -167,10 +176,13 @@ def test_an_empty_slider_s_lowest_value_is_chosen_by_keyboard(stage, page):
 
 def test_no_password_reaches_a_draft(stage, page):
     types = {"name": "text", "pin": "Password", "shown": at("/type")}
-    stage.show(*(field(id, "TextField", type=type) for id, type in types.items()), model={"type": "text"})
+    rows = field("rows", "FieldList", item={"component": "TextField", "type": "password"})
+    stage.show(*(field(id, "TextField", type=type) for id, type in types.items()), rows, model={"type": "text"})
     page.evaluate("window.edits = []; element.addEventListener('edit', (event) => edits.push(event.detail))")
     for id in types:
         stage[id].locator("input").fill("typed")
+    page.get_by_role("button", name="Add").click()
+    page.keyboard.type("typed")
     assert page.evaluate("edits") == [{"path": "/name", "value": "typed"}]
 
 

@@ -40,9 +40,14 @@ children = st.lists(ids, max_size=3)
 tabs = st.lists(st.fixed_dictionaries({"children": children}) | scalars, max_size=2)
 
 
-def _component(kind):
+def _component(kind, depth=2):
     props = dict.fromkeys(CATALOG[kind].props, values) | {"children": children | scalars, "tabs": tabs}
     del props["id"]
+    if depth:
+        kinds = st.one_of(*(_component(each, depth - 1) for each in ("TextField", "FieldList", "FieldGroup", "OneOf")))
+        inner = st.builds(lambda spec, key: spec | {"key": key}, kinds, keys) | scalars
+        nested = {"item": inner, "fields": st.lists(inner, max_size=2), "inputs": st.lists(inner, max_size=2)}
+        props |= {key: nested[key] for key in nested if key in props}
     return st.fixed_dictionaries({"id": ids, "component": st.just(kind)}, optional=props)
 
 

@@ -11,12 +11,12 @@ import msgspec
 from toolpane import jsontext
 from toolpane.apps.context import Context
 from toolpane.errors import ToolError
-from toolpane.runners.node.process import NodeStopped
+from toolpane.runners.node.pool import NodeStopped
 from toolpane.runners.node.runner import JavaScriptError, Node
 from toolpane.runners.threads import Threads
 
 if TYPE_CHECKING:
-    from toolpane.automations.code import Function
+    from toolpane.automations.host import Function
 
 
 class CustomCodeError(ToolError):

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from toolpane import jsontext
+from toolpane.errors import Refused
 from toolpane.surfaces.bindings import Steps, member, pointer, read
 from toolpane.surfaces.patterns import MISMATCH, Patterns
 from toolpane.surfaces.props import CATALOG
@@ -18,6 +19,7 @@ from toolpane.surfaces.values import exact, flag, identity, items, line, name, n
 MAX_TEXT = 100_000
 MAX_ROWS = 1_000
 MAX_DEPTH = 16
+MAX_INNER_VALUES = 20_000
 
 _FIELD_TYPES = CATALOG["TextField"].props["type"].kind.choices
 _TYPES = {
@@ -52,12 +54,13 @@ Reading = tuple[Any, list[Mistake]]
 
 
 class _Shared:
-    """What the inputs of one surface work out once, and the time that their patterns may take."""
+    """What the inputs of one surface work out once, and the limits that one answer's checks share."""
 
     def __init__(self) -> None:
         self.choices: dict[int, Choices] = {}
         self.nodes: dict[int, Node] = {}
         self.patterns = Patterns()
+        self.inner_values = 0
 
 
 class Input:
@@ -244,6 +247,9 @@ class _Compound(Input):
         return _CLASSES.get(node.kind, Input)(node, self._shared, (*self.path, *steps), self._depth + 1, name)
 
     def _take_inner(self, inner: Input, value: Any, model: Any) -> Reading:
+        self._shared.inner_values += 1
+        if self._shared.inner_values > MAX_INNER_VALUES:
+            raise Refused(f"An answer may have up to {MAX_INNER_VALUES:,} values in its lists and groups.")
         taken, mistakes = (None, []) if value is None else inner.take(value, model)
         if not mistakes and inner.lacks(taken, model):
             mistakes = [inner.mistake("is required", model)]

@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 
 from toolpane.surfaces.bindings import resolve
 from toolpane.surfaces.inputs import Input, inputs
-from toolpane.surfaces.layouts import tree_of
 from toolpane.surfaces.passwords import masked, password_paths
 from toolpane.surfaces.tree import INPUTS, Node, Tree
 from toolpane.surfaces.values import clip, exact, flag, items, line, numerals, words
@@ -24,8 +23,8 @@ MAX_ITEMS = 50
 _INLINE = re.compile(r"[\\`*\[\]|~]|<(?=\S)|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])")
 _LINE_START = re.compile(r"^(?:(?=[#>=]|[-+](?![0-9]))|[0-9]{1,9}(?=[.)](?:\s|$)))", re.MULTILINE)
 # Most text is a few plain words, which need neither trimming nor escaping.
-_WORD = r"[^\s\\`*\[\]|~<&_]++"
-_is_plain = re.compile(rf"{_WORD}(?: {_WORD})*+").fullmatch
+_WORD = r"[^\s\\`*\[\]|~<&_]+"
+_is_plain = re.compile(rf"{_WORD}(?: {_WORD})*").fullmatch
 _CONTROLS = INPUTS | {"Button"}
 _TITLED = {"Card", "Modal", "DataTable", "Chart", "Alert"}
 _CAPTIONS = {"Text": "content", "Alert": "message", "Loader": "message"}
@@ -33,12 +32,12 @@ _CAPTIONS = {"Text": "content", "Alert": "message", "Loader": "message"}
 
 def as_text(surface: Any) -> str:
     """Returns a surface as Markdown, within a budget of characters."""
-    return Writer(tree_of(surface)).write()
+    return Writer(Tree(surface)).write()
 
 
 def title(surface: Any) -> str:
     """Returns one short line of plain text that stands for the surface."""
-    writer = Writer(tree_of(surface))
+    writer = Writer(Tree(surface))
     texts = (line(each) for each in _titles(writer.tree, writer.model) if not isinstance(each, dict | list))
     return next(filter(None, texts), "")
 
@@ -54,6 +53,8 @@ def _titles(tree: Tree, model: Any) -> Iterator[Any]:
 
 
 class Writer:
+    """Writes one tree as Markdown, or as plain text."""
+
     def __init__(self, tree: Tree, *, markdown: bool = True) -> None:
         self.tree = tree
         self.inputs = inputs(tree) if tree.input_nodes else {}
@@ -89,7 +90,7 @@ class Writer:
     def _input(self, node: Node) -> str:
         field, model = self.inputs[node], self.model
         states = {"required": field.is_required(model), "disabled": node.is_disabled(model)}
-        notes = [self._expects(field), *(state for state, holds in states.items() if holds)]
+        notes = [clip(self._expects(field), MAX_PARAGRAPH), *(state for state, holds in states.items() if holds)]
         described = self._line(node.get("description", model), 1_000)
         entry = f"- {self._paragraph(field.label(model))} ({', '.join(notes)}){self._shown(field)}"
         return f"{entry} — {described}" if described else entry
@@ -138,7 +139,7 @@ class Writer:
         return text and f": {text}"
 
     def _titled(self, node: Node) -> str:
-        return self._heading(node.get("title", self.model))
+        return "" if (title := node.get("title", self.model)) is None else self._heading(title)
 
     def _text(self, node: Node) -> str:
         variant, content = node.get("variant", self.model), node.get("content", self.model)

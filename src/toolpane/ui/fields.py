@@ -126,9 +126,8 @@ class Field:
         if (value is None and not self.takes_null) or (value is not None and self._is_password()):
             value = ...
         if value is ... and self.needed:
-            only = self.options[0]["value"] if self.kind == "choice" and "const" in self.schema else ...
             blank = {"boolean": False, "choices": [], "list": [], "group": {}}.get(self.kind, ...)
-            value = None if self.takes_null else only if len(self.options) == 1 else blank
+            value = None if self.takes_null else self.options[0]["value"] if self._is_constant() else blank
         if self.kind == "group" and isinstance(value, dict):
             starts = {key: each.inner_start(value.get(key, ...)) for key, each in self.parts.items()}
             return {key: item for key, item in starts.items() if item is not ...}
@@ -145,6 +144,9 @@ class Field:
         """The same inside a group, where a default of null is not sent: to a handler it may mean "clear this"."""
         value = self.start(given)
         return ... if value is None and given is ... and not self.needed else value
+
+    def _is_constant(self) -> bool:
+        return self.kind == "choice" and len(self.options) == 1
 
     def _is_password(self) -> bool:
         return any(each.get("format") == "password" for each in self.shapes)
@@ -252,8 +254,8 @@ def _kind_name(schema: Schema) -> str:
     """What a OneOf calls an alternative."""
     if not (properties := schema.get("properties")):
         return _KIND_NAMES.get(schema.get("format", "")) or _KIND_NAMES.get(type_of(schema), "JSON")
-    tags = [each["const"] for each in properties.values() if isinstance(each, dict) and "const" in each]
-    name = schema.get("label") or (words(tags[0]) if tags else "")
+    choices = (_options(each) for each in properties.values() if isinstance(each, dict))
+    name = schema.get("label") or next((each[0]["label"] for each in choices if len(each) == 1), "")
     return label(name) if name else ", ".join(map(label, list(properties)[:4]))
 
 

@@ -25,7 +25,7 @@ def schema_of(model: type) -> Schema:
         def decimal_schema(self, schema: Any) -> Schema:
             number: Schema = super().decimal_schema(schema)["anyOf"][0]
             places = schema.get("decimal_places")
-            return number if places is None else {"multipleOf": 10**-places} | number
+            return number if places is None else {"multipleOf": float(f"1e-{places}")} | number
 
     return TypeAdapter(model).json_schema(schema_generator=ForForms)
 

@@ -1,6 +1,6 @@
 import { box, htmlNode, smallButton, textOrHide } from "../surface/dom.js";
 import { SurfaceElement } from "../surface/element.js";
-import { parseJson, writeJson } from "../surface/numbers.js";
+import { parseJson, writeJson } from "../surface/values.js";
 
 /**
  * @typedef {{ text: string, surface: object | null, isError: boolean }} ShownResult
@@ -16,7 +16,7 @@ import { parseJson, writeJson } from "../surface/numbers.js";
  * @property {string[]} imageHosts
  * @property {Record<string, any> | null} dataModel
  * @property {string | null} chosen
- * @property {Record<string, import("../surface/loader.js").LoaderState>} loaders
+ * @property {Record<string, import("../surface/display.js").LoaderState>} loaders
  * @property {ShownResult | null} result
  * @property {string | null} nextId
  * @property {boolean} canAnswer

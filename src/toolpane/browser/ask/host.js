@@ -1,7 +1,7 @@
 // The view that an MCP Apps host shows. It can talk to the host alone, by JSON-RPC over postMessage.
 import { htmlNode } from "../surface/dom.js";
 import { SurfaceElement } from "../surface/element.js";
-import { forRelay, fromRelay } from "../surface/numbers.js";
+import { forRelay, fromRelay } from "../surface/values.js";
 import { AskElement, resultNode } from "./element.js";
 
 // @ts-expect-error The document that holds this script declares the constant.

@@ -1,6 +1,6 @@
 import { AskElement, resultNode } from "../ask/element.js";
 import { box, htmlNode } from "../surface/dom.js";
-import { writeJson } from "../surface/numbers.js";
+import { writeJson } from "../surface/values.js";
 import { alertNode, button, icon } from "./parts.js";
 
 /**

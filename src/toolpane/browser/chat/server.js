@@ -1,5 +1,5 @@
 import { request, whileVisible } from "../pages/server.js";
-import { writeJson } from "../surface/numbers.js";
+import { writeJson } from "../surface/values.js";
 
 /**
  * @typedef {import("../ask/element.js").AskView} AskView

@@ -1,6 +1,6 @@
 import { htmlNode, textOrHide } from "../surface/dom.js";
 import { SurfaceElement } from "../surface/element.js";
-import { writeJson } from "../surface/numbers.js";
+import { writeJson } from "../surface/values.js";
 
 /** @type {{ title: string, surface: object }[]} */
 const examples = await (await fetch("/static/gallery.json")).json();

@@ -1,5 +1,5 @@
 // How Toolpane's own pages talk to it.
-import { parseJson, writeJson } from "../surface/numbers.js";
+import { parseJson, writeJson } from "../surface/values.js";
 
 const UNREACHABLE = "Cannot reach the server. Try again in a moment.";
 

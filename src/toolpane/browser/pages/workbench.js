@@ -1,7 +1,7 @@
 import { AskElement, resultNode } from "../ask/element.js";
 import { htmlNode } from "../surface/dom.js";
 import { SurfaceElement } from "../surface/element.js";
-import { parseJson, writeJson } from "../surface/numbers.js";
+import { parseJson, writeJson } from "../surface/values.js";
 import { keepFresh, pageChannel, pageData, post } from "./server.js";
 
 const { app, tool, form, fields, examples, revision, readOnly, needsArguments } = pageData();

@@ -1,30 +1,229 @@
-// The inputs that a person picks from, those that hold other inputs, and the button.
-import { box, fill, htmlNode, setAttributes, smallButton, textOrHide } from "./dom.js";
-import { Field } from "./field.js";
-import { Part } from "./model.js";
-import { parseJson } from "./numbers.js";
-import { textAreaControl, textFieldControl } from "./typing.js";
-import { asFlag, asList, asName, asNumber, asText, isBlank, isRecord, member } from "./values.js";
+// The inputs that hold one value, and the button.
+import { box, fill, htmlNode, setAttributes } from "./dom.js";
+import {
+  asFlag,
+  asList,
+  asName,
+  asNumber,
+  asText,
+  compareNumerals,
+  DECIMAL_MARK,
+  exactNumber,
+  inCommonUnit,
+  isBlank,
+  isNumeral,
+  isRecord,
+  parseJson,
+  plainNumeral,
+} from "./values.js";
 
-/** @import {MakeControl} from "./field.js" */
-/** @import {Draw} from "./model.js" */
+/** @import {Control, MakeControl} from "./fields.js" */
+/** @import {Draw, Part} from "./model.js" */
 
-const MAX_INPUT_DEPTH = 16;
+// A browser's own number and email inputs change what was typed, so those are text inputs.
+const NATIVE_TYPES = /^(password|tel|url|search|date|time|datetime-local)$/;
+/** @type {[string, string, number[]][]} Each limit, its words, and the comparisons that break it. */
+const LIMITS = [
+  ["exclusiveMin", "more than", [-1, 0]],
+  ["exclusiveMax", "less than", [0, 1]],
+  ["min", "at least", [-1]],
+  ["max", "at most", [1]],
+];
+
+/** @param {any} value */
+const localNumeral = (value) => asText(value).replace(".", isNumeral(value) ? DECIMAL_MARK : ".");
+
+/** What the text may mean: `12,50` has one reading, and `1,250` has two where a comma groups digits. @param {string} text */
+function readingsOf(text) {
+  const marks = text.includes(DECIMAL_MARK) && plainNumeral(text, DECIMAL_MARK) ? [DECIMAL_MARK] : [".", ","];
+  return [...new Set(marks.flatMap((mark) => plainNumeral(text, mark) ?? []))];
+}
+
+/** @param {Part} part @param {string} text @param {boolean} touched */
+function numberFault(part, text, touched) {
+  const [number, other] = readingsOf(text);
+  if (!number) return touched && "Enter a number.";
+  if (other) return `Write ${localNumeral(number)} or ${localNumeral(other)}: this could mean either.`;
+  /** @param {string} name */
+  const limit = (name) => (isNumeral(part.text(name)) ? part.text(name) : "");
+  for (const [name, words, broken] of LIMITS.slice(0, touched ? 4 : 2)) {
+    if (limit(name) && broken.includes(Math.sign(compareNumerals(number, limit(name)))))
+      return `This must be ${words} ${localNumeral(limit(name))}.`;
+  }
+  if (!touched || !(+limit("step") > 0)) return;
+  const [value, from, step] = inCommonUnit(number, limit("min") || 0, limit("step"));
+  const rest = (value - from) % step;
+  // A step such as a third is itself rounded.
+  const slack = +limit("step") % 1 ? step / 10_000_000n : 0n;
+  if (rest <= slack || step - rest <= slack) return;
+  return limit("step") === "1" && !(+limit("min") % 1)
+    ? "Enter a whole number."
+    : `This goes in steps of ${localNumeral(limit("step"))}${from ? ` from ${localNumeral(limit("min"))}` : ""}.`;
+}
+
+/** False only where the server would agree, and that is quick to find out. It checks the rest. @param {string} pattern @param {string} text */
+function mayMatch(pattern, text) {
+  const bare = pattern.replace(/\\[^1-9kp]|\[(?:\\.|[^\]\\[&~])*\]/gi, "x").replaceAll("(?:", "(");
+  if (/[^ -~]/.test(text) || /\(\?|\)[*+{]|[[\\]/.test(bare) || pattern.includes("--")) return true;
+  const choices = (bare.match(/[*+|?]|,\d*\}/g) ?? []).map((each) => (/[|?]/.test(each) ? 2 : text.length + 1));
+  try {
+    return choices.reduce((a, b) => a * b, text.length) > 1e7 || new RegExp(pattern, "u").test(text);
+  } catch {
+    return true;
+  }
+}
+
+/** @param {Part} part @param {string} text */
+function textFault(part, text) {
+  const [{ length }, least, most] = [[...text], part.number("minLength"), part.number("maxLength")];
+  if (!length) return;
+  if (length < (least ?? 0)) return `This must be at least ${least} characters.`;
+  if (length > (most ?? length)) return `This must be at most ${most} characters, and has ${length}.`;
+  const example = part.text("example") && ` For example: ${part.text("example")}`;
+  return !mayMatch(part.text("pattern"), text) && `This is not in the right format.${example}`;
+}
+
+/** @param {Part} part @param {HTMLElement} input */
+function submitOnEnter(part, input) {
+  input.onkeydown = (event) => {
+    if (event.key !== "Enter" || event.isComposing) return;
+    event.preventDefault();
+    part.view.pressDefault(input);
+  };
+}
+
+/** A date and time with an offset from UTC. @type {MakeControl} */
+function momentControl(part) {
+  const input = htmlNode("input", { class: "input", type: "datetime-local", step: "any" });
+  const zone = htmlNode("select", { class: "input zone", "aria-label": "Time zone" });
+  submitOnEnter(part, input);
+  function localOffset() {
+    const minutes = -Math.round(new Date(input.value).getTimezoneOffset());
+    return `${minutes < 0 ? "-" : "+"}${new Date(Math.abs(minutes) * 60_000).toISOString().slice(11, 16)}`;
+  }
+  return {
+    input,
+    read: () => input.value && input.value.padEnd(19, ":00") + (zone.value || localOffset()),
+    write(value) {
+      const [, time = "", offset = ""] =
+        /^(.{16}(?::\d\d(?:\.\d{1,3})?)?)\d*(Z|[-+]\d\d:\d\d)?$/.exec(asText(value)) ?? [];
+      const others = [...new Set(["Z", offset || "Z"])].map((each) => new Option(`UTC${each.replace("Z", "")}`, each));
+      zone.replaceChildren(
+        new Option(`Local time (${Intl.DateTimeFormat().resolvedOptions().timeZone})`, ""),
+        ...others,
+      );
+      [input.value, zone.value] = [time, offset];
+    },
+    configure: () => Object.assign(zone, { disabled: input.disabled }),
+    fault: () => input.validity.badInput && input.validationMessage,
+    arrange: (label, notes) => [label, box("moment", input, zone), ...notes],
+  };
+}
+
+/** @type {MakeControl} */
+export function textFieldControl(part, field) {
+  const type = () => part.text("type").toLowerCase();
+  if (type() === "datetime") return momentControl(part, field);
+  /** @type {HTMLInputElement | HTMLTextAreaElement} */
+  let input = htmlNode("input", { class: "input" });
+
+  /** An `<input>` would turn line breaks into spaces, so a `<textarea>` takes its place. @param {string} text */
+  function makeRoomFor(text) {
+    if (input.type === "textarea" || !/[\r\n]/.test(text) || /^(number|email|url|tel|date|time)/.test(type())) return;
+    const attributes = Object.fromEntries([...input.attributes].map(({ name, value }) => [name, value]));
+    const area = htmlNode("textarea", { ...attributes, rows: 4 });
+    area.value = input.value;
+    area.setSelectionRange(input.selectionStart, input.selectionEnd);
+    input.replaceWith(area);
+    control.input = input = area;
+    return true;
+  }
+  /** @param {Event} event @param {string} text */
+  function insert(event, text) {
+    // A cell copied from a spreadsheet ends in a line break.
+    if (!makeRoomFor(text.trimEnd())) return;
+    event.preventDefault();
+    input.focus();
+    input.setRangeText(text, input.selectionStart ?? 0, input.selectionEnd ?? 0, "end");
+    field.edit();
+  }
+  input.onpaste = (event) => insert(event, event.clipboardData?.getData("text") ?? "");
+  input.ondrop = (event) => insert(event, event.dataTransfer?.getData("text") ?? "");
+  input.onbeforeinput = (event) => insert(event, event.data ?? "");
+  // A number is shown as it was understood.
+  input.onchange = () => {
+    const [number, other] = type() === "number" ? readingsOf(input.value) : [];
+    if (number && !other) input.value = localNumeral(number);
+  };
+  submitOnEnter(part, input);
+
+  /** @type {Control} */
+  const control = {
+    input,
+    read() {
+      if (type() !== "number") return type() === "email" ? input.value.trim() : input.value;
+      const [number, other] = readingsOf(input.value);
+      return number && !other ? exactNumber(number) : null;
+    },
+    write(value) {
+      makeRoomFor(asText(value));
+      input.value = type() === "number" ? localNumeral(value) : asText(value);
+    },
+    configure() {
+      // A phone's decimal pad has no minus.
+      const isDecimal = type() === "number" && (part.number("min") ?? -1) >= 0;
+      setAttributes(input, {
+        type: NATIVE_TYPES.test(type()) ? type() : "text",
+        inputmode: isDecimal ? "decimal" : type() === "email" && "email",
+        spellcheck: /email|number|password/.test(type()) && "false",
+        step: "any",
+        placeholder: part.text("placeholder"),
+      });
+    },
+    fault() {
+      if (input.validity.badInput || (field.touched && !input.validity.valid)) return input.validationMessage;
+      if (type() === "number") return !isBlank(input.value) && numberFault(part, input.value, field.touched);
+      const isAmiss = type() === "email" && field.touched && !/^([^@\s]+@[^@\s]+)?$/.test(field.value);
+      return isAmiss ? "Enter an email address, such as name@example.com." : textFault(part, asText(field.value));
+    },
+    isEmpty: () => isBlank(input.value),
+  };
+  return control;
+}
+
+/** @type {MakeControl} */
+export function textAreaControl(part, field) {
+  const input = htmlNode("textarea", { class: "input" });
+  return {
+    input,
+    read: () => input.value,
+    write: (value) => Object.assign(input, { value: asText(value) }),
+    configure: () => setAttributes(input, { rows: part.number("rows") ?? 3, placeholder: part.text("placeholder") }),
+    fault() {
+      if (part.text("format") !== "json") return textFault(part, asText(field.value));
+      try {
+        if (field.touched) parseJson(input.value.trim() || "0");
+      } catch (/** @type {any} */ error) {
+        return `This must be JSON. ${error.message}`;
+      }
+    },
+  };
+}
 
 /** @param {Part} part @returns {{value: any, label: string}[]} */
-const optionsOf = (part) =>
+export const optionsOf = (part) =>
   asList(part.value("options"))
     .map((option) => (isRecord(option) ? option : { value: option }))
     .map(({ value, label }) => ({ value: value ?? label ?? null, label: asText(label ?? value) }));
 
 /** `2` finds `"2"` if nothing is exact. @param {{value: any}[]} options @param {any} wanted */
-function optionIndex(options, wanted) {
+export function optionIndex(options, wanted) {
   const exact = options.findIndex(({ value }) => value === wanted);
   return exact < 0 ? options.findIndex(({ value }) => asText(value) === asText(wanted)) : exact;
 }
 
 /** A `configure` that calls `draw` when the options are other than before. @param {Part} part @param {() => unknown} draw @param {() => unknown} rest */
-function onNewOptions(part, draw, rest) {
+export function onNewOptions(part, draw, rest) {
   /** @type {any} */
   let listed = part;
   return () => {
@@ -37,7 +236,7 @@ function onNewOptions(part, draw, rest) {
 }
 
 /** @param {Part} part @param {() => {value?: any, label: string}[]} entries */
-function dropdown(part, entries) {
+export function dropdown(part, entries) {
   const input = htmlNode("select", { class: "input" });
   const prompt = htmlNode("option", { value: "" });
   const configure = onNewOptions(
@@ -49,7 +248,7 @@ function dropdown(part, entries) {
 }
 
 /** @type {MakeControl} */
-function selectControl(part) {
+export function selectControl(part) {
   const { input, configure } = dropdown(part, () => optionsOf(part));
   return {
     input,
@@ -61,7 +260,7 @@ function selectControl(part) {
 }
 
 /** @type {MakeControl} */
-function checkBoxControl(part) {
+export function checkBoxControl(part) {
   const input = htmlNode("input", { type: "checkbox", role: part.spec.component === "Switch" && "switch" });
   return {
     input,
@@ -72,7 +271,7 @@ function checkBoxControl(part) {
 }
 
 /** @type {MakeControl} */
-function sliderControl(part, field) {
+export function sliderControl(part, field) {
   const input = htmlNode("input", { type: "range" });
   const figure = htmlNode("span", { "aria-hidden": "true" });
   // An empty slider rests at its minimum, where a click or Home moves nothing and so fires no input event.
@@ -96,256 +295,6 @@ function sliderControl(part, field) {
     arrange: (label, notes) => [label, box("slider", input, figure), ...notes],
   };
 }
-
-/** The inputs that a prop of `part` lists. @param {Part} part @param {any} specs @returns {Record<string, any>[]} */
-const innerSpecs = (part, specs) =>
-  part.depth < MAX_INPUT_DEPTH ? asList(specs).filter((spec) => member(CONTROLS, asName(spec?.component))) : [];
-
-/** @param {Field} parent @param {Record<string, any>} spec @param {any} value */
-function innerField(parent, spec, value, name = "") {
-  const { view, id, depth } = parent.part;
-  const part = new Part({ spec: { ...spec, disabled: false }, id }, view, depth + 1);
-  const field = new Field(part, CONTROLS[spec.component], () => parent.edit());
-  Object.assign(field, { name, touched: true }).configure();
-  field.write(value);
-  // A group's fields have starting values of their own.
-  if (spec.component === "FieldGroup") field.value = field.control.read();
-  return field;
-}
-
-/** What both kinds of list have: a count to keep to, and a way back to no list at all. @param {Field} field */
-function listParts(field) {
-  const { part } = field;
-  const state = htmlNode("span", { class: "note" });
-  const unset = () => {
-    field.write(null);
-    field.edit();
-    field.focus();
-  };
-  const clear = smallButton("Unset", unset, { "data-variant": "ghost" });
-  /** @param {any[] | null} list */
-  function show(list) {
-    clear.hidden = !list || !part.flag("nullable");
-    clear.ariaLabel = `Unset ${part.text("label") || field.name}`;
-    textOrHide(state, !part.flag("nullable") || list?.length ? "" : list ? "An empty list" : "Not set");
-    return list;
-  }
-  function fault() {
-    const [count, least, most] = [field.value?.length, part.number("minItems"), part.number("maxItems")];
-    return count < (least ?? 0)
-      ? `This needs at least ${least}.`
-      : count > (most ?? count) && `This takes at most ${most}.`;
-  }
-  return { tools: [clear, state], show, rules: { fault, isEmpty: () => !asList(field.value).length } };
-}
-
-/** @type {MakeControl} */
-function multiSelectControl(part, field) {
-  const choices = box("choices");
-  const { tools, show, rules } = listParts(field);
-  /** @type {HTMLInputElement[]} */
-  let boxes = [];
-  function draw() {
-    const options = optionsOf(part);
-    boxes = options.map(() => htmlNode("input", { type: "checkbox" }));
-    fill(
-      choices,
-      options.map(({ label }, at) => htmlNode("label", { class: "check" }, boxes[at], label)),
-    );
-  }
-  return {
-    ...rules,
-    input: htmlNode("fieldset", {}, choices, box("tools", ...tools)),
-    configure: onNewOptions(part, draw, () => {}),
-    read() {
-      const chosen = optionsOf(part).flatMap(({ value }, at) => (boxes[at].checked ? [value] : []));
-      return show(chosen.length || field.value ? chosen : null);
-    },
-    write(value) {
-      const options = optionsOf(part);
-      const chosen = new Set(show(Array.isArray(value) ? value : null)?.map((each) => optionIndex(options, each)));
-      for (const [at, each] of boxes.entries()) each.checked = chosen.has(at);
-    },
-  };
-}
-
-/** @type {MakeControl} */
-function fieldListControl(part, field) {
-  const [item] = innerSpecs(part, [part.spec.item]);
-  const { tools, show, rules } = listParts(field);
-  const body = box("rows");
-  const title = () => part.text("label") || field.name || "Item";
-  /** @type {{inner: Field, remove: HTMLElement}[] | null} */
-  let rows = null;
-
-  /** @param {any} value */
-  function newRow(value) {
-    const remove = smallButton(
-      "Remove",
-      () => {
-        rows = rows?.filter((each) => each !== row) ?? null;
-        remove.parentElement?.remove();
-        settle();
-        add.focus();
-      },
-      { "data-variant": "ghost" },
-    );
-    const row = { inner: innerField(field, item, value), remove };
-    body.append(box("item", row.inner.node, remove));
-    return row;
-  }
-  function number() {
-    add.ariaLabel = `Add to ${title()}`;
-    add.hidden = !item || (rows?.length ?? 0) >= (part.number("maxItems") ?? Infinity);
-    for (const [at, { inner, remove }] of rows?.entries() ?? []) {
-      inner.name = `${title()} ${at + 1}`;
-      remove.ariaLabel = `Remove ${inner.name}`;
-      inner.configure();
-    }
-  }
-  function settle() {
-    number();
-    field.edit();
-  }
-  const add = smallButton("Add", () => {
-    const row = newRow(item.value);
-    rows = [...(rows ?? []), row];
-    settle();
-    row.inner.focus();
-  });
-  return {
-    ...rules,
-    input: htmlNode("fieldset", {}, body, box("tools", add, ...tools)),
-    read: () => show(rows?.map(({ inner }) => inner.value ?? null) ?? null),
-    write(value) {
-      body.replaceChildren();
-      rows = show(item && Array.isArray(value) ? value : null)?.map(newRow) ?? null;
-      number();
-    },
-    fields: () => rows?.map(({ inner }) => inner) ?? [],
-    find: ([at, ...rest]) => rows?.[+at]?.inner.find(rest),
-  };
-}
-
-/** @type {MakeControl} */
-function fieldGroupControl(part, field) {
-  const specs = innerSpecs(part, part.spec.fields);
-  const body = box("group");
-  /** @type {Map<string, Field> | null} */
-  let inner = null;
-  const toggle = smallButton("", () => {
-    field.write(inner ? null : {});
-    field.edit();
-    if (inner) field.focus();
-  });
-  return {
-    input: htmlNode("fieldset", {}, body, box("tools", toggle)),
-    read: () =>
-      inner &&
-      Object.fromEntries([...inner].flatMap(([key, { value }]) => (value === undefined ? [] : [[key, value]]))),
-    write(value) {
-      /** @param {Record<string, any>} spec @returns {[string, Field]} */
-      const draw = (spec) => {
-        const given = member(value, asName(spec.key));
-        return [asName(spec.key), innerField(field, spec, given === undefined ? spec.value : given)];
-      };
-      inner = isRecord(value) || part.flag("required") ? new Map(specs.map(draw)) : null;
-      fill(
-        body,
-        [...(inner?.values() ?? [])].map(({ node }) => node),
-      );
-      toggle.hidden = part.flag("required");
-      toggle.textContent = inner ? "Remove" : "Add";
-      toggle.ariaLabel = `${toggle.textContent} ${part.text("label") || field.name}`;
-    },
-    isEmpty: () => false,
-    fields: () => [...(inner?.values() ?? [])],
-    find: ([key, ...rest]) => inner?.get(key)?.find(rest),
-  };
-}
-
-/** Whether a value has the shape that an input answers with. @param {Record<string, any>} spec @param {any} value @returns {boolean} */
-function hasShapeOf(spec, value) {
-  const { component, type, format, options, fields, item } = spec;
-  if (component === "Select") return asList(options).some((option) => (option?.value ?? option) === value);
-  if (component === "MultiSelect" || component === "FieldList") {
-    const each = item ?? { ...spec, component: "Select" };
-    return Array.isArray(value) && value.every((row) => row === null || hasShapeOf(each, row));
-  }
-  if (component === "FieldGroup") {
-    /** @param {[string, any]} entry */
-    const isKnown = ([key, each]) =>
-      asList(fields).some((inner) => inner?.key === key && (isBlank(each) || hasShapeOf(inner, each)));
-    return isRecord(value) && Object.entries(value).every(isKnown);
-  }
-  if (component === "OneOf" || format === "json") return true;
-  if (type === "number" || component === "Slider") return typeof value === "number" || typeof value === "bigint";
-  if (/^(date|time)/.test(asText(type))) return /^\d/.test(value) && /:/.test(value) === (type !== "date");
-  return typeof value === (component.startsWith("Text") ? "string" : "boolean");
-}
-
-/** @type {MakeControl} */
-function oneOfControl(part, field) {
-  const specs = innerSpecs(part, part.spec.inputs);
-  const kinds = specs.map(({ label }, at) => ({ label: asText(label) || `Kind ${at + 1}` }));
-  const { input, configure } = dropdown(part, () => [...optionsOf(part), ...kinds]);
-  const body = box("rows");
-  const chosen = () => specs[input.selectedIndex - 1 - optionsOf(part).length];
-  /** @type {Field[]} */
-  let inner = [];
-  /** @param {any} value */
-  function draw(value) {
-    const name = `${part.text("label") || field.name}: ${input.selectedOptions[0]?.text}`;
-    inner = chosen() ? [innerField(field, { ...chosen(), label: "" }, value, name)] : [];
-    fill(
-      body,
-      inner.map(({ node }) => node),
-    );
-  }
-  input.oninput = () => draw(chosen()?.value);
-  return {
-    input,
-    configure,
-    read() {
-      const value = inner.length ? inner[0].value : optionsOf(part)[input.selectedIndex - 1]?.value;
-      try {
-        // Sent as text, JSON could not be told from what another of the inputs holds.
-        return chosen()?.format === "json" && typeof value === "string" ? parseJson(value) : (value ?? "");
-      } catch {
-        return "";
-      }
-    },
-    write(value) {
-      const options = optionsOf(part);
-      const option = options.findIndex((each) => each.value === value);
-      const kind = isBlank(value)
-        ? -1
-        : Math.max(
-            0,
-            specs.findIndex((spec) => hasShapeOf(spec, value)),
-          );
-      input.selectedIndex = 1 + (option >= 0 || kind < 0 ? option : options.length + kind);
-      draw(value);
-    },
-    arrange: (label, notes) => [label, input, body, ...notes],
-    fields: () => inner,
-    find: (keys) => inner[0]?.find(keys),
-  };
-}
-
-/** @type {Record<string, MakeControl>} */
-export const CONTROLS = {
-  TextField: textFieldControl,
-  TextArea: textAreaControl,
-  Select: selectControl,
-  CheckBox: checkBoxControl,
-  Switch: checkBoxControl,
-  Slider: sliderControl,
-  MultiSelect: multiSelectControl,
-  FieldList: fieldListControl,
-  FieldGroup: fieldGroupControl,
-  OneOf: oneOfControl,
-};
 
 /** @type {Draw} */
 export function drawButton(part) {

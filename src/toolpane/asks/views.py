@@ -1,0 +1,168 @@
+"""How an ask stands, as a person sees it: on its page, in the chat or in an MCP Apps host."""
+
+import time
+import zlib
+from typing import Any
+
+from msgspec import Struct
+
+from toolpane import jsontext
+from toolpane.access import mark_if_stranded
+from toolpane.asks.lifecycle import Asks
+from toolpane.asks.outcomes import result_of, who_answered, why_stranded
+from toolpane.calls.approval_surface import APPROVE
+from toolpane.calls.opening import loaders_of
+from toolpane.calls.results import Result
+from toolpane.errors import NotFound
+from toolpane.people import User, Visitor
+from toolpane.store.asks import Answer, Ask, Decision
+from toolpane.surfaces.passwords import without_passwords
+from toolpane.surfaces.tree import Tree
+from toolpane.surfaces.values import line
+
+_VARIANTS = {
+    "Pending": "warning",
+    "Running": "info",
+    "Answered": "secondary",
+    "Approved": "success",
+    "Expired": "secondary",
+    "Cancelled": "secondary",
+}
+_NOTES = {
+    "expired": "Nobody answered in time, and nothing ran.",
+    "cancelled": "It was cancelled.",
+    "interrupted": "The server stopped while this ran. Check whether it took effect before running it again.",
+}
+
+
+class View(Struct, kw_only=True, rename="camel"):
+    id: str
+    url: str
+    status: str
+    # Changes whenever there is something new to show.
+    revision: str
+    label: str
+    variant: str
+    note: str
+    # Left out for a viewer who already has it.
+    surface: dict[str, Any] | None
+    image_hosts: tuple[str, ...]
+    data_model: dict[str, Any] | None
+    chosen: str | None
+    loaders: dict[str, dict[str, Any]]
+    result: dict[str, Any] | None
+    # The ask that followed from this one, if this person may see it.
+    next_id: str | None
+    can_answer: bool
+    needs_page: bool
+    can_cancel: bool
+    can_run_again: bool
+
+
+def label_of(ask: Ask) -> str:
+    if ask.status == "answered" and ask.is_approval and ask.answer:
+        return "Approved" if ask.answer.name == APPROVE else "Rejected"
+    return ask.status.capitalize()
+
+
+def variant_of(ask: Ask) -> str:
+    """Give the colour of an ask's label."""
+    return _VARIANTS.get(label_of(ask), "destructive")
+
+
+def comment_of(ask: Ask) -> str:
+    comment = ask.answer and without_passwords(ask.surface, ask.answer.data_model).get("comment")
+    return comment if isinstance(comment, str) else ""
+
+
+async def next_view(asks: Asks, ask: Ask, user: User, seen: str | None) -> View:
+    """Return the view once it differs from the revision that the viewer has seen."""
+    await asks.watch(ask, user.id, asks.longest_wait, lambda current: _revision(current) != seen)
+    return await view_of(asks, *await asks.find(ask.id, user.id), with_surface=seen is None)
+
+
+async def view_of(asks: Asks, ask: Ask, user: User, *, with_surface: bool = True) -> View:
+    installation = await asks.access.installation(ask.site_id, ask.app)
+    result, answer = result_of(ask, user.id), ask.answer
+    can_answer = ask.status == "pending" and asks.access.may_answer(ask, user)
+    return View(
+        id=ask.id,
+        url=ask.url(asks.public_url),
+        status=ask.status,
+        revision=_revision(ask),
+        label=label_of(ask),
+        variant=variant_of(ask),
+        note=note_on(ask if can_answer else await mark_if_stranded(asks.access, ask), user, can_answer),
+        surface=ask.surface if with_surface else None,
+        image_hosts=installation.image_hosts if installation else (),
+        data_model=without_passwords(ask.surface, answer.data_model) if answer else None,
+        chosen=answer.component_id if answer else None,
+        loaders=_loaders(ask),
+        result=None if ask.next_id or not result else shown_result(result),
+        next_id=await _visible(asks, ask.next_id, user),
+        can_answer=can_answer,
+        needs_page=ask.answered_by is not None,
+        can_cancel=ask.status == "pending" and user.id == ask.caller_id,
+        can_run_again=asks.follow_ups.may_run_again(ask, user),
+    )
+
+
+def shown_result(result: Result) -> dict[str, Any]:
+    return {"text": result.text, "surface": result.surface, "isError": result.is_error}
+
+
+def _revision(ask: Ask) -> str:
+    polled = [(state.response, state.error) for state in (ask.loaders or {}).values()]
+    return f"{ask.status}.{ask.stage}.{zlib.crc32(jsontext.encode(polled)):x}"
+
+
+def note_on(ask: Ask, viewer: User, can_answer: bool) -> str:
+    """Say who has approved the earlier stages of an ask, and what it waits for or how it ended."""
+    earlier = [each for each in ask.decisions if each.stage < ask.stage]
+    approvals = [] if isinstance(viewer, Visitor) else map(_approval, earlier)
+    return " ".join(filter(None, [*approvals, _state(ask, viewer, can_answer)]))
+
+
+def _approval(decision: Decision) -> str:
+    return f"Approved by {decision.email}" + (f": “{line(decision.comment, 300)}”" if decision.comment else ".")
+
+
+def _state(ask: Ask, viewer: User, can_answer: bool) -> str:
+    if ask.is_stranded:
+        return why_stranded(ask)
+    if ask.status == "pending":
+        if failed := next((state.error for state in (ask.loaders or {}).values() if state.error), None):
+            return f"The last check failed. {failed}"
+        return "" if can_answer else f"Waiting for {ask.answerer_in_words}."
+    if ask.status in _NOTES or not ask.answer:
+        return ask.reason or _NOTES.get(ask.status, "")
+    if not ask.answer.email:
+        return "Its loader gave up." if ask.answer.name.endswith("_error") else "Its loader finished."
+    did = "Answered" if not ask.is_approval else "Approved" if ask.answer.name == APPROVE else "Rejected"
+    choice = "" if ask.is_approval else f" with “{_pressed(ask, ask.answer)}”"
+    how = "." if ask.answer.verified else ", through their MCP client."
+    return f"{did} by {who_answered(ask, ask.answer, isinstance(viewer, Visitor))}{choice}{how}"
+
+
+def _pressed(ask: Ask, answer: Answer) -> str:
+    button = Tree(ask.surface).by_id.get(answer.component_id)
+    label = button and button.get("label", without_passwords(ask.surface, answer.data_model))
+    return line(label) or line(answer.name)
+
+
+def _loaders(ask: Ask) -> dict[str, dict[str, Any]]:
+    shown = {}
+    for loader in loaders_of(ask):
+        response = ask.loader(loader.id).response or {}
+        shown[loader.id] = {key: response[key] for key in ("progress", "message") if key in response} | {
+            "elapsed": (ask.closed_at or time.time()) - ask.created_at,
+            "done": ask.status != "pending",
+        }
+    return shown
+
+
+async def _visible(asks: Asks, ask_id: str | None, user: User) -> str | None:
+    try:
+        return ask_id and (await asks.find(ask_id, user.id))[0].id
+    except NotFound:
+        return None
