@@ -4,6 +4,7 @@ from datetime import date
 import pytest
 
 from tests.servers import write_files
+from toolpane.access import Caller, local
 from toolpane.store.audit.search import Filter, search
 from toolpane.testing import Client, Refused, person
 
@@ -191,7 +192,7 @@ CHAIN_APP = """
 
 def test_a_hint_ends_its_sentence_once(tmp_path):
     with Client(write_files(tmp_path, {"app.py": CHAIN_APP})) as client:
-        client._core.local = True
+        client._site.author = Caller(local.USER, local.SITE, "test")
         assert "did you mean `second`? The server's log" in client.call("misnamed").text
 
 

@@ -9,8 +9,6 @@ from msgspec.structs import replace
 
 from toolpane.access import Access
 from toolpane.access.local import LocalAccess
-from toolpane.access.product_requests import request_product
-from toolpane.apps.context import Services
 from toolpane.asks.lifecycle import Asks
 from toolpane.asks.loaders import run_loader
 from toolpane.asks.tools import builtin_tools
@@ -20,6 +18,8 @@ from toolpane.installs.versions import Versions
 from toolpane.jobs.scheduler import Scheduler
 from toolpane.jobs.watch import Watches
 from toolpane.notify import webhooks
+from toolpane.runners.invocation import Services
+from toolpane.runners.products import Products
 from toolpane.settings import Settings
 from toolpane.store.database import Database
 from toolpane.store.encryption.keys import Keys
@@ -37,9 +37,7 @@ class Core:
         self.egress = Egress(None if vault.local else settings.allow_hosts)
         self.jobs = Scheduler(self.database, settings.lease_seconds)
         self.watches = Watches(self.database.signals)
-        services = Services(
-            self.database, vault, self.egress, Signer(vault), partial(request_product, settings.public_url)
-        )
+        services = Services(vault, self.egress, Signer(vault), Products(vault, self.egress, settings.public_url))
         self.calls = Pipeline(settings, services, access, versions, self.jobs)
         self.asks = Asks(settings, self.database, access, self.calls, self.jobs, self.watches)
         self.builtin_tools = builtin_tools(self.asks)

@@ -7,6 +7,7 @@ from joserfc.jwk import KeySet
 from tests.loopback import service
 from tests.servers import Server, text_of, write_files
 from tests.sites.setup import Setup
+from toolpane.store.encryption.signing import Signer
 from toolpane.testing import Client
 
 APP_ID = "ari:cloud:ecosystem::app/3d1c0b9a-7e55-4f00-8c11-2a3b4c5d6e7f"
@@ -45,7 +46,7 @@ def test_a_token_verifies_with_the_keys_that_another_node_publishes(remote, tmp_
     setup = Setup(tmp_path)
     site, user = setup.site("acme"), setup.user("member@example.com", "acme")
     token = setup.token("member@example.com", "acme", setup.install(remote.app, "acme", expose=True))
-    keys = setup.run(lambda core: core.services.signer.public_keys())
+    keys = setup.run(lambda core: Signer(core.vault).public_keys())
     with Server(tmp_path, "serve", allow_hosts=remote.host) as server:
         assert text_of(server.client("far", token).call("ask", want="json")) == '{"a":1}'
         assert server.http.get("/.well-known/jwks.json").json() == keys

@@ -2,9 +2,12 @@ import pytest
 
 from tests.agents.remote import remote_server
 from tests.asks.treasury import Treasury, arrange_people
+from tests.calls.conftest import dev, ledger, office
 from tests.calls.office import Office
 from tests.servers import Server
 from tests.web.chatting import own_model
+
+__all__ = ["dev", "ledger", "office"]
 
 
 @pytest.fixture(scope="module")

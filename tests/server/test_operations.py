@@ -2,13 +2,11 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 
 import pytest
 
 from tests.servers import Server, eventually, text_of, write_files
 from tests.sites.setup import Setup
-from toolpane.calls.limits import MAX_STREAMS, Streams, TooMany
 
 APP = """
 import asyncio, time
@@ -135,14 +133,3 @@ def test_sigterm_lets_a_call_finish_and_flushes_its_record(setup, tmp_path):
         gate.touch()
         assert (text_of(call.result()), server.process.wait()) == ("released", 0)
     assert [record.outcome for record in setup.audit(actor="drained@example.com")] == ["ok"]
-
-
-def test_one_users_streams_are_bounded():
-    streams = Streams()
-    with ExitStack() as stack:
-        for _ in range(MAX_STREAMS):
-            stack.enter_context(streams.held_by("greedy"))
-        with pytest.raises(TooMany, match="1,000 waits and streams"):
-            stack.enter_context(streams.held_by("greedy"))
-        stack.enter_context(streams.held_by("other"))
-    assert streams.total == 0

@@ -1,5 +1,6 @@
 import asyncio
 import time
+from functools import partial
 
 import pytest
 from sqlalchemy import insert, select, update
@@ -8,8 +9,9 @@ from tests.servers import APPS
 from tests.sites.setup import Setup
 from toolpane.access import Caller
 from toolpane.calls.call import Call
+from toolpane.jobs.scheduler import Scheduler
 from toolpane.server import retention
-from toolpane.store import tables
+from toolpane.store import jobs, tables
 from toolpane.store.audit import Record, append
 from toolpane.store.database import insert_new
 from toolpane.store.storage import Storage
@@ -64,14 +66,15 @@ def test_asks_go_once_long_closed_and_connections_with_their_last_token(data):
 
 @pytest.mark.anyio
 async def test_one_worker_cleans_each_hour(database, connect, monkeypatch):
-    cleaned, workers = [], [database, connect()]
+    cleaned, workers = [], [Scheduler(each, 10) for each in (database, connect())]
     monkeypatch.setattr(retention, "clean", lambda *_: asyncio.sleep(0, cleaned.append(1)))
-    for _ in range(2):
-        await asyncio.gather(*(retention.clean_if_due(each, 10) for each in workers))
+    for worker in workers:
+        worker.handle("retention", partial(retention.clean_hourly, database, 10))
+        await database.write(jobs.schedule, jobs.Job("retention"))
+    while max((await database.read(jobs.upcoming, ["retention"])).values()) < retention.EVERY_SECONDS - 60:
+        await asyncio.sleep(0.01)
+    await asyncio.gather(*(worker.close(1) for worker in workers))
     assert len(cleaned) == 1
-    monkeypatch.setattr(retention, "EVERY_SECONDS", 0)
-    await retention.clean_if_due(database, 10)
-    assert len(cleaned) == 2
 
 
 @pytest.mark.anyio

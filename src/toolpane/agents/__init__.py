@@ -18,7 +18,7 @@ from toolpane.agents.conversations import (
     stop,
     topics_of,
 )
-from toolpane.agents.definitions import Agent, Capability, Definition
+from toolpane.agents.definitions import Agent, AgentTool, Capability, Definition
 from toolpane.agents.directory import (
     caller_in,
     delete_agent,
@@ -30,7 +30,7 @@ from toolpane.agents.directory import (
 )
 from toolpane.agents.files import export_agent, import_agent
 from toolpane.agents.models import NO_MODEL, model_of
-from toolpane.agents.toolbox import AgentTool, Toolbox, probe, tools_of
+from toolpane.agents.toolbox import Toolbox, probe, tools_of
 from toolpane.agents.transcript import Conversation, Entry
 from toolpane.agents.turns import start
 from toolpane.agents.widgets import (

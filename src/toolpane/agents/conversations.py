@@ -13,8 +13,9 @@ from sqlalchemy import Connection, bindparam, delete, func, select
 from toolpane import jsontext
 from toolpane.access import Caller
 from toolpane.agents import transcript, turns
+from toolpane.agents.definitions import AgentTool
 from toolpane.agents.directory import find_agent
-from toolpane.agents.toolbox import AgentTool, tools_of
+from toolpane.agents.toolbox import tools_of
 from toolpane.agents.transcript import Conversation, Entry, EntryRow, Stored, Turn
 from toolpane.agents.turn_log import stop_topic
 from toolpane.core import Core

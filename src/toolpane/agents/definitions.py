@@ -10,6 +10,9 @@ from msgspec import Meta, Struct
 
 from toolpane.errors import Refused
 
+# What model providers allow in a tool's name.
+MAX_NAME = 64
+
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,100}")
 _HEADER_VALUE = re.compile(r"[!-~]([ -~]{0,8000}[!-~])?")
 _OWN_HEADERS = {"host", "content-length", "content-type", "transfer-encoding", "connection", "accept-encoding"}
@@ -81,8 +84,31 @@ class Agent(Struct, frozen=True, kw_only=True):
         return next((each for each in self.definition.capabilities if each.app_in(self.id) == app), None)
 
 
+class AgentTool(Struct, frozen=True, kw_only=True):
+    # `APP/TOOL`, which never changes. `send`, `run_tool` and a widget's list take this.
+    id: str
+    # What the model calls it: its own name, or where that is taken, with its capability's in front.
+    name: str
+    title: str
+    description: str
+    # JSON Schema, which `toolpane.ui.form` can make a form from.
+    schema: dict[str, Any]
+    # The label of its capability.
+    source: str
+    app: str
+    # Its own name, as a capability's `tools` and `user_first` have it.
+    tool: str
+    writes: bool = False
+    user_first: bool = False
+    is_remote: bool = False
+
+
+def fit_name(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", name)[:MAX_NAME]
+
+
 def checked(given: Definition | dict[str, Any]) -> Definition:
-    """A struct's limits hold only for what is decoded into it, so one made by hand is decoded again."""
+    """Validate a definition. A struct's limits hold only for what is decoded, so one made by hand is decoded again."""
     try:
         definition = msgspec.convert(msgspec.to_builtins(given), Definition)
     except msgspec.ValidationError as error:

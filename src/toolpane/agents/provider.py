@@ -27,8 +27,8 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from toolpane import jsontext
+from toolpane.agents.definitions import AgentTool, fit_name
 from toolpane.agents.history import RESPONSE, messages_of
-from toolpane.agents.toolbox import AgentTool, fit_name
 from toolpane.agents.transcript import EntryRow, Turn
 from toolpane.errors import Refused
 

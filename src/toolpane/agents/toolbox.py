@@ -1,46 +1,22 @@
 """The tools that an agent has for one person."""
 
 import asyncio
-import re
 import time
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from toolpane.access import Caller, Installation, refusal
 from toolpane.agents.built_in import tools_for
-from toolpane.agents.definitions import Agent, Capability, Definition, checked
+from toolpane.agents.definitions import MAX_NAME, Agent, AgentTool, Capability, Definition, checked, fit_name
 from toolpane.agents.directory import find_agent, get_agent, require_author, require_installed, upstream_of
 from toolpane.core import Core
 from toolpane.errors import Refused
 from toolpane.people import Visitor
 from toolpane.upstream.installations import CONNECT
 from toolpane.upstream.model import NeedsConnection
-
-# What model providers allow in a tool's name.
-_MAX_NAME = 64
-
-
-class AgentTool(Struct, frozen=True, kw_only=True):
-    # `APP/TOOL`, which never changes. `send`, `run_tool` and a widget's list take this.
-    id: str
-    # What the model calls it: its own name, or where that is taken, with its capability's in front.
-    name: str
-    title: str
-    description: str
-    # JSON Schema, which `toolpane.ui.form` can make a form from.
-    schema: dict[str, Any]
-    # The label of its capability.
-    source: str
-    app: str
-    # Its own name, as a capability's `tools` and `user_first` have it.
-    tool: str
-    writes: bool = False
-    user_first: bool = False
-    is_remote: bool = False
 
 
 class Toolbox(Struct):
@@ -159,11 +135,7 @@ def _named(tools: list[AgentTool]) -> list[AgentTool]:
             name = stem = fit_name(f"{tool.source.lower()[:20]}_{tool.name}")
             number = 1
             while name in taken:
-                name = f"{stem[: _MAX_NAME - 7]}_{(number := number + 1)}"
+                name = f"{stem[: MAX_NAME - 7]}_{(number := number + 1)}"
             taken.add(name)
         named.append(tool if name == tool.name else replace(tool, name=name))
     return named
-
-
-def fit_name(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_-]+", "_", name)[:_MAX_NAME]

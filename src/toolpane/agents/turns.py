@@ -14,10 +14,11 @@ import msgspec
 
 from toolpane import jsontext
 from toolpane.access import is_trusted
+from toolpane.agents.definitions import AgentTool
 from toolpane.agents.directory import caller_in, find_agent
 from toolpane.agents.models import Models
 from toolpane.agents.outcomes import shortened, text_of, told_of
-from toolpane.agents.toolbox import AgentTool, Toolbox, open_toolbox
+from toolpane.agents.toolbox import Toolbox, open_toolbox
 from toolpane.agents.transcript import Entry, EntryRow, EntryStatus
 from toolpane.agents.turn_log import TurnLog, open_log
 from toolpane.asks.outcomes import result_of

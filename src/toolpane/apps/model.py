@@ -46,6 +46,15 @@ class NodeHandler(Struct, frozen=True):
     prepare: Callable[[dict[str, Any], Context], dict[str, Any]] | None = None
 
 
+class RemoteHandler(Struct, frozen=True):
+    """Posts the payload to a path of one of a Forge app's remotes."""
+
+    remote: str
+    path: str
+    key: str
+    prepare: Callable[[dict[str, Any], Context], dict[str, Any]] | None = None
+
+
 class AutomationHandler(Struct, frozen=True):
     program: Program
     slug: str
@@ -60,7 +69,7 @@ class UpstreamHandler(Struct, frozen=True):
     send: Callable[[dict[str, Any]], Awaitable[Any]]
 
 
-Handler = PythonHandler | NodeHandler | AutomationHandler | UpstreamHandler
+Handler = PythonHandler | NodeHandler | RemoteHandler | AutomationHandler | UpstreamHandler
 
 
 class Tool(Struct, frozen=True, kw_only=True):

@@ -64,7 +64,8 @@ def _read(
         theirs = (_LARGE | {str(name): row[name] for name in row} for row in ordered if row["site_id"] in memberships)
         return with_decisions(connection, (msgspec.convert(row, Ask) for row in theirs))
 
-    called, pending, closed = asks.c.caller_id == user_id, asks.c.status == "pending", asks.c.closed_at.is_not(None)
+    called, pending = asks.c.caller_id == user_id, asks.c.status == "pending"
+    closed = asks.c.closed_at.is_not(None) & (asks.c.kind != "alias")
     by_caller = asks.c.answered_by.is_(None) | (asks.c.answered_by == CALLER)
     latest = select(decisions.c.ask_id).filter_by(user_id=user_id).order_by(decisions.c.at.desc()).limit(2 * limit)
     approved_a_stage = asks.c.id.in_(latest)

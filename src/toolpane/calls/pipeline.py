@@ -14,7 +14,6 @@ from sqlalchemy import Connection
 
 from toolpane import surfaces
 from toolpane.access import Access, Caller, Installation, refusal
-from toolpane.apps.context import Context, Services
 from toolpane.apps.model import Handler, Tool
 from toolpane.calls.call import BuiltinCall, Call, Continuation, Errand, FollowUp
 from toolpane.calls.limits import (
@@ -34,6 +33,7 @@ from toolpane.jobs.scheduler import Scheduler
 from toolpane.problems import did_you_mean, sentence
 from toolpane.runners.automation import HttpReply
 from toolpane.runners.dispatch import Runners
+from toolpane.runners.invocation import Invocation, Services
 from toolpane.settings import Settings
 from toolpane.sites.authority import ACCESS_CHANGED
 from toolpane.store import asks
@@ -54,17 +54,18 @@ class Pipeline:
     def __init__(
         self, settings: Settings, services: Services, access: Access, versions: Versions, jobs: Scheduler
     ) -> None:
-        self.audit = Audit(services.database)
+        self._database = services.vault.database
+        self.audit = Audit(self._database)
         self.rate = RateLimit(settings.calls_per_minute)
         self.upstreams = Upstreams(access, services.vault, services.egress, settings.public_url)
         # The records of calls that the metrics have yet to count.
         self.finished: deque[Record] = deque(maxlen=0 if access.author else 200_000)
         self._public_url, self._services, self._access, self._jobs = settings.public_url, services, access, jobs
-        self._opener = AskOpener(settings, services.database, access, versions)
+        self._opener = AskOpener(settings, self._database, access, versions)
         self._runners = Runners(settings)
         self._deadlines, self._errand_deadlines = Deadlines(settings.call_seconds), Deadlines(ERRAND_SECONDS)
         self._errands: Counter[tuple[str, str]] = Counter()
-        services.database.signals.listen(ACCESS_CHANGED, self._runners.node.forget_secrets)
+        self._database.signals.listen(ACCESS_CHANGED, self._runners.node.forget_secrets)
         jobs.forever(self.audit.flush_forever())
         jobs.every(60, self.rate.forget_idle)
 
@@ -136,21 +137,11 @@ class Pipeline:
         if isinstance(call, FollowUp):
             await self._record_start(call)
         attempt.has_started, attempt.may_have_written = True, tool.verb != "GET" or isinstance(call, Continuation)
-        app, version, caller = installation.app, installation.version, call.caller
-        start_errand = partial(self._start_errand, call, version)
-        context = Context(
-            caller.user,
-            caller.site,
-            app.name,
-            app,
-            version,
-            self._services,
-            start_errand,
-            call.progress,
-            installation.approvals,
-        )
+        app, version, user, site = installation.app, installation.version, call.caller.user, call.caller.site
+        start = partial(self._start_errand, call, version)
+        invocation = Invocation(user, site, app, version, self._services, start, call.progress, installation.approvals)
         with (self._errand_deadlines if type(call) is Errand else self._deadlines).limit():
-            return await self._runners.run(handler, call.name, payload, context, call.trace)
+            return await self._runners.run(handler, call.name, payload, invocation, call.trace)
 
     async def _record_start(self, call: FollowUp) -> None:
         """Put the start on disk before anything runs, so that a crash can never pass for work not yet begun."""
@@ -162,7 +153,7 @@ class Pipeline:
             return False
 
         try:
-            if await self._services.database.write(start):
+            if await self._database.write(start):
                 return
         except Outage as outage:
             outage.report()  # the lease will lapse, and the next holder go by what is on disk

@@ -9,6 +9,7 @@ from email.utils import parsedate_to_datetime
 from typing import Annotated, Any
 
 import msgspec
+from cachetools import TLRUCache
 from msgspec import Meta, Struct
 from sqlalchemy import Connection, delete, insert, select, update
 
@@ -44,7 +45,7 @@ class Client(Struct, frozen=True):
 
 
 # This worker's valid documents by URL, each with the time until which it is fresh.
-_documents: dict[str, tuple[float, Client]] = {}
+_documents: TLRUCache[str, tuple[float, Client]] = TLRUCache(MAX_DOCUMENTS, lambda url, kept, now: kept[0])
 
 
 class _Metadata(Struct):
@@ -115,11 +116,8 @@ def _add(connection: Connection, client: Client, secret: str | None) -> None:
 
 
 async def _from_document(egress: Egress, url: str) -> Client:
-    if not (kept := _documents.pop(url, None)) or kept[0] <= time.monotonic():
-        kept = await _fetch_document(egress, url)
-    if len(_documents) >= MAX_DOCUMENTS:
-        del _documents[next(iter(_documents))]  # the one that was used longest ago
-    _documents[url] = kept
+    if not (kept := _documents.get(url)):
+        kept = _documents[url] = await _fetch_document(egress, url)
     return kept[1]
 
 

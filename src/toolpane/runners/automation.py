@@ -41,9 +41,9 @@ async def run_automation(
     outcome = await handler.program.run(
         handler.slug,
         payload,
-        user=host.context.user.as_json(),
+        user=host.invocation.user.as_json(),
         host=host,
-        approvals=host.context._approvals,
+        approvals=host.invocation.approvals,
         trace=trace,
     )
     if handler.program.origin:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from toolpane import jsontext
-from toolpane.apps.context import Context
 from toolpane.errors import ToolError
+from toolpane.runners.invocation import Invocation
 from toolpane.runners.node.pool import NodeStopped
 from toolpane.runners.node.runner import JavaScriptError, Node
 from toolpane.runners.threads import Threads
@@ -24,16 +24,16 @@ class CustomCodeError(ToolError):
 
 
 async def run_function(
-    threads: Threads, context: Context, function: Function, parameters: dict[str, Any], printed: list[str]
+    threads: Threads, invocation: Invocation, function: Function, parameters: dict[str, Any], printed: list[str]
 ) -> Any:
-    return await threads.run(context.app, _call, function, parameters, printed)
+    return await threads.run(invocation.app.name, _call, function, parameters, printed)
 
 
 async def run_javascript(
-    node: Node, context: Context, function: Function, parameters: dict[str, Any], printed: list[str]
+    node: Node, invocation: Invocation, function: Function, parameters: dict[str, Any], printed: list[str]
 ) -> Any:
     try:
-        outcome = await node.run_code(function, parameters, context)
+        outcome = await node.run_code(function, parameters, invocation)
     except (JavaScriptError, NodeStopped) as error:
         raise CustomCodeError(f"`{function.name}` failed: {error}".partition("\n")[0]) from None
     printed += [outcome.printed] if outcome.printed else []

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Any
 
-from toolpane.apps.context import Context
-from toolpane.apps.model import AutomationHandler, Handler, NodeHandler, UpstreamHandler
+from toolpane.apps.model import AutomationHandler, Handler, NodeHandler, PythonHandler, RemoteHandler
 from toolpane.runners.automation import run_automation
+from toolpane.runners.forge_remotes import run_remote
 from toolpane.runners.host import CallHost
+from toolpane.runners.invocation import Invocation
 from toolpane.runners.node.runner import Node
 from toolpane.runners.python import finish, run_in_thread
 from toolpane.runners.threads import Threads
@@ -24,17 +25,19 @@ class Runners:
         self._threads = Threads()
 
     def run(
-        self, handler: Handler, tool: str, payload: dict[str, Any], context: Context, trace: list[Step] | None
+        self, handler: Handler, tool: str, payload: dict[str, Any], invocation: Invocation, trace: list[Step] | None
     ) -> Awaitable[Any]:
+        if isinstance(handler, PythonHandler):
+            if handler.is_async:
+                return finish(handler.function(payload, invocation.context), invocation)
+            return run_in_thread(self._threads, handler, payload, invocation)
         if isinstance(handler, AutomationHandler):
-            return run_automation(handler, tool, payload, CallHost(context, self._threads, self.node), trace)
+            return run_automation(handler, tool, payload, CallHost(invocation, self._threads, self.node), trace)
         if isinstance(handler, NodeHandler):
-            return self.node.run(handler, payload, context)
-        if isinstance(handler, UpstreamHandler):
-            return handler.send(payload)
-        if not handler.is_async:
-            return run_in_thread(self._threads, handler, payload, context)
-        return finish(handler.function(payload, context), context)
+            return self.node.run(handler, payload, invocation)
+        if isinstance(handler, RemoteHandler):
+            return run_remote(handler, payload, invocation)
+        return handler.send(payload)
 
     async def close(self) -> None:
         self._threads.close()

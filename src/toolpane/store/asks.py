@@ -55,8 +55,9 @@ class LoaderState(Struct, frozen=True, kw_only=True):
 
 class Ask(Struct, frozen=True, kw_only=True):
     id: str
-    # An approval holds a call that has not run. A question is a surface that a handler returned.
-    kind: Literal["approval", "question"]
+    # An approval holds a call that has not run. A question is a surface that a handler returned. An alias is the id
+    # that format 0002 gave to an earlier stage of the approval `next_id`.
+    kind: Literal["approval", "question", "alias"]
     # The id of the first of the asks that led to this one, or its own.
     chain_id: str
     site_id: str
@@ -169,7 +170,8 @@ def inbox_topic(site_id: str) -> str:
 
 
 def get(connection: Connection, ask_id: str) -> Ask | None:
-    return _ask(connection, connection.execute(_GET, {"ask": ask_id}).first())
+    ask = _ask(connection, connection.execute(_GET, {"ask": ask_id}).first())
+    return get(connection, str(ask.next_id)) if ask and ask.kind == "alias" else ask
 
 
 def lock(connection: Connection, ask_id: str) -> Ask | None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, cast, get_args
 
 import jsonschema_rs
+from msgspec.structs import replace
 
 from toolpane import jsontext
 from toolpane.approval import Approval
@@ -13,7 +14,7 @@ from toolpane.apps.context import Context
 from toolpane.apps.fields import Fields
 from toolpane.apps.forge.remotes import read_endpoint
 from toolpane.apps.javascript import ENDINGS, Export, load_bundle
-from toolpane.apps.model import Handler, NodeHandler, PythonHandler, Tool, Verb
+from toolpane.apps.model import Handler, NodeHandler, PythonHandler, RemoteHandler, Tool, Verb
 from toolpane.apps.python.functions import follow_ups, may_show_surface, plain_handler
 from toolpane.apps.python.modules import Modules
 from toolpane.apps.python.sources import check_sources
@@ -23,6 +24,7 @@ from toolpane.problems import Place, Report, did_you_mean
 
 # A function in Python, or one in JavaScript.
 _Code = Callable[..., Any] | Export
+_Handler = PythonHandler | NodeHandler | RemoteHandler
 
 _FORGE_TYPES = ("string", "integer", "number", "boolean")
 _TYPES = (*_FORGE_TYPES, "array", "object")
@@ -46,12 +48,12 @@ class Functions:
         exports = {key: code for key, code in self._code.items() if isinstance(code, Export)}
         places = [functions[key].at("handler") for key in exports]
         self.bundle = load_bundle(folder, exports, places, report) if exports else None
-        self._handlers: dict[str, dict[str, PythonHandler | NodeHandler | None]] = {
+        self._handlers: dict[str, dict[str, _Handler | None]] = {
             "function": {key: self._handler(key, code) for key, code in self._code.items()},
             "endpoint": {key: read_endpoint(key, fields, remotes) for key, fields in endpoints.items()},
         }
 
-    def find(self, key: str, place: Place, kind: str = "function") -> PythonHandler | NodeHandler | None:
+    def find(self, key: str, place: Place, kind: str = "function") -> _Handler | None:
         if key not in (known := self._handlers[kind]):
             fix = did_you_mean(key, known) or f"; declare it under `modules.{kind}`"
             self._report.error(place, f"no {kind} `{key}`{fix}")
@@ -71,7 +73,7 @@ class Functions:
             return self.bundle is not None and "__surface" in self.bundle.text
         return code is not None and may_show_surface(code)
 
-    def _handler(self, key: str, code: _Code | None) -> PythonHandler | NodeHandler | None:
+    def _handler(self, key: str, code: _Code | None) -> _Handler | None:
         if isinstance(code, Export):
             return NodeHandler(self.bundle, key) if self.bundle else None
         return plain_handler(code) if code else None
@@ -132,7 +134,7 @@ def read_action(key: str, action: Fields, functions: Functions) -> Tool | None:
     )
 
 
-def _handler(action: Fields, functions: Functions) -> PythonHandler | NodeHandler | None:
+def _handler(action: Fields, functions: Functions) -> _Handler | None:
     if "endpoint" not in action.source:
         name = action.text("function", required=True)
         return None if name is None else functions.find(name, action.at("function"))
@@ -194,7 +196,7 @@ def _check_values(declared: Fields, schema: dict[str, Any]) -> None:
         declared.report.error(declared.at("default"), "the `default` is not in the `enum`; add it there")
 
 
-def _with_forge_payload(handler: PythonHandler | NodeHandler, key: str, inputs: dict[str, Any]) -> Handler:
+def _with_forge_payload(handler: _Handler, key: str, inputs: dict[str, Any]) -> Handler:
     defaults = {name: each["default"] for name, each in inputs.items() if "default" in each}
     integers = {name for name, each in inputs.items() if each["type"] == "integer"}
 
@@ -206,6 +208,6 @@ def _with_forge_payload(handler: PythonHandler | NodeHandler, key: str, inputs: 
         payload["context"] = {"cloudId": context.site.id, "moduleKey": key}
         return payload
 
-    if isinstance(handler, NodeHandler):
-        return NodeHandler(handler.bundle, handler.key, prepare)
+    if not isinstance(handler, PythonHandler):
+        return replace(handler, prepare=prepare)
     return PythonHandler(lambda given, context: handler.function(prepare(given, context), context), handler.is_async)

@@ -8,8 +8,8 @@ import msgspec
 from msgspec import Meta, Struct
 from sqlalchemy import Connection
 
-from toolpane.apps.context import Context
 from toolpane.errors import ToolError
+from toolpane.runners.invocation import Invocation
 from toolpane.store.encryption.vault import Secrets
 
 MAX_BATCH = 100
@@ -87,14 +87,14 @@ class Transaction(Struct):
     check: Batch = []
 
 
-async def serve_kvs(context: Context, path: str, body: bytes) -> tuple[int, Any]:
+async def serve_kvs(invocation: Invocation, path: str, body: bytes) -> tuple[int, Any]:
     """Serve one request of `@forge/kvs`, and return the reply's status and JSON."""
     name = path.removeprefix("/api/v1/")
     if name not in _OPERATIONS:
         raise ToolError(_NO_ENTITIES if "entity" in name else f"Toolpane does not serve `{path}` of `@forge/kvs`.")
     kind, operation = _OPERATIONS[name]
     try:
-        reply = await operation(context, msgspec.json.decode(body, type=kind))
+        reply = await operation(invocation, msgspec.json.decode(body, type=kind))
     except msgspec.DecodeError as error:
         return 400, {"code": "BAD_REQUEST", "message": str(error)}
     except _Failure as failure:
@@ -109,13 +109,13 @@ def _found(item: Item, value: Any) -> dict[str, Any]:
     return {"key": item.key, "value": value}
 
 
-async def _get(context: Context, item: Item) -> dict[str, Any]:
-    return _found(item, await context.storage.get(item.key, _ABSENT))
+async def _get(invocation: Invocation, item: Item) -> dict[str, Any]:
+    return _found(item, await invocation.storage.get(item.key, _ABSENT))
 
 
-async def _set(context: Context, item: Item) -> dict[str, Any] | None:
+async def _set(invocation: Invocation, item: Item) -> dict[str, Any] | None:
     if item.options.key_policy == "OVERRIDE" and not item.options.return_value:
-        await context.storage.set(item.key, item.value, ttl=item.seconds)
+        await invocation.storage.set(item.key, item.value, ttl=item.seconds)
         return None
     seen = []
 
@@ -123,27 +123,29 @@ async def _set(context: Context, item: Item) -> dict[str, Any] | None:
         seen.append(old)
         return item.replacing(old)
 
-    await context.storage.update(item.key, change, _ABSENT, ttl=lambda _: item.seconds)
+    await invocation.storage.update(item.key, change, _ABSENT, ttl=lambda _: item.seconds)
     return item.receipt(seen[-1])
 
 
-async def _delete(context: Context, item: Item) -> None:
-    await context.storage.delete(item.key)
+async def _delete(invocation: Invocation, item: Item) -> None:
+    await invocation.storage.delete(item.key)
 
 
-async def _query(context: Context, query: Query) -> dict[str, Any]:
+async def _query(invocation: Invocation, query: Query) -> dict[str, Any]:
     prefix = str(query.where[0].values[0]) if query.where else ""
-    found = await context.storage.query(prefix, after=query.after or "", limit=query.limit + 1)
+    found = await invocation.storage.query(prefix, after=query.after or "", limit=query.limit + 1)
     page = [{"key": key, "value": value} for key, value in found.items()][: query.limit]
     return {"data": page} | ({"cursor": page[-1]["key"]} if len(found) > query.limit else {})
 
 
-def _each(operation: Callable[[Context, Item], Awaitable[Any]]) -> Callable[[Context, list[Item]], Awaitable[Any]]:
-    async def batch(context: Context, items: list[Item]) -> dict[str, Any]:
+def _each(
+    operation: Callable[[Invocation, Item], Awaitable[Any]],
+) -> Callable[[Invocation, list[Item]], Awaitable[Any]]:
+    async def batch(invocation: Invocation, items: list[Item]) -> dict[str, Any]:
         successful, failed = [], []
         for item in items:
             try:
-                successful.append(await operation(context, item) or {"key": item.key})
+                successful.append(await operation(invocation, item) or {"key": item.key})
             except (_Failure, ToolError) as error:
                 code = error.args[1] if isinstance(error, _Failure) else "BAD_REQUEST"
                 failed.append({"key": item.key, "error": {"code": code, "message": error.args[-1]}})
@@ -152,36 +154,38 @@ def _each(operation: Callable[[Context, Item], Awaitable[Any]]) -> Callable[[Con
     return batch
 
 
-async def _transact(context: Context, transaction: Transaction) -> None:
+async def _transact(invocation: Invocation, transaction: Transaction) -> None:
     entries = [(item.key, item.value, item.seconds) for item in transaction.set]
-    await context.storage.transact(entries, [item.key for item in transaction.delete])
+    await invocation.storage.transact(entries, [item.key for item in transaction.delete])
 
 
-def _secrets(context: Context) -> Secrets:
+def _secrets(invocation: Invocation) -> Secrets:
     """Return the app's `kvs` secrets, which are apart from those that an admin sets for `process.env`."""
-    return context._services.vault.of(context.site.id, f"{context.app}:kvs")
+    return invocation.services.vault.of(invocation.site.id, f"{invocation.app.name}:kvs")
 
 
-async def _get_secret(context: Context, item: Item) -> dict[str, Any]:
-    return _found(item, await context._services.database.read(_secrets(context).read_json, item.key, _ABSENT))
+async def _get_secret(invocation: Invocation, item: Item) -> dict[str, Any]:
+    return _found(
+        item, await invocation.services.vault.database.read(_secrets(invocation).read_json, item.key, _ABSENT)
+    )
 
 
-async def _set_secret(context: Context, item: Item) -> dict[str, Any] | None:
-    kept = _secrets(context)
+async def _set_secret(invocation: Invocation, item: Item) -> dict[str, Any] | None:
+    kept = _secrets(invocation)
 
     def swap(connection: Connection) -> Any:
         old = kept.read_json(connection, item.key, _ABSENT)
         kept.write_json(connection, item.key, item.replacing(old), item.seconds)
         return old
 
-    return item.receipt(await context._services.database.write(swap))
+    return item.receipt(await invocation.services.vault.database.write(swap))
 
 
-async def _delete_secret(context: Context, item: Item) -> None:
-    await _secrets(context).delete(item.key)
+async def _delete_secret(invocation: Invocation, item: Item) -> None:
+    await _secrets(invocation).delete(item.key)
 
 
-_OPERATIONS: dict[str, tuple[Any, Callable[[Context, Any], Awaitable[Any]]]] = {
+_OPERATIONS: dict[str, tuple[Any, Callable[[Invocation, Any], Awaitable[Any]]]] = {
     "get": (Item, _get),
     "set": (Item, _set),
     "delete": (Item, _delete),

@@ -12,11 +12,11 @@ import msgspec
 from msgspec import Struct
 
 from toolpane import jsontext
-from toolpane.apps.context import Context
-from toolpane.apps.forge.remotes import installation_id, request_remote
 from toolpane.apps.model import NodeHandler
 from toolpane.errors import NotConnected, Refused, ToolError
 from toolpane.runners.fetch import send
+from toolpane.runners.forge_remotes import installation_id, request_remote
+from toolpane.runners.invocation import Invocation
 from toolpane.runners.node.kvs import serve_kvs
 from toolpane.runners.node.pool import Job, Pool
 
@@ -66,17 +66,17 @@ class Node:
         self._call_seconds = call_seconds
         self._setups: dict[tuple[str, str], bytes] = {}
 
-    async def run(self, handler: NodeHandler, payload: dict[str, Any], context: Context) -> msgspec.Raw:
+    async def run(self, handler: NodeHandler, payload: dict[str, Any], invocation: Invocation) -> msgspec.Raw:
         """Run a handler, and return its value, still as JSON."""
         if handler.prepare:
-            payload = handler.prepare(payload, context)
-        setup = self._setups.get((context.site.id, context._version)) or await self._set_up(context)
-        call = (handler.key, payload, context.user.as_json(), time.time() + self._call_seconds)
-        return await self._run_job(setup, handler.bundle.line, b"h%b\n" % jsontext.encode(call), context)
+            payload = handler.prepare(payload, invocation.context)
+        setup = self._setups.get((invocation.site.id, invocation.version)) or await self._set_up(invocation)
+        call = (handler.key, payload, invocation.user.as_json(), time.time() + self._call_seconds)
+        return await self._run_job(setup, handler.bundle.line, b"h%b\n" % jsontext.encode(call), invocation)
 
-    async def run_code(self, function: Function, parameters: dict[str, Any], context: Context) -> CodeOutcome:
+    async def run_code(self, function: Function, parameters: dict[str, Any], invocation: Invocation) -> CodeOutcome:
         line = b"c%b\n" % jsontext.encode((function.source, parameters))
-        return msgspec.json.decode(await self._run_job(_setup(context, {}), b"", line, context), type=CodeOutcome)
+        return msgspec.json.decode(await self._run_job(_setup(invocation, {}), b"", line, invocation), type=CodeOutcome)
 
     def forget_secrets(self) -> None:
         """Drop the cached secrets. A process with outdated ones gets no more calls, and ends once idle."""
@@ -85,14 +85,14 @@ class Node:
     async def close(self) -> None:
         await self._pool.close()
 
-    async def _set_up(self, context: Context) -> bytes:
+    async def _set_up(self, invocation: Invocation) -> bytes:
         setups = self._setups  # so a read that a change overtakes fills a discarded cache
-        secrets = await context._services.database.read(context.secrets.read_all)
-        setup = setups[context.site.id, context._version] = _setup(context, secrets)
+        secrets = await invocation.services.vault.database.read(invocation.secrets.read_all)
+        setup = setups[invocation.site.id, invocation.version] = _setup(invocation, secrets)
         return setup
 
-    async def _run_job(self, setup: bytes, code: bytes, line: bytes, context: Context) -> msgspec.Raw:
-        requests = Requests(context)
+    async def _run_job(self, setup: bytes, code: bytes, line: bytes, invocation: Invocation) -> msgspec.Raw:
+        requests = Requests(invocation)
         job = Job(line, requests.serve, asyncio.get_running_loop().create_future())
         last = await self._pool.run((setup, code), job)
         if last[0] == _VALUE:
@@ -104,15 +104,15 @@ class Node:
         raise requests.unconnected or JavaScriptError(thrown.stack)
 
 
-def _setup(context: Context, secrets: dict[str, str]) -> bytes:
+def _setup(invocation: Invocation, secrets: dict[str, str]) -> bytes:
     setup = {
-        "site": context.site,
-        "appId": context._model.id,
-        "version": context._version,
-        "installationId": installation_id(context),
-        "scopes": context._model.scopes,
-        "isLocal": context._services.vault.local,
-        "variables": context._model.variables,
+        "site": invocation.site,
+        "appId": invocation.app.id,
+        "version": invocation.version,
+        "installationId": installation_id(invocation),
+        "scopes": invocation.app.scopes,
+        "isLocal": invocation.services.vault.local,
+        "variables": invocation.app.variables,
         "secrets": secrets,
     }
     return b"s%b\n" % jsontext.encode(setup)
@@ -147,10 +147,10 @@ class Reply(Struct):
 class Requests:
     """Serves one call's requests from Node. Who is asking comes from the call, never from Node."""
 
-    __slots__ = ("_context", "unconnected")
+    __slots__ = ("_invocation", "unconnected")
 
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, invocation: Invocation) -> None:
+        self._invocation = invocation
         self.unconnected: NotConnected | None = None
 
     async def serve(self, message: bytes) -> bytes:
@@ -163,16 +163,16 @@ class Requests:
             if isinstance(error, NotConnected):
                 self.unconnected = error
         except Exception:
-            log.exception("A request of the app `%s` failed", self._context.app)
+            log.exception("A request of the app `%s` failed", self._invocation.app.name)
             reply = "A request of the app failed. The server's log has the cause."
         return b"a%b\n" % jsontext.encode((number, reply))
 
     async def _reply(self, request: Request) -> Reply:
         if request.progress:
-            self._context.progress(*request.progress)
+            self._invocation.context.progress(*request.progress)
             return Reply(204)
         if request.target.type == "kvs":
-            status, value = await serve_kvs(self._context, request.path, request.body or b"")
+            status, value = await serve_kvs(self._invocation, request.path, request.body or b"")
             return Reply(status, [("content-type", "application/json")], jsontext.encode(value))
         request.headers = {name: value for name, value in request.headers.items() if name not in _TRANSFER_HEADERS}
         response = await self._send(request)
@@ -180,22 +180,22 @@ class Requests:
         return Reply(response.status_code, headers, response.content, response.reason_phrase, str(response.url))
 
     async def _send(self, request: Request) -> httpx2.Response:
-        context, target, path = self._context, request.target, request.path
+        invocation, target, path = self._invocation, request.target, request.path
         options: dict[str, Any] = {"method": request.method, "headers": request.headers, "content": request.body}
         if target.type == "fetch":
             return await self._fetch(request)
         if target.type == "frc":
-            return await request_remote(context, target.remote or "", path, **options)
+            return await request_remote(invocation, target.remote or "", path, **options)
         if target.type != "fpp" or target.remote in (None, "stargate"):
             raise ToolError(f"Toolpane does not serve {_name_of(target, path)}.")
-        if target.account_id not in (None, context.user.id):
+        if target.account_id not in (None, invocation.user.id):
             raise ToolError("`asUser` acts only as the person who made the call.")
-        return await context._services.request_product(context, target.remote, target.provider, path, **options)
+        return await invocation.request(target.remote, target.provider, path, **options)
 
     async def _fetch(self, request: Request) -> httpx2.Response:
         from toolpane.automations.host import Request as Outgoing
 
-        egress, check = self._context._services.egress, partial(_check_listed, self._context)
+        egress, check = self._invocation.services.egress, partial(_check_listed, self._invocation)
         if request.redirect == "follow":
             outgoing = Outgoing(request.method, request.path, request.headers, request.body, None, FETCH_SECONDS)
             return await send(egress, outgoing, check)
@@ -207,8 +207,8 @@ class Requests:
         return response
 
 
-def _check_listed(context: Context, url: str) -> None:
-    if egress := context._model.egress:
+def _check_listed(invocation: Invocation, url: str) -> None:
+    if egress := invocation.app.egress:
         egress.check(url)
 
 

@@ -59,6 +59,10 @@ class Vault:
         """Return a holder's secrets: an app's name, or a name with a colon for something that is not an app."""
         return Secrets(self, site_id, holder)
 
+    def of_app(self, site_id: str, app: str) -> Secrets:
+        """Get the secrets that an app's code reads. On an author's machine, they may come from the environment."""
+        return Secrets(self, site_id, app, from_environment=self.local)
+
     def seal(self, connection: Connection, value: str, *address: str) -> bytes:
         """Encrypt a value, for `secrets` and `events` alone: `rotation` must know of every place where it is kept.
 
@@ -121,13 +125,14 @@ def _cipher(key: str) -> AESGCM:
 class Secrets:
     """The secrets of one holder in one site. The sync methods are for use inside a larger transaction."""
 
-    def __init__(self, vault: Vault, site_id: str, holder: str) -> None:
+    def __init__(self, vault: Vault, site_id: str, holder: str, *, from_environment: bool = False) -> None:
+        self._from_environment = from_environment
         self._vault = vault
         self._address = (site_id, holder)
 
     async def get(self, name: str, default: str | None = None) -> str | None:
         value = await self._vault.database.read(self.read, name)
-        if value is None and self._vault.local and ":" not in self._address[1]:
+        if value is None and self._from_environment:
             variable = VARIABLE_PREFIX + re.sub("[^A-Z0-9]", "_", name.upper())
             if (value := os.getenv(variable, default)) is None:
                 log.warning("A secret has no value. Give it one in the environment variable %s.", variable)
@@ -147,7 +152,7 @@ class Secrets:
         return value
 
     def read_all(self, connection: Connection) -> dict[str, str]:
-        variables = os.environ.items() if self._vault.local else ()
+        variables = os.environ.items() if self._from_environment else ()
         given = {name.removeprefix(VARIABLE_PREFIX): v for name, v in variables if name.startswith(VARIABLE_PREFIX)}
         return given | {name: self.read(connection, name) or "" for name in self.names(connection)}
 

@@ -160,7 +160,7 @@ def _fill_asks() -> None:
 
 
 def _fill_approval(ask: Any) -> None:
-    """Format 0002 had an ask for each stage. Each stays, and gets the decisions of those before it."""
+    """Give an approval its stages and decisions. Format 0002 had an ask for each stage, of which the last counts."""
     words, fingerprint = _json(ask.state), None
     stage = len(words) - 1
     if ask.answer:
@@ -168,14 +168,8 @@ def _fill_approval(ask: Any) -> None:
         comment = str(answer["data_model"].get("comment") or "").replace("\0", "")
         who = {"user_id": answer["user_id"], "email": answer["email"], "at": answer["at"]}
         _insert("decisions", ask_id=ask.id, stage=stage, **who, verdict=answer["name"], comment=comment)
-    if ask.next_id:
-        _run(
-            'INSERT INTO decisions (ask_id, stage, user_id, email, verdict, comment, "at") '
-            'SELECT asks.id, decisions.stage, user_id, email, verdict, comment, "at" FROM decisions, asks '
-            "WHERE ask_id = :ask AND asks.id = :following AND asks.arguments IS NOT NULL",
-            ask=ask.id,
-            following=ask.next_id,
-        )
+    if is_alias := _run("SELECT 1 FROM asks WHERE id = :ask AND arguments IS NOT NULL", ask=ask.next_id):
+        _run("UPDATE decisions SET ask_id = :following WHERE ask_id = :ask", ask=ask.id, following=ask.next_id)
     if ask.status == "pending":
         rule = "SELECT approval FROM switches WHERE site_id = :site AND app = :app AND name = :tool AND approval <> ''"
         words += [word for (word,) in _run(rule, site=ask.site_id, app=ask.app, tool=ask.tool) if word not in words]
@@ -193,7 +187,14 @@ def _fill_approval(ask: Any) -> None:
             fingerprint = None
     approvers = (dict(zip(["kind", "group"], word.split(":", 1), strict=False)) for word in words)
     stages = [{"by": approver, "set_by": "site" if index else "app"} for index, approver in enumerate(approvers)]
-    _update(ask.id, kind="approval", stages=_text(stages), stage=stage, state=None, fingerprint=fingerprint)
+    _update(
+        ask.id,
+        kind="alias" if is_alias else "approval",
+        stages=_text(stages),
+        stage=stage,
+        state=None,
+        fingerprint=fingerprint,
+    )
 
 
 def _run(statement: str, /, **values: Any) -> list[Any]:

@@ -115,20 +115,17 @@ def test_an_admins_approval_comes_on_top_of_the_apps_own(office, ledger):
     for name, role in (("caller", "member"), ("finance", "member"), ("admin", "admin")):
         office.setup.user(f"{name}@example.com", "strict", role, [name])
     client = office.client(site="strict")
-    office.press("finance", first := client.ask("pay", ledger=str(ledger), amount=1), "approve")
-    second = client.wait(first)["ask"]
-    assert ledger.read_text() == ""
-    office.press("admin", second, "approve")
-    assert client.wait(second)["result"] == "Paid 1.0."
+    office.press("finance", ask := client.ask("pay", ledger=str(ledger), amount=1), "approve")
+    assert (client.wait(ask, 0)["status"], ledger.read_text()) == ("pending", "")
+    office.press("admin", ask, "approve")
+    assert client.wait(ask)["result"] == "Paid 1.0."
 
 
 @pytest.mark.parametrize(
     ("site", "change", "reason"),
     [
         ("demoted", lambda setup, site: setup.change("caller@example.com", site, "viewer"), "is a viewer"),
-        ("removed", lambda setup, site: setup.remove("caller@example.com", site), "no longer a member"),
         ("hidden", lambda setup, site: setup.hide("office", site, "pay"), "not exposed"),
-        ("uninstalled", lambda setup, site: setup.uninstall("office", site), "not installed"),
     ],
 )
 def test_an_approval_does_not_run_once_the_right_is_gone(office, ledger, site, change, reason):

@@ -1,0 +1,61 @@
+"""One run of a handler: for whom it runs, and what of the server it can reach."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Collection
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+from toolpane.apps.awaits import Made
+from toolpane.apps.context import Context, Progress
+from toolpane.apps.model import AppModel, Handler
+from toolpane.egress import Egress
+from toolpane.people import Site, User
+from toolpane.runners.products import Products
+from toolpane.store.encryption.signing import Signer
+from toolpane.store.encryption.vault import Secrets, Vault
+from toolpane.store.storage import Storage
+
+if TYPE_CHECKING:
+    import httpx2
+
+
+class Services(Struct, frozen=True):
+    """What the server lends to every run."""
+
+    vault: Vault
+    egress: Egress
+    signer: Signer
+    products: Products
+
+
+class Invocation(Struct):
+    """Runners work with this. An app's own code gets only its `context`."""
+
+    user: User
+    site: Site
+    app: AppModel
+    version: str
+    services: Services
+    # Starts `(name, handler, payload)` as an errand: in the background, as this user, on this version.
+    start_errand: Callable[[str, Handler, dict[str, Any]], None]
+    progress: Progress | None
+    # The tools for which an admin requires an approval.
+    approvals: Collection[str]
+    made: list[Made] = []
+
+    @property
+    def context(self) -> Context:
+        return Context(self.user, self.site, self.app.name, self)
+
+    @property
+    def storage(self) -> Storage:
+        return Storage(self.services.vault.database, self.site.id, self.app.name)
+
+    @property
+    def secrets(self) -> Secrets:
+        return self.services.vault.of_app(self.site.id, self.app.name)
+
+    def request(self, product: str, acting_as: str | None, path: str, **request: Any) -> Awaitable[httpx2.Response]:
+        return self.services.products.request(self.user, self.site, self.app, product, acting_as, path, **request)
