@@ -94,6 +94,7 @@ export class AskElement extends HTMLElement {
   #draft;
   /** The ask whose answer led to this one. @type {AskElement | undefined} */
   #previous;
+  #hasSent = false;
 
   /** @param {AskChannel} channel @param {string} id @param {AskView} [view] */
   constructor(channel, id, view) {
@@ -136,6 +137,7 @@ export class AskElement extends HTMLElement {
     const pressed = /** @type {HTMLElement | null | undefined} */ (this.#surface.shadowRoot?.activeElement);
     this.#surface.interactive = false;
     textOrHide(this.#problem, "");
+    this.#hasSent = true;
     let failure;
     try {
       const view = await request();
@@ -192,7 +194,9 @@ export class AskElement extends HTMLElement {
 
   /** Takes the place of the answered form, which would read as if it had been accepted. @param {AskElement} previous */
   #replace(previous) {
-    if (previous.matches(":focus-within")) this.#surface.focusError();
+    // The person who sent it is taken to the error, unless they are typing something else by now.
+    const { activeElement } = /** @type {any} */ (this.getRootNode());
+    if (previous.#hasSent && !activeElement?.value) this.#surface.focusError();
     previous.#surface.remove();
     previous.#status.remove();
   }
