@@ -253,6 +253,12 @@ def test_rows_keep_their_values_and_send_no_null_that_nobody_entered():
     assert submit(surface_of(Delivery), {"lines": '[{"part": "AB-1"}]'})["lines"] == [{"part": "AB-1", "count": 1}]
 
 
+def test_a_union_s_default_does_not_fill_in_its_other_kinds():
+    surface = surface_of(create_model("Trip", seats=(Literal["auto"] | int, "auto")))
+    assert surface["data_model"] == {"seats": "auto"}
+    assert [each.get("value") for each in fields(surface)["seats"]["inputs"]] == [None]
+
+
 def test_two_fields_of_one_type_are_labelled_by_their_own_names():
     kind = {"title": "Kind", "enum": ["taxi", "meal"]}
     inlined = {"properties": {"source": kind, "target": kind, "via": {"anyOf": [kind, {"type": "null"}]}}}

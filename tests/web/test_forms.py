@@ -78,6 +78,7 @@ def test_a_form_on_a_phone_comes_back_in_place_until_it_is_right(page, dev, axe)
     for _ in range(2):
         expect(page.get_by_text(PLACED)).to_be_visible()
         expect(page.get_by_label("Total")).to_have_value(DIGITS)
+        expect(page.get_by_role("alert")).to_have_count(0)
         assert axe(page) == []
         page.reload()
 
@@ -104,6 +105,12 @@ def test_the_workbench_sends_and_shows_every_digit(page, dev):
 def test_a_loader_that_gave_up_says_why(page, dev):
     page.goto(dev.client("depot").ask("export")["url"])
     expect(page.locator(".loader")).to_have_text("This did not finish. The disk is full.", timeout=15_000)
+
+
+def test_a_loader_that_was_withdrawn_no_longer_claims_to_work(page, dev):
+    page.goto(dev.client("depot").ask("export", interval=600)["url"])
+    page.get_by_role("button", name="Withdraw").click()
+    expect(page.locator(".loader")).to_have_text("No longer waiting.")
 
 
 def test_the_chat_shows_a_form_s_errors_in_place(page, site):

@@ -55,7 +55,7 @@ def answer_from_form(surface: Any, content: dict[str, Any]) -> tuple[str, dict[s
 
 
 class _Layout:
-    """Which input or button each property and choice stands for."""
+    """The mapping from a form's properties and choices to a surface's inputs and buttons."""
 
     def __init__(self, surface: Any) -> None:
         tree = Tree(surface)
@@ -135,7 +135,7 @@ class _Layout:
         return value
 
     def _captions(self) -> dict[Node, Node]:
-        """A caption that is alone in a Column with an input, and below it, describes that input."""
+        """Returns the caption of each input: one that is alone in a Column with it, and below it."""
         shown = {field.node for field in self._fields.values()}
         pairs = (node.children for node in self._writer.tree.nodes if node.kind == "Column" and len(node.children) == 2)
         return {

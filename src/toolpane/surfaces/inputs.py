@@ -82,7 +82,7 @@ class Input:
         return label or line(self.path[-1] if self.path else self.node.id)
 
     def type(self, model: Any) -> str:
-        """`boolean`, `choice`, `choices`, `list`, `group`, `union`, `number`, `json`, or a TextField's type."""
+        """What it holds: a TextField's type, `json`, or one of the values of `_TYPES`."""
         match self.node.kind:
             case "TextField":
                 given = self.node.get("type", model)

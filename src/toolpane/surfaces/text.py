@@ -201,7 +201,7 @@ class Writer:
         return "\n\n".join(filter(None, parts))
 
     def _column(self, column: Any, records: list[dict[str, Any]]) -> list[str]:
-        """Its heading, the rule below that, and its cells."""
+        """Returns one column of a Markdown table: its heading, the rule below that, and its cells."""
         column = column if type(column) is dict else {"key": column}
         heading = self._line(column.get("header") or column.get("label") or column.get("key"))
         if column.get("format") == "currency" and column.get("currency"):

@@ -97,7 +97,7 @@ class Field:
         self.kind = self._kind(above)
 
     def _kind(self, above: tuple[Schema, ...]) -> str:
-        """`choice`, `boolean`, `number`, `text`, `choices`, `list`, `group`, `union` or `json`. It fills `parts`."""
+        """Chooses the kind of input, and fills `parts` with the fields inside it."""
         schema, kind = self.schema, type_of(self.schema)
         if not self.shapes:
             return "boolean" if self.options == _YES_OR_NO and not self.takes_null else "choice"
@@ -105,7 +105,9 @@ class Field:
             self.shapes = [{"type": "string", "refs": ()}, {"type": _ANY_JSON, "refs": ()}]
         if self.options or len(self.shapes) > 1:
             for at, each in enumerate(self.shapes):
-                self.parts[str(at)] = Field(self.source, _kind_name(each), [each], True, above)
+                # The default and the description are the whole field's, and may be of another kind.
+                own = {key: value for key, value in each.items() if key not in ("default", "description")}
+                self.parts[str(at)] = Field(self.source, _kind_name(each), [own], True, above)
             return "union"
         if kind in ("string", "integer", "number"):
             return "text" if kind == "string" else "number"
@@ -141,7 +143,7 @@ class Field:
         return value
 
     def inner_start(self, given: Any = ...) -> Any:
-        """The same inside a group, where a default of null is not sent: to a handler it may mean "clear this"."""
+        """The start inside a group, where a default of null is not sent: to a handler it may mean "clear this"."""
         value = self.start(given)
         return ... if value is None and given is ... and not self.needed else value
 
@@ -188,7 +190,6 @@ class Field:
             case "union":
                 kinds = [each.inner() for each in self.parts.values()]
                 for each, part in zip(kinds, self.parts.values(), strict=True):
-                    each.pop("description", None)
                     if not required and _is_free_text(part.schema):
                         each["required"] = False
                 return OneOf(name, options=self.options or None, inputs=kinds, **rules)

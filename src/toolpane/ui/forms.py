@@ -103,7 +103,7 @@ def _as_input(value: Any) -> dict[str, Any]:
 
 
 def _renamed(value: Any, written: Any) -> Any:
-    """A model may write a field under another name than it reads, and a form's fields are those that it reads."""
+    """Returns a dumped value with each field under the name that its model reads, not the one it writes."""
     if isinstance(value, list | tuple) and isinstance(written, list | tuple) and len(value) == len(written):
         return list(map(_renamed, value, written))
     if isinstance(value, dict) and written is value:

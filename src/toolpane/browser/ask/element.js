@@ -1,6 +1,6 @@
 import { box, htmlNode, smallButton, textOrHide } from "../surface/dom.js";
 import { SurfaceElement } from "../surface/element.js";
-import { parseJson, writeJson } from "../surface/values.js";
+import { asList, isRecord, parseJson, writeJson } from "../surface/values.js";
 
 /**
  * @typedef {{ text: string, surface: object | null, isError: boolean }} ShownResult
@@ -170,16 +170,19 @@ export class AskElement extends HTMLElement {
     // Drawing again would lose what the person has typed, so it happens only when the answer arrives.
     if (!before || view.chosen !== before.chosen) {
       const { imageHosts, dataModel, chosen } = view;
-      this.#surface.show(this.#source, { imageHosts, dataModel: dataModel ?? undefined, chosen: chosen ?? undefined });
+      const surface = chosen ? withoutErrors(this.#source) : this.#source;
+      this.#surface.show(surface, { imageHosts, dataModel: dataModel ?? undefined, chosen: chosen ?? undefined });
     }
     if (view.status !== "pending") this.#draft.forget();
     else if (!before && view.canAnswer) {
       for (const [path, value] of Object.entries(this.#draft.values)) this.#surface.write(path, value);
     }
     this.#surface.interactive = this.#takesInput();
-    for (const [id, state] of Object.entries(view.loaders)) {
-      const error = view.chosen === id ? view.dataModel?.[`__loader_${id}_error`] : undefined;
-      this.#surface.setLoader(id, { ...state, error, stopped: state.done && view.chosen !== id });
+    for (const { id } of componentsOf(this.#source).filter(({ component }) => component === "Loader")) {
+      // The server keeps no state for a Loader that cannot end its ask.
+      const state = view.loaders[id] ?? { done: view.status !== "pending" };
+      const error = view.chosen === `${id}` ? view.dataModel?.[`__loader_${id}_error`] : undefined;
+      this.#surface.setLoader(`${id}`, { ...state, error, stopped: state.done && view.chosen !== `${id}` });
     }
     if (!before && this.#previous && isSentBack(this.#source, this.#previous.#source)) this.#replace(this.#previous);
     if (before?.revision === view.revision) return;
@@ -221,10 +224,20 @@ export class AskElement extends HTMLElement {
   }
 }
 
+/** @param {any} surface */
+const componentsOf = (surface) => asList(surface?.components).filter(isRecord);
+
+/** A form's errors are those of the answer before, so they go once it is answered again. @param {any} surface */
+function withoutErrors(surface) {
+  if (!surface?.errors) return surface;
+  const components = componentsOf(surface).filter((each) => each.component !== "Alert" || each.variant !== "error");
+  return { ...surface, components, errors: null };
+}
+
 /** Whether a surface is the form before it again, with errors. @param {any} surface @param {any} before */
 function isSentBack(surface, before) {
   /** @param {any} each */
-  const paths = (each) => `${[each?.components].flat().flatMap((spec) => spec?.value?.path ?? [])}`;
+  const paths = (each) => `${componentsOf(each).flatMap(({ value }) => value?.path ?? [])}`;
   return !!surface?.errors && paths(surface) === paths(before);
 }
 

@@ -78,7 +78,7 @@ export class View {
       home.append(node);
       slots.set(place, slot && place.depth < MAX_NESTING ? slot : () => home);
     }
-    if (!chosen) this.markErrors(surface?.errors);
+    this.markErrors(surface?.errors);
   }
 
   /** @param {boolean} on */
