@@ -61,6 +61,7 @@ def transfer_with_a_mistake(page):
     page.get_by_label("Amount").fill(DIGITS)
     page.get_by_label("Id", exact=True).fill("9007199254740995")
     page.get_by_label("Days").clear()
+    page.get_by_label("At", exact=True).fill("2027-01-15T09:30")
     page.get_by_label("Code").fill("abc")
     page.get_by_role("button", name="Run", exact=True).click()
     is_at_fault(page.get_by_label("Code"), "This is not in the right format.")

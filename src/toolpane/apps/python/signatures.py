@@ -35,6 +35,13 @@ class _Untitled(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
+    def datetime_schema(self, schema: Any) -> dict[str, Any]:
+        # A `date-time` has an offset, which a `NaiveDatetime` refuses.
+        return {
+            "type": "string",
+            "format": "date-time-local" if schema.get("tz_constraint") == "naive" else "date-time",
+        }
+
 
 def read_signature(function: Callable[..., Any], place: Place, report: Report) -> Signature | None:
     docstring = docstring_parser.parse(inspect.getdoc(function) or "")
