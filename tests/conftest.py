@@ -13,6 +13,8 @@ from playwright.sync_api import Locator, sync_playwright
 from tests.postgres import Cluster, programs
 
 ROOT = Path(__file__).parent.parent
+QUICK = {"accounts", "apps", "automations", "egress", "installs", "jobs", "runners", "store", "surfaces", "ui"}
+OUTSIDE = {"browser", "node", "postgres", "Server", "subprocess"}
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -21,6 +23,15 @@ settings.load_profile("seeded")
 def missing(what):
     """A test without its outside program is skipped on a laptop, and fails in CI."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks as `quick` the tests of the parts that need no other process, unless they ask for one anyway."""
+    for item in items:
+        is_plain = item.path.relative_to(ROOT / "tests").parts[0] in QUICK and "postgres" not in item.name
+        if is_plain and not OUTSIDE & {*item.fixturenames, *vars(item.module)}:
+            item.add_marker("quick")
 
 
 @pytest.fixture(scope="session")

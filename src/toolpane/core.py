@@ -1,18 +1,20 @@
 """Puts one worker's parts together, for its doors to use."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from toolpane.access import Access
 from toolpane.access.local import LocalAccess
 from toolpane.asks.lifecycle import Asks
 from toolpane.asks.loaders import run_loader
 from toolpane.asks.tools import builtin_tools
+from toolpane.calls.call import BuiltinCall, Call
 from toolpane.calls.pipeline import Pipeline
+from toolpane.calls.results import Result
 from toolpane.egress import Egress
 from toolpane.installs.versions import Versions
 from toolpane.jobs.scheduler import Scheduler
@@ -45,6 +47,11 @@ class Core:
     @property
     def public_url(self) -> str:
         return self.settings.public_url
+
+    def perform(self, call: Call) -> Awaitable[Result]:
+        """Perform a client's call, which may name one of the tools that Toolpane adds to every app."""
+        tool = self.builtin_tools.get(call.name)
+        return self.calls.perform(BuiltinCall(*astuple(call), tool=tool) if tool else call)
 
     def take_jobs(self) -> None:
         """Take on the work that any worker has scheduled or left. A command that soon exits must not."""

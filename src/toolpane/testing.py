@@ -69,7 +69,7 @@ class Client:
     def call(self, tool: str, /, **arguments: Any) -> "Reply":
         """Call a tool. The arguments go through JSON, so they may be dates, dataclasses or models."""
         call = Call(Caller(self._site.admit(self.user), local.SITE, "test"), self._app.name, tool, _as_json(arguments))
-        return Reply(self, self._portal.call(self._core.calls.perform, call))
+        return Reply(self, self._portal.call(self._core.perform, call))
 
     def stored(self, prefix: str = "") -> dict[str, Any]:
         """The entries of `context.storage` whose keys start with `prefix`."""

@@ -69,7 +69,7 @@ async def test_an_admin_can_require_approval_for_its_own_action_but_not_expose_i
         setup.expose("library", "acme", "waive")
     [clerk] = await agents.list_agents(core, await person(core))
     chat = await (await new_chat(core, agent=clerk)).run("library/waive")
-    assert (await chat.ask()).answered_by == "group:finance"
+    assert str((await chat.ask()).answered_by) == "group:finance"
     assert "Ran." in (await chat.answer("approve", by=await person(core, "manager"))).last.text
 
 

@@ -125,7 +125,7 @@ async def test_a_loader_polls_its_servers_origin_with_its_headers(core, model):
 
 
 async def test_a_loader_polls_no_other_origin(core, model, depot, monkeypatch):
-    monkeypatch.setattr("toolpane.calls.loaders.MAX_FAILURES", 1)
+    monkeypatch.setattr("toolpane.asks.loaders.MAX_FAILURES", 1)
     with service(lambda request: (200, {}, b'{"done": true}')) as other:
         model.script([call("track", poll=poll) for poll in (f"//{other.host}/", other.url, f"@{other.host}/")], "No.")
         chat = await (await new_chat(core, attached(depot))).say()

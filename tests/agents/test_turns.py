@@ -57,7 +57,7 @@ async def test_a_write_waits_for_its_caller(core, model, button, status, count):
     model.script(call("count"), "Done.")
     chat = await (await new_chat(core)).say()
     ask = await chat.ask()
-    assert (ask.is_approval, ask.answered_by) == (True, "caller")
+    assert (ask.is_approval, str(ask.answered_by)) == (True, "caller")
 
     told = json.loads((await chat.answer(button)).calls[0].text)
     assert (told["status"], told.get("result")) == (status, count)
@@ -78,7 +78,7 @@ async def test_the_author_can_turn_the_prompt_off(core, model):
 async def test_a_tool_with_its_own_approval_asks_only_its_approver(core, model, ledger):
     model.script(call("pay", ledger=str(ledger), amount=5), "Paid.")
     chat = await (await new_chat(core)).say()
-    assert (await chat.ask()).answered_by == "group:finance"
+    assert str((await chat.ask()).answered_by) == "group:finance"
 
     await chat.answer("approve", by=await person(core, "manager"))
     assert (chat.last.text, ledger.read_text()) == ("Paid.", "paid 5.0 as member@example.com\n")
@@ -89,7 +89,7 @@ async def test_an_admins_approval_holds_for_agents_too(core, model):
     served = await switches.find_served(core.database, core.versions, (await person(core)).site, "office")
     await core.database.write(switches.set_approval, OPERATOR, served, ["count"], "admin")
     chat = await (await new_chat(core, [{"app": "office", "confirm": False}])).run("office/count")
-    assert (await chat.ask()).answered_by == "admin"
+    assert str((await chat.ask()).answered_by) == "admin"
 
 
 async def test_a_chain_of_asks_is_one_call_and_keeps_passwords_from_the_model(core, model, ledger):
@@ -120,7 +120,7 @@ async def test_typing_while_an_approved_call_runs_waits_for_its_result(core, mod
     model.script(call("pay", ledger=str(ledger), amount=5, gate=str(tmp_path / "gate")), "It went through.")
     chat = await (await new_chat(core)).say()
     manager = await person(core, "manager")
-    await turns.core.asks.answer(await chat.ask(), manager.user, "approve", None, verified=True)
+    await core.asks.answer(await chat.ask(), manager.user, "approve", None, verified=True)
     assert (await chat.say("Well?")).status == "waiting"
 
     (tmp_path / "gate").touch()
@@ -162,8 +162,8 @@ async def test_a_stop_that_comes_just_as_the_turn_pauses_is_not_lost(core, model
         await chat.do(agents.stop)
         return await pause(lease, *arguments, **options)
 
-    pause, chat = turns.Lease.pause, await new_chat(core)
-    monkeypatch.setattr(turns.Lease, "pause", stop_first)
+    pause, chat = turns.TurnLog.pause, await new_chat(core)
+    monkeypatch.setattr(turns.TurnLog, "pause", stop_first)
     model.script(FORM)
     assert ((await chat.say()).status, (await chat.ask()).status) == ("idle", "cancelled")
 

@@ -221,7 +221,7 @@ def call(setup, site, name, tool, **arguments):
 
     async def work(core):
         caller = Caller(*await core.access.member(site_id, user_id), "test", external=False)
-        return wire_result(core, await core.calls.perform(Call(caller, name, tool, arguments)), Client(MODERN))
+        return wire_result(await core.perform(Call(caller, name, tool, arguments)), Client(MODERN), core.public_url)
 
     return setup.run(work)
 

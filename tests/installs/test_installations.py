@@ -6,12 +6,15 @@ import pytest
 
 from tests.sites.ledger import beacon, ledger
 from tests.sites.setup import Setup
+from toolpane.approval import ADMIN, Approval
 from toolpane.errors import NotFound, Refused
 from toolpane.installs import installations, library, switches
 from toolpane.notify import webhooks
 from toolpane.sites import directory
 from toolpane.sites.authority import OPERATOR
 from toolpane.store.storage import Storage
+
+BY_ADMIN = Approval(ADMIN, "site")
 
 
 @pytest.fixture
@@ -33,7 +36,7 @@ def test_a_tool_that_is_new_or_comes_back_starts_hidden_and_keeps_its_approval(s
     setup.approval("ledger", "acme", "write", "admin")
     setup.install(ledger(tmp_path, 2, ["amend"]), "acme")
     setup.install(ledger(tmp_path, 3, ["write", "amend"]), "acme")
-    assert (served(setup, site).exposed, served(setup, site).approvals["write"]) == ({"read"}, "admin")
+    assert (served(setup, site).exposed, served(setup, site).approvals["write"]) == ({"read"}, BY_ADMIN)
 
 
 def test_a_renamed_tool_keeps_its_approval(setup, site, tmp_path):
@@ -41,10 +44,10 @@ def test_a_renamed_tool_keeps_its_approval(setup, site, tmp_path):
     setup.approval("ledger", "acme", "write", "admin")
     setup.install(ledger(tmp_path, 2, ["write", "added"]), "acme")
     setup.install(ledger(tmp_path, 3, ["amend", "added"]), "acme")
-    assert served(setup, site).approvals == {"write": "admin", "amend": "admin"}
+    assert served(setup, site).approvals == {"write": BY_ADMIN, "amend": BY_ADMIN}
     setup.approval("ledger", "acme", "write", None)
     setup.install(ledger(tmp_path, 4, ["amend", "later"]), "acme")
-    assert served(setup, site).approvals == {"amend": "admin"}
+    assert served(setup, site).approvals == {"amend": BY_ADMIN}
 
 
 def test_any_order_of_changes_serves_the_latest_version_and_exposes_only_what_was_chosen(setup, site, tmp_path):

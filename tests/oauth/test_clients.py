@@ -4,6 +4,7 @@ import ssl
 from ipaddress import ip_address
 
 import pytest
+from cachetools import TLRUCache
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -174,7 +175,7 @@ def test_a_valid_document_is_kept_as_its_headers_say(publisher, path, fetches):
 def test_only_the_latest_documents_are_kept(publisher, tmp_path, monkeypatch):
     host, org, _ = publisher
     monkeypatch.setenv("SSL_CERT_FILE", str(org.setup.data.parent / "tls.pem"))
-    monkeypatch.setattr(clients, "MAX_DOCUMENTS", 2)
+    monkeypatch.setattr(clients, "_documents", TLRUCache(2, clients._documents.ttu))
     host.requests.clear()
 
     async def find_each(core):

@@ -15,8 +15,20 @@ def setup(new_data):
         append,
         Record(0, "a", "operator", "cli", "install", "ledger"),
         Record(DAY, "a", "member@example.com", "mcp", "call", "ledger", target="read"),
-        Record(2 * DAY - 1, "a", "admin@example.com", "page", "answer", "ledger", outcome="verified", ask_id="x"),
-        Record(2 * DAY - 2, "a", "member@example.com", "mcp", "call", "ledger", outcome="held", ask_id="x"),
+        Record(
+            2 * DAY - 1,
+            "a",
+            "admin@example.com",
+            "page",
+            "answer",
+            "ledger",
+            outcome="verified",
+            ask_id="x",
+            chain_id="x",
+        ),
+        Record(
+            2 * DAY - 2, "a", "member@example.com", "mcp", "call", "ledger", outcome="held", ask_id="x", chain_id="x"
+        ),
         Record(2 * DAY, "b", "member@example.com", "mcp", "call", "beacon", outcome="refused"),
     )
     return setup

@@ -135,11 +135,16 @@ def test_a_follow_up_that_was_about_to_run_does_not_run_again_after_a_restore(tm
     async def hold(core):
         caller = Caller(*await core.access.member(site_id, user_id), "test")
         ask = (await core.calls.perform(Call(caller, "office", "pay", {"ledger": str(ledger), "amount": 1}))).ask
-        return await core.database.write(asks.change, ask, status="running", lease="gone", due_at=1)
+        await core.database.write(core.asks.follow_ups.lease, ask)
+        return await core.database.write(asks.change, ask, status="running")
+
+    async def take_over(core):
+        core.take_jobs()
+        return await core.asks.watch(ask, user_id, 10, lambda now: not now.is_open)
 
     ask = setup.run(hold)
     restore(setup, back_up(setup.data, tmp_path / "backup.db"), replace=True)
-    assert (setup.run(lambda core: core.asks.catch_up(ask)).status, ledger.exists()) == ("interrupted", False)
+    assert (setup.run(take_over).status, ledger.exists()) == ("interrupted", False)
 
 
 def test_a_restore_brings_back_nothing_that_was_revoked_or_answered_since(data, tmp_path):
@@ -158,7 +163,7 @@ def test_a_restore_brings_back_nothing_that_was_revoked_or_answered_since(data, 
         restore(setup, file, replace=True)
         assert office.press("finance", paid, "approve").json()["status"] == "cancelled"
         told = office.client().wait(paid)
-        assert "may have run" in told["result"] and "message" not in told
+        assert "may have run" in told["message"] and "nothing ran" not in told["message"]
         assert "nothing ran" not in office.get("caller", "/asks").text
         events = [(each.event, each.outcome) for each in setup.audit(ask_id=paid["id"])]
         assert events == [("call", "held"), ("answer", "verified"), ("call", "ok"), ("cancel", "ok")]

@@ -39,7 +39,7 @@ async def test_what_is_old_goes_in_batches_and_the_rest_stays(database, monkeypa
     await retention.clean(database, 10)
     assert await database.read(column, tables.storage.c.key) == ["for ever", "for now"]
     assert await database.read(column, tables.clients.c.id) == ["allowed", "new"]
-    assert await database.read(column, tables.audit.c.event) == ["answer", "install"]
+    assert await database.read(column, tables.audit.c.event) == ["answer"]
 
 
 def test_asks_go_once_long_closed_and_connections_with_their_last_token(data):

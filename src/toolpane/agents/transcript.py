@@ -163,7 +163,8 @@ def resume_connected(connection: Connection, upstream: str, user_id: str) -> Non
     """Schedule a person's turns that wait for them to connect their account at a server."""
     paused = select(conversations.c.id).filter_by(user_id=user_id, status="waiting", connect_to=upstream)
     for conversation_id in connection.scalars(paused).all():
-        schedule(connection, Job("turn", conversation_id))
+        if (stored := lock(connection, conversation_id)) and stored.status == "waiting":
+            schedule(connection, Job("turn", change(connection, stored, status="running").id))
 
 
 def _stored(row: Any) -> Stored | None:

@@ -128,5 +128,5 @@ async def _call(folder: Path, tool: str, arguments: dict[str, Any], steps: "list
 
     async with open_folders(from_environment(), [folder], f"http://127.0.0.1:{DEFAULT_PORT}") as served:
         caller = Caller(local.USER, local.SITE, "cli")
-        result = await served.core.calls.perform(Call(caller, served.names[folder], tool, arguments, trace=steps))
+        result = await served.core.perform(Call(caller, served.names[folder], tool, arguments, trace=steps))
         return wire_result(result, Client(MODERN), served.core.public_url)

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from toolpane import jsontext
-from toolpane.calls.call import BuiltinCall, Call
+from toolpane.calls.call import Call
 from toolpane.calls.pipeline import UnknownTool
 from toolpane.calls.results import Result
 from toolpane.mcp import elicitation
@@ -36,9 +36,7 @@ async def _perform(peer: Peer, params: Params) -> Result:
     token = params.meta and params.meta.progress_token
     progress = None if token is None or peer.send is None else _Progress(peer.send, token)
     try:
-        fields = peer.caller, peer.app, _name(params), _arguments(params), progress
-        builtin = peer.core.builtin_tools.get(fields[2])
-        return await peer.core.calls.perform(BuiltinCall(*fields, tool=builtin) if builtin else Call(*fields))
+        return await peer.core.perform(Call(peer.caller, peer.app, _name(params), _arguments(params), progress))
     except UnknownTool as error:
         raise RpcError(INVALID_PARAMS, str(error), status=200) from None
     finally:

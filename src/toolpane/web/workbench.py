@@ -57,7 +57,7 @@ async def run(request: Request) -> Response:
     arguments = ToolForm(tool.input.listed).arguments(wanted.values) if tool else wanted.values
     steps: list[Step] = []
     caller = Caller(local.USER, local.SITE, "workbench")
-    result = await core.calls.perform(Call(caller, wanted.app, wanted.tool, arguments, trace=steps))
+    result = await core.perform(Call(caller, wanted.app, wanted.tool, arguments, trace=steps))
     raw = wire_result(result, Client(MODERN), core.public_url)
     return json_reply(
         {
