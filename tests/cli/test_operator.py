@@ -17,7 +17,7 @@ from toolpane.cli import app
 from toolpane.errors import Refused
 from toolpane.mcp.messages import MODERN
 from toolpane.mcp.peers import Client
-from toolpane.mcp.results import wire_result
+from toolpane.mcp.tools import wire_result
 from toolpane.store import asks, audit
 
 

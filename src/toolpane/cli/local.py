@@ -123,7 +123,7 @@ async def _call(folder: Path, tool: str, arguments: dict[str, Any], steps: "list
     from toolpane.calls.call import Call
     from toolpane.mcp.messages import MODERN
     from toolpane.mcp.peers import Client
-    from toolpane.mcp.results import wire_result
+    from toolpane.mcp.tools import wire_result
     from toolpane.server.folders import open_folders
 
     async with open_folders(from_environment(), [folder], f"http://127.0.0.1:{DEFAULT_PORT}") as served:

@@ -13,7 +13,6 @@ from toolpane.access import Installation
 from toolpane.bodies import read_body
 from toolpane.core import Core
 from toolpane.errors import NotFound, Refused, Unauthorized
-from toolpane.mcp.disconnect import CancelOnDisconnect, DisconnectMonitor
 from toolpane.mcp.elicitation import take_response
 from toolpane.mcp.headers import Headers, check_mirrors
 from toolpane.mcp.messages import (
@@ -28,7 +27,7 @@ from toolpane.mcp.messages import (
 )
 from toolpane.mcp.methods import respond, tell_of_changes
 from toolpane.mcp.peers import Client, Peer, stated_client
-from toolpane.mcp.replies import Reply
+from toolpane.mcp.replies import CancelOnDisconnect, DisconnectMonitor, Reply
 from toolpane.store.database.signals import ORDER, announce
 
 # An app's name, or its id, or a workspace's name and the path of its MCP entry.

@@ -1,5 +1,7 @@
-"""The tools that one caller sees, encoded once for each installation and kind of caller."""
+"""What one caller is listed: the tools, encoded once for each installation, and the renderer for MCP Apps."""
 
+import hashlib
+from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -9,8 +11,8 @@ from toolpane import jsontext
 from toolpane.access import Installation, refusal
 from toolpane.apps.model import VIEW_TOOL, WAIT_TOOL, Tool
 from toolpane.apps.schemas import for_listing
+from toolpane.browser import self_contained_view
 from toolpane.mcp.peers import Peer
-from toolpane.mcp.view import resource_uri
 
 _ANNOTATIONS = {
     "GET": {"readOnlyHint": True, "destructiveHint": False, "idempotentHint": True},
@@ -21,6 +23,10 @@ _ANNOTATIONS = {
 }
 
 _encoded: WeakKeyDictionary[Installation, dict[tuple[str, bool], Raw]] = WeakKeyDictionary()
+
+MIME_TYPE = "text/html;profile=mcp-app"
+# Hosts cache by URI, so it ends in a hash. Any older hash is answered with today's document.
+URI_PREFIX = "ui://toolpane/surface-"
 
 
 def listing(peer: Peer, installation: Installation) -> Raw:
@@ -59,3 +65,18 @@ def _entry(tool: Tool, shows_surface: bool, has_apps: bool) -> dict[str, Any]:
     if shows_surface and has_apps:
         entry["_meta"] = {"ui": {"resourceUri": resource_uri()}}
     return entry
+
+
+@cache
+def resource_uri() -> str:
+    return f"{URI_PREFIX}{hashlib.sha256(self_contained_view().encode()).hexdigest()[:12]}.html"
+
+
+def resource_entry() -> dict[str, Any]:
+    return {"uri": resource_uri(), "name": "surface", "title": "Toolpane surface", "mimeType": MIME_TYPE}
+
+
+def resource_contents(uri: str, installation: Installation) -> dict[str, Any]:
+    csp = {"resourceDomains": [f"https://{host}" for host in installation.image_hosts]}
+    meta = {"ui": {"prefersBorder": False, "csp": csp}}
+    return {"uri": uri, "mimeType": MIME_TYPE, "text": self_contained_view(), "_meta": meta}

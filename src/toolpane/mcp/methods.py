@@ -10,8 +10,7 @@ from msgspec.structs import replace
 from toolpane import __version__, jsontext
 from toolpane.access import Installation
 from toolpane.errors import Refused
-from toolpane.mcp import view
-from toolpane.mcp.listing import listing
+from toolpane.mcp.listing import URI_PREFIX, listing, resource_contents, resource_entry
 from toolpane.mcp.messages import (
     INTERNAL_ERROR,
     INVALID_PARAMS,
@@ -110,7 +109,7 @@ async def _list_tools(peer: Peer, message: Message) -> dict[str, Any]:
 
 
 async def _list_resources(peer: Peer, message: Message) -> dict[str, Any]:
-    return {"resources": [view.resource_entry()] if peer.client.apps else [], **_UNCACHED}
+    return {"resources": [resource_entry()] if peer.client.apps else [], **_UNCACHED}
 
 
 async def _list_templates(peer: Peer, message: Message) -> dict[str, Any]:
@@ -119,10 +118,10 @@ async def _list_templates(peer: Peer, message: Message) -> dict[str, Any]:
 
 async def _read_resource(peer: Peer, message: Message) -> dict[str, Any]:
     uri = (message.params and message.params.uri) or ""
-    if not uri.startswith(view.URI_PREFIX):
+    if not uri.startswith(URI_PREFIX):
         code = INVALID_PARAMS if peer.client.version == MODERN else -32002
         raise RpcError(code, "Resource not found", status=200, data={"uri": uri[:1000]})
-    return {"contents": [view.resource_contents(uri, await _installation(peer))], **_UNCACHED}
+    return {"contents": [resource_contents(uri, await _installation(peer))], **_UNCACHED}
 
 
 async def _listen(peer: Peer, message: Message) -> dict[str, Any]:

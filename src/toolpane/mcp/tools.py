@@ -1,4 +1,4 @@
-"""`tools/call`."""
+"""`tools/call`, and a result as MCP carries it."""
 
 import asyncio
 import math
@@ -10,13 +10,13 @@ from typing import Any
 import msgspec
 
 from toolpane import jsontext
+from toolpane.asks.outcomes import additions
 from toolpane.calls.call import Call
 from toolpane.calls.pipeline import UnknownTool
-from toolpane.calls.results import Result
+from toolpane.calls.results import Result, text_block
 from toolpane.mcp import elicitation
 from toolpane.mcp.messages import INVALID_PARAMS, MODERN, Params, RpcError, notification
-from toolpane.mcp.peers import Peer
-from toolpane.mcp.results import wire_result
+from toolpane.mcp.peers import Client, Peer
 
 
 async def call_tool(peer: Peer, params: Params) -> dict[str, Any]:
@@ -85,3 +85,34 @@ class _Progress:
             self._last = done
             params = {"progressToken": self._token, "progress": done, "total": total, "message": message}
             self._send(notification("notifications/progress", {k: v for k, v in params.items() if v is not None}))
+
+
+def wire_result(result: Result, client: Client, public_url: str) -> dict[str, Any]:
+    """Write a result for a client. A model may get only the text or only `structuredContent`, so each says it all."""
+    ask, surface = result.ask, result.surface
+    wire: dict[str, Any] = {"content": result.content, "isError": result.is_error}
+    meta = dict(result.meta or ())
+    added: dict[str, Any] = additions(result, public_url) if ask or surface is not None else {}
+    if surface is not None:
+        # A client that drew this itself would take the answer, and the server would never hear it.
+        if not (ask and ask.needs_server):
+            wire["__surface"] = surface
+        if client.apps:
+            meta["toolpane/surface"] = {"surface": surface, "imageHosts": result.image_hosts}
+    if added:
+        wire["content"] = [*result.content, text_block("\n\n".join(added.values()))]
+    if ask:
+        added["ask"] = meta["toolpane/ask"] = {"id": ask.id, "url": ask.url(public_url), "status": ask.status}
+    if result.structured is not None:
+        wire["structuredContent"] = result.structured | added if added else result.structured
+    elif ask:
+        wire["structuredContent"] = {"text": result.text} | added
+    if client.version == "2025-03-26":
+        wire["content"] = list(map(_without_links, wire["content"]))
+    if meta:
+        wire["_meta"] = meta
+    return wire
+
+
+def _without_links(block: dict[str, Any]) -> dict[str, Any]:
+    return text_block(f"{block['name']}: {block['uri']}") if block["type"] == "resource_link" else block

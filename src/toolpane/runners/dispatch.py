@@ -1,17 +1,18 @@
-"""Hands a handler to the runner for its kind."""
+"""Runs a handler: one in Python here, and any other kind through its own runner."""
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Any
 
+from toolpane.apps.awaits import forgotten
 from toolpane.apps.model import AutomationHandler, Handler, NodeHandler, PythonHandler, RemoteHandler
-from toolpane.runners.automation import run_automation
+from toolpane.errors import ToolError
+from toolpane.runners.automation import CallHost, run_automation
 from toolpane.runners.forge_remotes import run_remote
-from toolpane.runners.host import CallHost
 from toolpane.runners.invocation import Invocation
 from toolpane.runners.node.runner import Node
-from toolpane.runners.python import finish, run_in_thread
 from toolpane.runners.threads import Threads
 from toolpane.settings import Settings
 
@@ -42,3 +43,28 @@ class Runners:
     async def close(self) -> None:
         self._threads.close()
         await self.node.close()
+
+
+async def run_in_thread(
+    threads: Threads, handler: PythonHandler, payload: dict[str, Any], invocation: Invocation
+) -> Any:
+    value = await threads.run(invocation.app.name, handler.function, payload, invocation.context)
+    # A sync decorator around an async function hands back its coroutine.
+    return await finish(value, invocation) if inspect.isawaitable(value) else value
+
+
+async def finish(running: Awaitable[Any], invocation: Invocation) -> Any:
+    """What an async handler returns, unless it forgot an `await`."""
+    try:
+        value = await running
+    except ToolError as error:
+        if mistake := await forgotten(invocation.made):
+            raise ToolError(f"{error}\n{mistake}") from error
+        raise
+    except (TypeError, AttributeError) as error:
+        if "coroutine" in str(error) and (mistake := await forgotten(invocation.made)):
+            raise ToolError(mistake) from error
+        raise
+    if invocation.made and (mistake := await forgotten(invocation.made)):
+        raise ToolError(mistake)
+    return value

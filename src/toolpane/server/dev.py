@@ -11,9 +11,9 @@ from toolpane import agents
 from toolpane.mcp.http import Endpoint
 from toolpane.server.folders import open_folders
 from toolpane.server.front import Front, loopback_only
-from toolpane.server.listening import serve_http
 from toolpane.server.pages import pages_app
 from toolpane.server.process import listen, on_stop_signal
+from toolpane.server.protocol import serve_http
 from toolpane.settings import Settings
 from toolpane.web import chat, endpoints, studio, workbench
 

@@ -1,13 +1,23 @@
-"""uvicorn's HTTP, with limits on the size and time of a request's head, and one write for a response."""
+"""Runs an ASGI app on uvicorn, with our own limits on its connections."""
 
 import asyncio
+import contextlib
+import socket
+from collections.abc import Iterator
 from functools import cache
 from time import monotonic
 from typing import cast
 
+import uvicorn
+from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from toolpane.core import Core
+
 MAX_HEAD_BYTES = 500_000
+
+# Longer than common proxies keep a connection idle, so that it is they who close it.
+IDLE_SECONDS = 75
 
 
 class Http(HttpToolsProtocol):
@@ -89,3 +99,39 @@ def _flush_all(due: list[_Joining]) -> None:
     due.clear()
     for connection in connections:
         connection.flush()
+
+
+class Server(uvicorn.Server):
+    """Stops when its core does. Signals are the process's business, since stdio has a server too."""
+
+    def __init__(self, core: Core, app: ASGIApp) -> None:
+        config = uvicorn.Config(
+            app,
+            interface="asgi3",
+            http=Http,
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=IDLE_SECONDS,
+            timeout_graceful_shutdown=int(core.settings.call_seconds) + 5,
+        )
+        super().__init__(config)
+        self._core = core
+
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield
+
+    async def on_tick(self, counter: int) -> bool:
+        if counter % 10 == 0:  # once a second
+            for connection in list(self.server_state.connections):
+                cast(Http, connection).close_if_idle()
+        return await super().on_tick(counter) or self._core.jobs.stopping
+
+
+async def serve_http(core: Core, app: ASGIApp, listener: socket.socket) -> None:
+    """Returns once the core is stopping and the requests under way have ended."""
+    await Server(core, app).serve([listener])

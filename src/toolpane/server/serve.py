@@ -14,10 +14,10 @@ from toolpane.oauth import api, consent
 from toolpane.server import metrics
 from toolpane.server.data import open_server_core
 from toolpane.server.front import Front, addressed_to
-from toolpane.server.listening import serve_http
 from toolpane.server.logs import LogRequests, log_as_json
 from toolpane.server.pages import pages_app
 from toolpane.server.process import listen, on_parent_exit, on_stop_signal, run
+from toolpane.server.protocol import serve_http
 from toolpane.server.workers import supervise
 from toolpane.settings import Settings
 from toolpane.store import server_metadata

@@ -45,8 +45,8 @@ async def _serve_pages(core: Core, listener: socket.socket, first_visit: asyncio
     with contextlib.suppress(NotImplementedError):  # Windows' loop cannot watch a socket, so it starts at once
         await first_visit
     from toolpane.server.front import Front, loopback_only
-    from toolpane.server.listening import serve_http
     from toolpane.server.pages import pages_app
+    from toolpane.server.protocol import serve_http
 
     await serve_http(core, Front(loopback_only, pages_app(core, [], [("Inbox", "/asks")]), None), listener)
 

@@ -11,20 +11,3 @@ from toolpane.surfaces.schema import json_schema
 from toolpane.surfaces.text import as_text, title
 from toolpane.surfaces.tree import MAX_COMPONENTS
 from toolpane.surfaces.waits import LoaderSpec, loaders
-
-__all__ = [
-    "CATALOG_ID",
-    "MAX_COMPONENTS",
-    "Answer",
-    "Flaw",
-    "Form",
-    "LoaderSpec",
-    "answer_from_form",
-    "as_text",
-    "check_answer",
-    "elicitation_form",
-    "flaws",
-    "json_schema",
-    "loaders",
-    "title",
-]

@@ -9,19 +9,21 @@ import httpx2
 import msgspec
 from mcp import Client
 from mcp.client import MCPMessage, SendNext
-from mcp.client.oauth import AuthorizationRequiredError, Challenge, OAuthApp, OAuthError, UserAuth
+from mcp.client.oauth import AuthorizationRequiredError, Challenge, OAuthApp, OAuthError, StoreKey, UserAuth
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import MCPError
 from mcp_types import Implementation
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from sqlalchemy import Connection
 
 from toolpane import __version__, jsontext
 from toolpane.egress import Egress, FetchFailed
 from toolpane.errors import Refused
+from toolpane.sites.authority import lock_site
+from toolpane.sites.members import OAUTH
 from toolpane.store.encryption.vault import Vault
 from toolpane.surfaces.waits import OUR_KEYS
 from toolpane.upstream.model import CALLBACK_PATH, NeedsConnection, Upstream
-from toolpane.upstream.tokens import TokenStore
 
 MAX_BYTES = 5_000_000
 MAX_TOOLS = 500
@@ -29,6 +31,8 @@ MAX_PAGES = 50
 LIST_SECONDS = 10
 
 _US = Implementation(name="Toolpane", version=__version__)
+
+_PENDING = OAUTH + "pending_authorization/"
 
 
 class Link:
@@ -196,3 +200,38 @@ def _in_words(error: BaseException, status: int) -> str:
     if isinstance(error, msgspec.DecodeError):
         return f"sent a reply that cannot be read: {error}."
     return "did not answer as an MCP server does."
+
+
+class TokenStore:
+    def __init__(self, vault: Vault, site_id: str, upstream: str) -> None:
+        self._database, self._site_id, self._secrets = vault.database, site_id, vault.of(site_id, upstream)
+
+    async def get(self, key: StoreKey, /) -> str | None:
+        value: str | None = await self._database.read(self._secrets.read_json, _name(key))
+        return value
+
+    async def compare_and_set(self, key: StoreKey, expected: str | None, value: str | None, ttl: int | None, /) -> bool:
+        return await self._database.write(self._swap, _name(key), expected, value, ttl)
+
+    def _swap(
+        self, connection: Connection, name: str, expected: str | None, value: str | None, ttl: int | None
+    ) -> bool:
+        lock_site(connection, self._site_id)  # a row that is not there yet cannot be locked
+        if self._secrets.read_json(connection, name) != expected:
+            return False
+        if name.startswith(_PENDING):
+            self._forget_abandoned(connection)
+        if value is None:
+            self._secrets.remove(connection, name)
+        else:
+            self._secrets.write_json(connection, name, value, ttl)
+        return True
+
+    def _forget_abandoned(self, connection: Connection) -> None:
+        for name in self._secrets.names(connection):
+            if name.startswith(_PENDING) and self._secrets.read_json(connection, name) is None:
+                self._secrets.remove(connection, name)
+
+
+def _name(key: StoreKey) -> str:
+    return f"{OAUTH}{key.context.user_id}/{key}" if key.context else f"{OAUTH}{key}"

@@ -11,10 +11,9 @@ from starlette.routing import Route
 from toolpane.accounts import attempts, passwords, sessions
 from toolpane.errors import Refused, TooMany, Unauthorized
 from toolpane.store.audit import Record
-from toolpane.web.cookies import Cookie
 from toolpane.web.inputs import form_fields
 from toolpane.web.pages import core_of, page
-from toolpane.web.sessions import admit, own_path
+from toolpane.web.sessions import Cookie, admit, own_path
 
 # A browser that has signed in as an address gets a count of its own, so a stranger's guesses cannot lock it out.
 _KNOWN_BROWSER = Cookie("browser", 365 * 86_400)

@@ -1,6 +1,7 @@
-"""Who is at the browser. Only the session's cookie says so: a bearer token never does."""
+"""Our cookies, and who is at the browser. Only the session's cookie says so: a bearer token never does."""
 
 import re
+from typing import Any
 from urllib.parse import quote, urlencode
 
 from starlette.requests import Request
@@ -8,14 +9,43 @@ from starlette.responses import Response
 
 from toolpane.accounts import sessions
 from toolpane.errors import Unauthorized
+from toolpane.signed import sign, verify
 from toolpane.sites.authority import Actor
-from toolpane.web.cookies import Cookie
 from toolpane.web.pages import core_of, redirect, show_error, wants_page
-
-SESSION = Cookie("session", sessions.SECONDS)
 
 # Browsers read `//host`, `/\host` and either with a tab or a newline inside as another origin.
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
+
+
+class Cookie:
+    def __init__(self, name: str, seconds: int) -> None:
+        self._name = name
+        self._seconds = seconds
+
+    def get(self, request: Request) -> str:
+        return request.cookies.get(self._full_name(request), "")
+
+    def set(self, request: Request, response: Response, value: str) -> None:
+        """An empty value removes the cookie."""
+        # Not `Strict`: a client or the provider sends people here from another site.
+        name, seconds = self._full_name(request), self._seconds if value else 0
+        response.set_cookie(name, value, seconds, secure=_is_secure(request), httponly=True, samesite="lax")
+
+    def seal(self, request: Request, response: Response, value: Any) -> None:
+        self.set(request, response, sign(core_of(request).vault.key, f"cookie {self._name}", value))
+
+    def unseal(self, request: Request) -> Any:
+        return verify(core_of(request).vault.key, f"cookie {self._name}", self.get(request), self._seconds)
+
+    def _full_name(self, request: Request) -> str:
+        return f"{'__Host-' if _is_secure(request) else ''}toolpane-{self._name}"
+
+
+def _is_secure(request: Request) -> bool:
+    return core_of(request).public_url.startswith("https:")
+
+
+SESSION = Cookie("session", sessions.SECONDS)
 
 
 class SignInFirst(Unauthorized):

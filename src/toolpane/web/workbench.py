@@ -16,7 +16,7 @@ from toolpane.calls.call import Call
 from toolpane.calls.results import Result
 from toolpane.mcp.messages import MODERN
 from toolpane.mcp.peers import Client
-from toolpane.mcp.results import wire_result
+from toolpane.mcp.tools import wire_result
 from toolpane.runners.automation import describe_step
 from toolpane.sites.authority import ACCESS_CHANGED
 from toolpane.web.forms import ToolForm

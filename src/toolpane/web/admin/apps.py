@@ -3,8 +3,10 @@
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 from starlette.responses import Response
 
+from toolpane import jsontext
 from toolpane.accounts import connections
 from toolpane.apps.model import APP_NAME
 from toolpane.errors import NotFound, Refused
@@ -13,10 +15,31 @@ from toolpane.installs import secrets as app_secrets
 from toolpane.installs.installations import switchable
 from toolpane.installs.versions import serving
 from toolpane.sites import directory, members
-from toolpane.web.admin.clients import configurations
 from toolpane.web.admin.requests import AdminRequest, require_typed, route
 from toolpane.web.inputs import form_body
 from toolpane.web.listings import listing
+
+
+class Configuration(Struct, frozen=True):
+    client: str
+    advice: str
+    text: str
+
+
+def configurations(app: str, url: str) -> list[Configuration]:
+    name = app.replace(".", "-")
+    return [
+        Configuration("Claude", "In Settings, under Connectors, add a custom connector with this URL.", url),
+        Configuration(
+            "Claude Code", "Run this, then /mcp to sign in.", f"claude mcp add --transport http {name} {url}"
+        ),
+        Configuration("VS Code", "Put this in .vscode/mcp.json.", _json("servers", name, type="http", url=url)),
+        Configuration("Cursor", "Put this in .cursor/mcp.json.", _json("mcpServers", name, url=url)),
+    ]
+
+
+def _json(section: str, name: str, **server: Any) -> str:
+    return msgspec.json.format(jsontext.dumps({section: {name: server}}))
 
 
 async def show_site(admin: AdminRequest) -> Response:
