@@ -16,7 +16,7 @@ from toolpane.calls.call import Call
 from toolpane.calls.results import Result
 from toolpane.mcp.messages import MODERN
 from toolpane.mcp.peers import Client
-from toolpane.mcp.results import wire_result
+from toolpane.mcp.tools import wire_result
 from toolpane.runners.automation import describe_step
 from toolpane.sites.authority import ACCESS_CHANGED
 from toolpane.web.forms import ToolForm
@@ -57,7 +57,7 @@ async def run(request: Request) -> Response:
     arguments = ToolForm(tool.input.listed).arguments(wanted.values) if tool else wanted.values
     steps: list[Step] = []
     caller = Caller(local.USER, local.SITE, "workbench")
-    result = await core.calls.perform(Call(caller, wanted.app, wanted.tool, arguments, trace=steps))
+    result = await core.perform(Call(caller, wanted.app, wanted.tool, arguments, trace=steps))
     raw = wire_result(result, Client(MODERN), core.public_url)
     return json_reply(
         {
