@@ -1,5 +1,6 @@
 """JSON in and out, with the one nesting limit that holds for all input."""
 
+import math
 from typing import Any
 
 import msgspec
@@ -7,7 +8,32 @@ import msgspec
 MAX_DEPTH = 100
 
 
+class LongNumber(float):
+    """A JSON number that a float would round, with its digits as they were sent."""
+
+    digits: str
+
+
+def read_number(text: str) -> float:
+    """A decoder's `float_hook` that keeps every digit. A tool's `InputSchema` takes what it gives."""
+    number = float(text)
+    if abs(number) < 2**53 and (len(text) < 16 or repr(number) == text):
+        return number
+    if math.isinf(number):
+        raise msgspec.ValidationError("Number out of range")
+    long = LongNumber(number)
+    long.digits = text
+    return long
+
+
+def rounded(value: Any) -> Any:
+    """A copy with a plain float for each `LongNumber`."""
+    return msgspec.to_builtins(value, enc_hook=float)
+
+
 def _model(value: Any) -> Any:
+    if type(value) is LongNumber:
+        return msgspec.Raw(value.digits)
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json", by_alias=True)
     fix = "; add `await`" if hasattr(value, "__await__") else ""
@@ -15,16 +41,17 @@ def _model(value: Any) -> Any:
 
 
 encode = msgspec.json.Encoder(enc_hook=_model).encode
+_decode_exact = msgspec.json.Decoder(float_hook=read_number).decode
 
 
 def dumps(value: Any) -> str:
     return encode(value).decode()
 
 
-def decode(data: bytes | str) -> Any:
-    """Raises `msgspec.DecodeError` for anything but JSON within the nesting limit."""
+def decode(data: bytes | str, *, exact: bool = False) -> Any:
+    """Raises `msgspec.DecodeError` for anything but JSON within the nesting limit. See `read_number` for `exact`."""
     try:
-        value = msgspec.json.decode(data)
+        value = _decode_exact(data) if exact else msgspec.json.decode(data)
     except RecursionError:
         raise _too_deep() from None
     except UnicodeError:

@@ -54,6 +54,14 @@ async def test_a_remote_surface_is_an_ask_that_survives_a_restart(data, model, d
     assert depot.calls == [("pick_parcel", {})]
 
 
+async def test_a_null_reaches_a_server_whose_schema_allows_it(core, model, depot):
+    properties = {"due": {"type": ["string", "null"]}, "boxes": {"type": "integer"}, "id": {"type": "integer"}}
+    depot.tools[0]["inputSchema"]["properties"] = properties
+    model.script(call("echo", due=None, boxes=None, id=2**53 + 1), "Cleared.")
+    await (await new_chat(core, attached(depot))).say()
+    assert depot.calls == [("echo", {"due": None, "id": 2**53 + 1})]
+
+
 async def test_a_server_of_the_2026_protocol_is_heard_too(core, tmp_path):
     with Server(tmp_path / "remote", "dev", APPS / "office") as server:
         chat = await new_chat(core, [{"url": f"{server.url}/mcp/office"}])

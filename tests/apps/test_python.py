@@ -4,6 +4,7 @@ import textwrap
 
 import pytest
 
+from toolpane.apps.schemas import output_for_listing
 from toolpane.testing import Client
 
 HEAD = "from toolpane import App, Context\napp = App('shop')\n"
@@ -255,3 +256,120 @@ def test_a_hint_may_be_imported_for_type_checkers_alone(python):
     assert (problems, app.tools["price"].input.listed["properties"]) == ([], {"count": {"type": "integer"}})
     assert "save" in app.functions
     assert "outside `if TYPE_CHECKING`" in python(code % "list[Decimal]", "other")[1][0]
+
+
+@pytest.mark.parametrize(
+    "section",
+    [
+        "Args:\n    part (str): Its\n        name.\n\n    count: How many.",
+        "Parameters\n----------\npart : str\n    Its\n    name.\ncount\n    How many.",
+        ":param part: Its\n    name.\n:type part: str\n:param int count: How many.",
+    ],
+)
+def test_only_the_parameters_leave_a_docstring(python, section):
+    rest = "Stock is counted nightly.\n\nWarning:\n    It cannot be undone.\n\nExamples:\n    >>> find('nut')"
+    docstring = f"Find a part.\n\n{section}\n\n{rest}"
+    tool = python(f"@app.tool\ndef find(part: str, count: int):\n {docstring!r}")[0].tools["find"]
+    assert tool.description == f"Find a part.\n\n{rest}"
+    described = [each["description"].split() for each in tool.input.listed["properties"].values()]
+    assert described == [["Its", "name."], ["How", "many."]]
+
+
+def test_each_parameter_is_listed_under_its_own_title_and_description(python):
+    app, problems = python('''
+        import enum, dataclasses, msgspec
+        from typing import Annotated
+        from pydantic import BaseModel, Field, PositiveInt
+
+        class Account(enum.Enum):
+            """One of ours."""
+            CASH = "cash"
+
+        class Row(BaseModel):
+            count: Annotated[int, "In a model"]
+
+        @dataclasses.dataclass
+        class Line:
+            count: Annotated[int, "In a dataclass"]
+
+        @app.tool
+        def transfer(
+            source: Account,
+            target: Annotated[Account, "Where to"],
+            fee_payer: Annotated[Account, "Who pays"] | None,
+            spare: Annotated[Account, Field(title="Reserve")],
+            times: Annotated[PositiveInt, "How many"],
+            row: Row,
+            line: Line,
+        ):
+            """Move money.
+
+            Args:
+                source: Where from
+            """
+    ''')
+    listed = app.tools["transfer"].input.listed["properties"]
+    assert problems == []
+    assert [(each["title"], each["description"]) for each in list(listed.values())[:4]] == [
+        ("Source", "Where from"),
+        ("Target", "Where to"),
+        ("Fee Payer", "Who pays"),
+        ("Reserve", "One of ours."),
+    ]
+    assert "Account" not in json.dumps(listed)
+    assert listed["times"] == {"type": "integer", "minimum": 1, "description": "How many"}
+    notes = [listed[name]["properties"]["count"]["description"] for name in ("row", "line")]
+    assert notes == ["In a model", "In a dataclass"]
+
+
+@pytest.mark.parametrize(
+    ("code", "problem"),
+    [
+        ("def run(größe: int): ...", "warning: model providers refuse a tool with an argument named `größe`"),
+        ("def run(top: int = Field(alias='$top')): ...", "argument named `$top`"),
+        ("def run(user=Depends()): ...", "`user` has a `Depends`"),
+        ("def run(user: Annotated[str, Depends()]): ...", "`user` has a `Depends`"),
+        ("def run(): yield 1", "`run` is a generator"),
+        ("async def run(): yield 1", "`run` is a generator"),
+        ("def run(): return ui.confirmation('A', on_acton='a')", "no argument `on_acton`; did you mean `on_action`?"),
+        ("def run(): return ui.show(ui.Button('A', acton='a'))", "`ui.Button` has no argument `acton`"),
+        ("def run(): return {'components': [], 'anwsered_by': 'admin'}", "did you mean `answered_by`?"),
+    ],
+)
+def test_a_tool_that_could_not_work_is_named_at_load(python, code, problem):
+    head = "from typing import Annotated\nfrom pydantic import Field\nfrom toolpane import ui\nclass Depends: ...\n"
+    [found] = python(f"{head}@app.tool(description='Run.')\n{code}")[1]
+    assert problem in found
+
+
+@pytest.mark.parametrize(
+    ("hint", "keys"),
+    [
+        ("Order", ["id"]),
+        ("'Line'", ["count"]),
+        ("Point", ["x"]),
+        ("list[Order]", ["result"]),
+        ("Order | None", None),
+        ("dict", None),
+        ("str", None),
+        ("CallToolResult", None),
+        ("list[TextContent]", None),
+    ],
+)
+def test_a_return_type_with_fields_gives_an_output_schema(python, hint, keys):
+    app, _ = python(f"""
+        import dataclasses, msgspec
+        from mcp.types import CallToolResult, TextContent
+        from pydantic import BaseModel, Field
+        class Order(BaseModel):
+            number: int = Field(serialization_alias="id")
+        @dataclasses.dataclass
+        class Line:
+            count: int
+        class Point(msgspec.Struct):
+            x: int
+        @app.tool
+        def run() -> {hint}: ...
+    """)
+    schema = app.tools["run"].output_schema
+    assert (schema and list(output_for_listing(schema)["properties"])) == keys

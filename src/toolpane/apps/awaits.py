@@ -37,7 +37,7 @@ def note(value: T, name: str, made: list[Made]) -> T:
 
 
 async def forgotten(made: list[Made]) -> str | None:
-    """What to tell the author, if their handler has ended and left one that nothing has begun."""
+    """The message for the author, if their handler has ended and left a coroutine that nothing has begun."""
     import asyncio  # `import toolpane` need not wait for it
 
     for _ in range(_TURNS):

@@ -50,7 +50,7 @@ class Fields:
         return value if isinstance(value, str) else None
 
     def refuse_approval(self, home: str) -> None:
-        """Unknown keys are let through, but an `approval` in the wrong place would leave a tool unguarded."""
+        """Report an `approval` in the wrong place. Unlike other unknown keys, it would leave a tool unguarded."""
         if "approval" in self.source:
             self.report.error(self.at("approval"), f"`approval` has no effect here; move it to {home}")
 
@@ -62,7 +62,7 @@ class Fields:
         return tuple(str(item).lower() for item in items)
 
     def warn_over(self, key: str, size: int, limit: int, unit: str) -> None:
-        """Atlassian's limits do not hold here, but an author who also deploys there will want to know."""
+        """Warn of a value over one of Atlassian's limits, which matter to an author who also deploys there."""
         if size > limit:
             self.report.warning(self.at(key), f"`{key}` has {size} {unit}; Atlassian accepts at most {limit}")
 

@@ -1,149 +1,260 @@
-"""A tool's input schema: the form in which it is listed, and the check of a call's arguments."""
+"""Checks a call's arguments against a tool's input schema, and gives schemas the form in which they are listed."""
 
-from collections.abc import Iterator
-from itertools import islice
+import math
+import re
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from itertools import chain, islice
 from typing import Any
-from urllib.parse import unquote
 
 import jsonschema_rs
 import msgspec
+from jsonschema_rs import ValidationErrorKind as Kind
 
 from toolpane import jsontext
+from toolpane.apps.subschemas import Schema, Subschemas, is_secret, member, members, with_parts
 from toolpane.egress.paths import no_remote
 from toolpane.errors import ToolError
 from toolpane.problems import Place, Report, did_you_mean
 
 MAX_INLINED = 20_000
 
-_ONE = {"items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames"}
-_MANY = {"anyOf", "oneOf", "allOf", "prefixItems", "items"}
-_NAMED = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
+# Marks the text branch of a Decimal's schema. It is never listed.
+DIGITS = "x-toolpane-digits"
+
+# What Anthropic's API takes for a property's name. Other providers take no more.
+_ARGUMENT_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+_OBJECT_KEYWORDS = {"properties", "patternProperties", "additionalProperties"}
+_ARRAY_KEYWORDS = {"items", "prefixItems"}
 
 
 class InputSchema:
-    def __init__(self, schema: dict[str, Any]) -> None:
-        """Raises `ValueError` for a schema that is not valid."""
-        self._schema = {"type": "object", **schema}
-        self._validator = jsonschema_rs.validator_for(self._schema, retriever=no_remote, validate_formats=False)
-        self.listed = for_listing(self._schema)
+    """A tool's input schema. Making one raises `ValueError` for a schema that is not valid."""
+
+    def __init__(self, schema: Schema) -> None:
+        schema = {"type": "object", **schema}
+        self.parts = Subschemas(_with_nulls(schema))
+        self._validator = jsonschema_rs.validator_for(self.parts.root, retriever=no_remote, validate_formats=False)
+        self.listed = for_listing(schema)
+        self.listed.setdefault("properties", {})  # OpenAI refuses a tool without it
 
     def accept(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """The arguments as the handler should get them, or a `ToolError` that a model can act on."""
-        # What is valid as it stands needs no mending, unless it has a null that stands for "left out".
-        if None not in arguments.values() and self._validator.is_valid(arguments):
-            copy: dict[str, Any] = msgspec.to_builtins(arguments)  # the handler may change it
-            return copy
-        mended: dict[str, Any] = self._mend(arguments, self._schema)
+        """A checked copy of the arguments. Raises a `ToolError` that a model can act on."""
+        try:
+            copy: dict[str, Any] = msgspec.to_builtins(arguments)
+        except TypeError:  # they hold a `LongNumber`
+            copy = arguments
+        else:
+            if self._validator.is_valid(copy):
+                return copy
+        mended: dict[str, Any] = _Mender(self.parts).mend(copy, self.parts.root)
         if self._validator.is_valid(mended):
             return mended
-        faults = map(self._explain, islice(self._validator.iter_errors(mended), 10))
-        raise ToolError("Invalid arguments. " + " ".join(faults))
+        faults = chain.from_iterable(map(self._explain, self._validator.iter_errors(mended)))
+        raise ToolError("Invalid arguments. " + " ".join(islice(faults, 10)))
 
-    def _mend(self, value: Any, schema: Any) -> Any:
-        """Undo what clients do to arguments: JSON sent as a string, and null for "left out"."""
-        if type(value) is str:
-            if type(schema) is not dict or schema.get("type") == "string":
-                return value
-            if any(map(_allows_text, self._alternatives(schema))):
-                return value
-            try:
-                parsed = jsontext.decode(value)
-            except msgspec.DecodeError:
-                return value
-            if type(parsed) is str:
-                return value
-            value = parsed
-        if type(value) is dict and (shape := self._only(schema, "properties")):
-            properties, required = shape["properties"], shape.get("required", ())
-            return {
-                key: self._mend(item, properties.get(key))
-                for key, item in value.items()
-                if item is not None or key in required or self._keeps_null(properties.get(key), schema)
-            }
-        if type(value) is list and (shape := self._only(schema, "items")) and "prefixItems" not in shape:
-            return [self._mend(item, shape["items"]) for item in value]
-        if type(value) is dict and (shape := self._only(schema, "additionalProperties")):
-            return {key: self._mend(item, shape["additionalProperties"]) for key, item in value.items()}
-        return value
+    def delivered(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The JSON that the handler gets for accepted arguments. A format that adds or drops some overrides this."""
+        return arguments
 
-    def _keeps_null(self, schema: Any, parent: Any) -> bool:
-        """Inside an argument, a null that the schema allows is data: it may mean "clear this field"."""
-        kinds = (each.get("type", "null") for each in self._alternatives(schema))
-        return parent is not self._schema and any("null" in kind for kind in kinds)
+    def without_blanks(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The arguments less each optional `""` that stands where the text must be a date, a Decimal or the like."""
+        mended: dict[str, Any] = _Mender(self.parts, reads_formats=True).mend(arguments, self.parts.root)
+        return mended
 
-    def _only(self, schema: Any, keyword: str) -> dict[str, Any] | None:
-        """The one alternative that has the keyword. With several, there is no telling what was meant."""
-        if type(schema) is not dict:
-            return None
-        if keyword in schema:
-            return schema
-        found = [each for each in self._alternatives(schema) if keyword in each]
-        return found[0] if len(found) == 1 else None
-
-    def _alternatives(self, schema: Any, followed: tuple[str, ...] = ()) -> Iterator[dict[str, Any]]:
-        if type(schema) is not dict:
-            yield {}
-        elif "type" in schema:
-            yield schema
-        elif "$ref" in schema and schema["$ref"] not in followed:
-            target = _follow(self._schema, schema["$ref"])
-            yield from self._alternatives(target, (*followed, schema["$ref"]))
-        elif branches := schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf"):
-            for branch in branches:
-                yield from self._alternatives(branch, followed)
-        else:
-            yield schema
-
-    def _explain(self, error: jsonschema_rs.ValidationError) -> str:
+    def _explain(self, error: jsonschema_rs.ValidationError) -> Iterator[str]:
         path = [str(step) for step in error.instance_path]
-        schema: Any = self._schema
+        schemas = self.parts.applying([self.parts.root])
+        inside_secret = False
         for step in error.instance_path:
-            shape = self._only(schema, "properties" if isinstance(step, str) else "items") or {}
-            schema = shape.get("properties", {}).get(step) if isinstance(step, str) else shape.get("items")
-        properties = (self._only(schema, "properties") or {}).get("properties", {})
+            schemas = self.parts.applying(members(schemas, step))
+            inside_secret = inside_secret or any(map(is_secret, schemas))
+        properties = {name: item for each in schemas for name, item in each.get("properties", {}).items()}
         match error.kind:
-            case jsonschema_rs.ValidationErrorKind.Required(property=name):
+            case Kind.Required(property=name):
                 expects = self._expects(properties.get(name))
-                return f"`{'.'.join([*path, name])}` is required{expects and f' ({expects})'}."
-            case jsonschema_rs.ValidationErrorKind.AdditionalProperties(unexpected=[name, *_]):
-                hint = did_you_mean(name, properties) or f"; known: {', '.join(properties) or 'none'}."
-                return f"`{'.'.join([*path, name])[:200]}` is not an argument{hint}"
-            case jsonschema_rs.ValidationErrorKind.AnyOf() | jsonschema_rs.ValidationErrorKind.OneOfNotValid():
-                message = "; or ".join(branch[0].message[-200:] for branch in error.kind.context if branch)
-            case jsonschema_rs.ValidationErrorKind.Enum():
-                message = f"expected {self._expects(schema)}"
+                yield f"`{'.'.join([*path, name])}` is required{expects and f' ({expects})'}."
+                return
+            case Kind.AdditionalProperties(unexpected=[name, *_]):
+                known = [each for each in properties if each != name]
+                hint = did_you_mean(name, known) or f"; known: {', '.join(known) or 'none'}."
+                yield f"`{'.'.join([*path, name])[:200]}` is not an argument{hint}"
+                return
+            case Kind.AnyOf(context=branches) | Kind.OneOfNotValid(context=branches):
+                if near := [each for each in branches if not any(_rules_out(fault, error) for fault in each)]:
+                    faults = min(near, key=len)
+                    yield from chain.from_iterable(map(self._explain, faults))
+                    return
+                message = "; or ".join(_quoted(branch[0], inside_secret) for branch in branches if branch)
+            case Kind.Enum(options=options):
+                message = f"expected one of {jsontext.dumps(options)}"
             case _:
-                message = error.message if len(error.message) < 300 else "…" + error.message[-200:]
-        return f"`{'.'.join(path)[:200]}`: {message}." if path else f"{message}."
+                message = _quoted(error, inside_secret)
+        yield f"`{'.'.join(path)[:200]}`: {message}." if path else f"{message}."
 
     def _expects(self, schema: Any) -> str:
         kinds = [
             "one of " + jsontext.dumps(each["enum"]) if "enum" in each else each.get("type")
-            for each in self._alternatives(schema)
+            for each in self.parts.alternatives(schema)
         ]
         return " or ".join(" or ".join(kind) if isinstance(kind, list) else kind for kind in kinds if kind)
 
 
-def compile_schema(schema: Any, place: Place, report: Report) -> InputSchema:
-    """An invalid schema is reported and replaced by an open one, so that loading can go on."""
+def _rules_out(fault: jsonschema_rs.ValidationError, union: jsonschema_rs.ValidationError) -> bool:
+    """Whether a branch of a union is plainly not the one that was meant: it is of another type, or has another tag."""
+    depth = len(fault.instance_path) - len(union.instance_path)
+    return isinstance(fault.kind, Kind.Constant) if depth == 1 else depth == 0 and isinstance(fault.kind, Kind.Type)
+
+
+def _quoted(error: jsonschema_rs.ValidationError, is_hidden: bool) -> str:
+    """The validator's message. It quotes the value, unless that is a secret or may hold one."""
+    if not is_hidden and not isinstance(error.instance, dict | list):
+        return error.message if len(error.message) < 300 else "…" + error.message[-200:]
+    if isinstance(error.kind, Kind.Type):
+        return f"expected {' or '.join(error.kind.types)}"
+    details = error.kind.as_dict()
+    rule = next((f": {jsontext.dumps(details[key])}" for key in ("limit", "pattern") if key in details), "")
+    return f"the value breaks `{error.kind.name}{rule}`"
+
+
+class _Mender:
+    """Undoes what clients do to one call's arguments: JSON sent as a string, and `null` or `""` for "left out"."""
+
+    def __init__(self, parts: Subschemas, *, reads_formats: bool = False) -> None:
+        self._parts = parts
+        self._reads_formats = reads_formats
+        # Each branch of a recursive union would otherwise mend all that lies below it again.
+        self._done: dict[tuple[int, int], tuple[Any, Any]] = {}
+
+    def mend(self, value: Any, schema: Any) -> Any:
+        if not isinstance(value, str | dict | list | jsontext.LongNumber):
+            return value
+        if (key := (id(value), id(schema))) not in self._done:
+            self._done[key] = value, self._mended(value, schema)
+        return self._done[key][1]
+
+    def _mended(self, value: Any, schema: Any) -> Any:
+        branches = list(self._parts.alternatives(schema))
+        if type(value) is str and not any(map(_allows_text, branches)):
+            try:
+                parsed = jsontext.decode(value, exact=True)
+            except msgspec.DecodeError:
+                return value
+            value = value if type(parsed) is str else parsed
+        if type(value) is jsontext.LongNumber:
+            return _number(value, branches)
+        if type(value) is not dict and type(value) is not list:
+            return value
+        keywords = _OBJECT_KEYWORDS if type(value) is dict else _ARRAY_KEYWORDS
+        shapes = [each for each in branches if each.keys() & keywords]
+        if len(branches) == 1 and len(shapes) == 1 and not shapes[0].keys() & {"allOf", "anyOf", "oneOf"}:
+            return self._by_shape(value, shapes[0])
+        plain = jsontext.rounded(value)
+        shapes = [each for each in self._parts.applying([schema]) if each.keys() & keywords]
+        if self._parts.fits(schema, plain):
+            # It is valid as it stands, so only a branch that it fits has a say, and only about its numbers.
+            fitting = next((each for each in shapes if self._parts.fits(each, plain)), None)
+            return plain if fitting is None else self._by_shape(value, fitting)
+        first = together = None
+        for shape in shapes:
+            alone = self._by_shape(value, shape)
+            first = alone if first is None else first
+            # The parts of an `allOf` each describe some of the keys.
+            together = alone if together is None else self._by_shape(together, shape)
+            for candidate in (alone, together):
+                if self._parts.fits(schema, candidate):
+                    return candidate
+        return first if len(shapes) == 1 else plain
+
+    def _by_shape(self, value: Any, shape: Schema) -> Any:
+        if type(value) is list:
+            return [self.mend(item, member(shape, index)) for index, item in enumerate(value)]
+        mended = {}
+        for key, given in value.items():
+            item = self.mend(given, schema := member(shape, key))
+            is_optional = schema is False or (
+                key in shape.get("properties", ()) and key not in shape.get("required", ())
+            )
+            if not (is_optional and self._means_left_out(item, schema)):
+                mended[key] = item
+        return mended
+
+    def _means_left_out(self, value: Any, schema: Any) -> bool:
+        if value is None:
+            return not self._parts.fits(schema, None)
+        if value != "" or schema is False:
+            return False
+        # Where the text is free, `""` may mean "clear this field", so it arrives or is refused.
+        texts = [each for each in self._parts.alternatives(schema) if _allows_text(each)]
+        free = [each for each in texts if "" in each.get("enum", [each.get("const", "")])]
+        return all(self._reads_formats and _has_format(each) for each in free)
+
+
+def _number(number: jsontext.LongNumber, branches: list[Schema]) -> int | float | str:
+    """The number with all of its digits, where the schema has a type that can hold them."""
+    if any(DIGITS in each for each in branches):
+        return number.digits
+    if any("integer" in each.get("type", ()) for each in branches) and abs(number) >= 1:
+        exact = Decimal(number.digits)
+        if exact == int(exact):
+            return int(exact)
+        if number.is_integer() and not any("number" in each.get("type", ()) for each in branches):
+            return number.digits  # rounded, it would pass for an integer
+    return float(number)
+
+
+def _allows_text(schema: Schema) -> bool:
+    if "type" in schema:
+        return "string" in schema["type"]
+    options = schema.get("enum", [schema.get("const", "")])
+    return any(isinstance(option, str) for option in options)
+
+
+def _has_format(schema: Schema) -> bool:
+    return DIGITS in schema or schema.get("format", "password") not in ("password", "textarea", "binary", "path")
+
+
+def _with_nulls(schema: Any) -> Any:
+    """The schema with OpenAPI's `nullable: true`, which servers made from an API list, in JSON Schema's words."""
+    if not isinstance(schema, dict):
+        return schema
+    copy = with_parts(schema, _with_nulls)
+    if copy.get("nullable") is True and isinstance(copy.get("type"), str) and copy["type"] != "null":
+        copy["type"] = [copy["type"], "null"]
+        if isinstance(copy.get("enum"), list) and None not in copy["enum"]:
+            copy["enum"] = [*copy["enum"], None]
+    return copy
+
+
+def compile_schema(
+    schema: Any, place: Place, report: Report, make: Callable[[Schema], InputSchema] = InputSchema
+) -> InputSchema:
+    """The `InputSchema` of an app's tool. An invalid one is reported and replaced, so that loading can go on."""
     if not isinstance(schema, dict) or schema.get("type", "object") != "object":
         report.error(place, "a tool's input schema must be a mapping with `type: object`")
-        return InputSchema({})
+        return make({})
     try:
-        return InputSchema(schema)
+        compiled = make(schema)
     except jsonschema_rs.ValidationError as error:
         where = "/".join(map(str, error.instance_path))
         report.error(place, f"the input schema is not valid{where and f' at `{where}`'}: {error.message}")
     except ValueError as error:
         report.error(place, f"the input schema is not valid: {error}")
-    return InputSchema({})
+    else:
+        for name in compiled.listed["properties"]:
+            if not _ARGUMENT_NAME.fullmatch(name):
+                allowed = "up to 64 ASCII letters, digits, `_`, `-` and `.`"
+                report.warning(place, f"model providers refuse a tool with an argument named `{name}`; use {allowed}")
+        return compiled
+    return make({})
 
 
-def for_listing(root: dict[str, Any]) -> dict[str, Any]:
-    """The schema without `$ref` or arrays that lack `items`, both of which model providers reject.
+def for_listing(root: Schema) -> Schema:
+    """The schema in the words that model providers take: above all, without `$ref`.
 
     A recursive reference cannot be inlined, so it stays, and the definitions stay with it.
     """
+    parts = Subschemas(root)
     kept: list[str] = []
     visited = 0
 
@@ -153,44 +264,99 @@ def for_listing(root: dict[str, Any]) -> dict[str, Any]:
             return schema
         if (visited := visited + 1) > MAX_INLINED:
             raise ValueError(f"with its references inlined it has over {MAX_INLINED:,} parts")
-        listed = dict(schema)
-        for key, value in schema.items():
-            if key in _NAMED and isinstance(value, dict):
-                listed[key] = {name: visit(item, inside) for name, item in value.items()}
-            elif key in _MANY and isinstance(value, list):
-                listed[key] = [visit(item, inside) for item in value]
-            elif key in _ONE:
-                listed[key] = visit(value, inside)
+        listed = with_parts(schema, lambda part: visit(part, inside))
+        if isinstance(properties := listed.get("properties"), dict):
+            for name, each in properties.items():
+                properties[name] = _as_property(name, each, schema["properties"][name])
         if isinstance(ref := schema.get("$ref"), str):
-            if ref in inside or not isinstance(target := _follow(root, ref), dict):
+            if ref in inside or not isinstance(target := parts.follow(ref), dict):
                 kept.append(ref)
             else:
                 del listed["$ref"]
                 inlined = visit(target, (*inside, ref))
-                listed = {**{k: v for k, v in inlined.items() if k not in ("$anchor", "$id")}, **listed}
-        kinds = listed.get("type")
-        if "items" not in listed and (kinds == "array" or (isinstance(kinds, list) and "array" in kinds)):
-            listed["items"] = {"anyOf": listed["prefixItems"]} if "prefixItems" in listed else {}
-        return listed
+                listed = _merged({k: v for k, v in inlined.items() if k not in ("$anchor", "$id")}, listed)
+        return _portable(listed)
 
     definitions = {key: root[key] for key in ("$defs", "definitions") if key in root}
-    listed: dict[str, Any] = visit({key: root[key] for key in root if key not in definitions}, ("#",))
+    listed: Schema = visit({key: root[key] for key in root if key not in definitions}, ("#",))
     return listed | visit(definitions, ("#", *kept)) if kept else listed
 
 
-def _follow(root: dict[str, Any], ref: str) -> Any:
-    if ref != "#" and not ref.startswith("#/"):
-        definitions = root.get("$defs", {}).values()
-        return next((d for d in definitions if isinstance(d, dict) and d.get("$anchor") == ref[1:]), None)
-    target: Any = root
-    for step in unquote(ref).split("/")[1:]:
-        step = step.replace("~1", "/").replace("~0", "~")
-        target = target[int(step)] if isinstance(target, list) else target.get(step, {})
-    return target
+def output_for_listing(root: Schema) -> Schema:
+    """An output schema as it is listed, and as results are held to it.
+
+    It has no `format` or `pattern`. The TypeScript clients enforce both in their own dialect, and would throw on a time
+    without an offset, or on a pattern written for Python.
+    """
+
+    def loosened(schema: Any) -> Any:
+        if not isinstance(schema, dict):
+            return schema
+        return {key: value for key, value in with_parts(schema, loosened).items() if key not in ("format", "pattern")}
+
+    return {"type": "object", **loosened(for_listing(_with_nulls(root)))}
 
 
-def _allows_text(schema: dict[str, Any]) -> bool:
-    if "type" in schema:
-        return "string" in schema["type"]
-    options = schema.get("enum", [schema.get("const", "")])
-    return any(isinstance(option, str) for option in options)
+def _merged(target: Schema, beside: Schema) -> Schema:
+    """A reference's target, with the keywords that stood beside the reference."""
+    merged = target | beside
+    if "properties" in target and "properties" in beside:
+        merged["properties"] = target["properties"] | beside["properties"]
+    if "required" in target and "required" in beside:
+        merged["required"] = list(dict.fromkeys([*target["required"], *beside["required"]]))
+    return merged
+
+
+def _as_property(name: str, listed: Any, written: Any) -> Any:
+    """A property under its own title. A definition's title names a type, which several properties may have."""
+    if not isinstance(listed, dict):
+        return {} if listed is True else listed
+    unions = [key for key in ("anyOf", "oneOf", "allOf") if isinstance(written.get(key), list)]
+    pairs = [
+        (listed, written),
+        *(pair for key in unions for pair in zip(listed.get(key, ()), written[key], strict=False)),
+    ]
+    typed = [each for each, source in pairs if isinstance(source, dict) and "$ref" in source and "title" not in source]
+    if titled := [each for each in typed if "title" in each]:
+        if len(titled) == 1:  # among several types, each title tells its branch apart
+            del titled[0]["title"]
+            if "description" in written and titled[0] is not listed:
+                titled[0].pop("description", None)
+        listed.setdefault("title", name.title().replace("_", " ").strip())
+    return listed
+
+
+def _portable(listed: Schema) -> Schema:
+    """One part of a schema, less the spellings for which a provider refuses the whole list of tools."""
+    listed.pop(DIGITS, None)
+    kinds = listed.get("type")
+    kinds = kinds if isinstance(kinds, list) else [kinds]
+    if "array" in kinds and listed.get("items", True) is True:
+        listed["items"] = {"anyOf": listed["prefixItems"]} if "prefixItems" in listed else {}
+    if "const" in listed and "title" not in listed and "enum" not in listed:  # with a title, it is a labelled choice
+        listed["enum"] = [listed.pop("const")]
+    if isinstance(listed.get("discriminator"), dict):
+        del listed["discriminator"]  # it points at definitions, and each branch has its tag anyway
+    default = listed.get("default")
+    if (isinstance(default, float) and not math.isfinite(default)) or (default and _holds_secret(listed)):
+        del listed["default"]
+    is_integer = "integer" in kinds and "number" not in kinds
+    for exclusive, inclusive, sign, words in (
+        ("exclusiveMinimum", "minimum", 1, "Greater than"),
+        ("exclusiveMaximum", "maximum", -1, "Less than"),
+    ):
+        bound = listed.pop(exclusive, False)
+        bound = listed.get(inclusive, False) if bound is True else bound  # draft 4's spelling
+        if type(bound) not in (int, float) or not -math.inf < bound < math.inf:
+            continue
+        if inclusive in listed and sign * listed[inclusive] > sign * bound:
+            continue
+        listed[inclusive] = sign * (math.floor(sign * bound) + 1) if is_integer else bound
+        if not is_integer:
+            note = f"{words} {str(bound).removesuffix('.0')}."
+            listed["description"] = f"{listed.get('description', '')} {note}".lstrip()
+    return listed
+
+
+def _holds_secret(listed: Schema) -> bool:
+    return any(isinstance(each, dict) and is_secret(each) for each in (listed, *listed.get("anyOf", ())))

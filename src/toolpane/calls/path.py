@@ -22,7 +22,8 @@ from toolpane.calls.call import Call, Errand
 from toolpane.calls.core import Core
 from toolpane.calls.deadlines import TimedOut
 from toolpane.calls.limits import MAX_ERRAND_DEPTH, MAX_ERRANDS, Flooding
-from toolpane.calls.results import BadResult, Result, Terms, check_result, failure
+from toolpane.calls.results import Result, Terms, check_result, failure
+from toolpane.calls.returned import BadResult, check_output
 from toolpane.errors import Forbidden, NotFound, PlacedError, Refused, ToolError
 from toolpane.installs.versions import ROLLED_BACK, is_later
 from toolpane.people import VISITOR
@@ -64,6 +65,8 @@ async def perform(core: Core, call: Call) -> Result:
         record.outcome = "error"
         may_have_written = tool.verb != "GET" or pinned is not None
         result, terms = await _run(core, call, app, version, handler, payload, installation.approvals)
+        if tool.output_schema and not (call.errand or call.follows or tool.surface or result.is_error):
+            check_output(tool.output_schema, result.structured)
         result.image_hosts = installation.image_hosts
         if terms and not call.errand:
             result.ask = await asks.open_ask(core, call, installation, result, terms)

@@ -3,32 +3,19 @@
 from itertools import repeat
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
 from toolpane import jsontext
 from toolpane.apps.model import AppModel, answerer_fault
+from toolpane.calls.returned import BadResult, as_json, clean_blocks, is_block
 from toolpane.errors import ToolError
 from toolpane.problems import did_you_mean
 from toolpane.store.asks import Ask
 from toolpane.surfaces import MAX_COMPONENTS
 from toolpane.surfaces.values import flag
 
-MAX_BYTES = 20_000_000
-
 OUR_KEYS = ("on_action", "state", "answered_by")
 _RESULT_KEYS = {"content", "structuredContent", "isError", "_meta", "__surface", "resultType"}
-_BLOCK_FIELDS: dict[str, dict[str, type]] = {
-    "text": {"text": str},
-    "image": {"data": str, "mimeType": str},
-    "audio": {"data": str, "mimeType": str},
-    "resource": {"resource": dict},
-    "resource_link": {"uri": str, "name": str},
-}
-
-
-class BadResult(Exception):
-    """The handler ran, but its author made a mistake in what it returned."""
 
 
 class Result(Struct, omit_defaults=True):
@@ -76,14 +63,12 @@ def failure(message: str, status: int | None = None) -> Result:
 
 def check_result(value: Any, app: AppModel) -> tuple[Result, Terms | None]:
     """The result, and the terms of its ask if it waits for a person."""
-    encoded = _encoded(value)
-    # Decoding gives a copy made of plain JSON, which the handler can no longer change.
-    value = msgspec.json.decode(encoded)
+    value, encoded, is_data = as_json(value)
     if type(value) is str:
         return Result([text_block(value)]), None
     if type(value) is not dict:
         return Result([text_block(encoded.decode())], {"result": value}, wrapped=True), None
-    if "__surface" not in value and not _has_blocks(value):
+    if is_data or ("__surface" not in value and not _has_blocks(value)):
         return Result([text_block(encoded.decode())], value), None
     surface = value.pop("__surface", None)
     result = _passed_through(value)
@@ -92,35 +77,18 @@ def check_result(value: Any, app: AppModel) -> tuple[Result, Terms | None]:
     return result, _attach(result, surface, app)
 
 
-def _encoded(value: Any) -> bytes:
-    try:
-        encoded = jsontext.encode(value)
-    except (TypeError, ValueError, RecursionError) as error:
-        cause = "it contains itself" if isinstance(error, RecursionError) else error
-        raise BadResult(f"the handler returned something that is not JSON: {cause}") from None
-    if len(encoded) > MAX_BYTES:
-        raise ToolError(f"The tool ran, but its result is over the limit of {MAX_BYTES:,} bytes.")
-    return encoded
-
-
 def _has_blocks(value: dict[str, Any]) -> bool:
     content = value.get("content")
-    return type(content) is list and all(map(_is_block, content)) and bool(content or value.keys() <= _RESULT_KEYS)
-
-
-def _is_block(block: Any) -> bool:
-    if type(block) is not dict or type(kind := block.get("type")) is not str or kind not in _BLOCK_FIELDS:
-        return False
-    fields = _BLOCK_FIELDS[kind]
-    return all(map(isinstance, map(block.get, fields), fields.values()))
+    return type(content) is list and all(map(is_block, content)) and bool(content or value.keys() <= _RESULT_KEYS)
 
 
 def _passed_through(value: dict[str, Any]) -> Result:
     content, structured, meta = value.get("content") or [], value.get("structuredContent"), value.get("_meta")
     if type(content) is str:
         content = [text_block(content)]
-    elif type(content) is not list or not all(map(_is_block, content)):
+    elif type(content) is not list or not all(map(is_block, content)):
         raise BadResult("`content` must be a list of MCP content blocks, such as `{type: text, text: ...}`")
+    clean_blocks(content)
     result = Result(content, structured, is_error=value.get("isError") is True)
     result.meta = meta if type(meta) is dict else None
     if structured is None and not value.keys() <= _RESULT_KEYS:

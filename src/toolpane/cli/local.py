@@ -113,7 +113,7 @@ def schema() -> None:
 
 def _arguments(text: str) -> dict[str, Any]:
     try:
-        return msgspec.convert(jsontext.decode(text), dict[str, Any])
+        return msgspec.convert(jsontext.decode(text, exact=True), dict[str, Any])
     except msgspec.DecodeError as error:
         raise Refused(f"""--args takes a JSON object, such as '{{"name": "value"}}'. {error}""") from None
 

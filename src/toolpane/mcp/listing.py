@@ -1,4 +1,4 @@
-"""The tools that one caller sees, encoded once for each installation and kind of caller."""
+"""Lists the tools that one caller sees, encoded once for each installation and kind of caller."""
 
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -8,7 +8,7 @@ from msgspec import Raw
 from toolpane import jsontext
 from toolpane.access import Installation, refusal
 from toolpane.apps.model import VIEW_TOOL, WAIT_TOOL, Tool
-from toolpane.apps.schemas import for_listing
+from toolpane.apps.schemas import output_for_listing
 from toolpane.mcp.peers import Peer
 from toolpane.mcp.view import resource_uri
 
@@ -55,7 +55,7 @@ def _entry(tool: Tool, shows_surface: bool, has_apps: bool) -> dict[str, Any]:
     }
     # Clients hold each result to this schema, and a result that says "waiting" would not fit it.
     if tool.output_schema and not shows_surface:
-        entry["outputSchema"] = for_listing(tool.output_schema)
+        entry["outputSchema"] = output_for_listing(tool.output_schema)
     if shows_surface and has_apps:
         entry["_meta"] = {"ui": {"resourceUri": resource_uri()}}
     return entry

@@ -78,18 +78,18 @@ class Unanswerable(RpcError):
         return b""
 
 
-_decode = msgspec.json.Decoder(Message).decode
+_decode = msgspec.json.Decoder(Message, float_hook=jsontext.read_number).decode
 
 
 def parse(data: bytes) -> Message | list[Message | RpcError]:
     """One message, or the batch that only 2025-03-26 has."""
     try:
         if not jsontext.may_be_deep(data) and (message := _decode(data)).method is not None:
-            return message
+            return _with_plain_answers(message) if message.params and message.params.input_responses else message
     except (msgspec.DecodeError, UnicodeError):
         pass  # the slower reading below says what is wrong
     try:
-        value = jsontext.decode(data)
+        value = jsontext.decode(data, exact=True)
     except msgspec.DecodeError as error:
         raise RpcError(PARSE_ERROR, f"Parse error: {error}") from None
     if isinstance(value, list):
@@ -112,6 +112,15 @@ def _converted(value: Any) -> Message | RpcError:
         return (Unanswerable if is_response else RpcError)(INVALID_REQUEST, f"Invalid request: {error}", id=id)
     if message.method is None and message.result is UNSET and message.error is UNSET:
         return RpcError(INVALID_REQUEST, "Invalid request: `method` is missing", id=id)
+    return _with_plain_answers(message)
+
+
+def _with_plain_answers(message: Message) -> Message:
+    """Only a tool's arguments may hold a `LongNumber`."""
+    if message.result is not UNSET:
+        message.result = jsontext.rounded(message.result)
+    if message.params:
+        message.params.input_responses = jsontext.rounded(message.params.input_responses)
     return message
 
 

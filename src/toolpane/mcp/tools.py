@@ -54,7 +54,7 @@ def _name(params: Params) -> str:
 def _arguments(params: Params) -> dict[str, Any]:
     arguments = params.arguments or {}
     try:
-        parsed = jsontext.decode(arguments) if isinstance(arguments, str) else arguments
+        parsed = jsontext.decode(arguments, exact=True) if isinstance(arguments, str) else arguments
     except msgspec.DecodeError:
         parsed = None
     if not isinstance(parsed, dict):

@@ -9,6 +9,7 @@ FILES = {
                 console.log(await text);
                 return crypto.createHash("sha256").update(text).digest("hex").slice(0, length); // short
             broken: {code: "const a = null;\\nreturn a.b"}
+            long: {code: 'return {id: 2n ** 53n + 1n, mean: NaN}'}
             garbled: {code: "return ("}
             quits: {code: process.exit(3)}
     """
@@ -28,4 +29,5 @@ def test_javascript_functions_run_and_their_failures_are_named(node_on_path, sho
     ]:
         assert message in client.call("main", name=name).value["message"]
     assert client.call("main", name="digest").text == "ba7816"
+    assert client.call("main", name="long").value == {"id": 2**53 + 1, "mean": None}
     assert "abc" not in capfd.readouterr().err

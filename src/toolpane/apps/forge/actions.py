@@ -10,7 +10,7 @@ from toolpane.apps.context import Context
 from toolpane.apps.fields import Fields
 from toolpane.apps.forge.functions import Functions
 from toolpane.apps.model import Handler, NodeHandler, PythonHandler, Tool, Verb
-from toolpane.apps.schemas import compile_schema
+from toolpane.apps.schemas import InputSchema, compile_schema
 from toolpane.documents import plain
 from toolpane.problems import did_you_mean
 
@@ -18,12 +18,29 @@ _FORGE_TYPES = ("string", "integer", "number", "boolean")
 _TYPES = (*_FORGE_TYPES, "array", "object")
 
 
+class _Inputs(InputSchema):
+    """An action's inputs. Its function gets each default, and nothing that is not an input."""
+
+    def __init__(self, schema: dict[str, Any]) -> None:
+        super().__init__(schema)
+        self._inputs = inputs = schema.get("properties", {})
+        self._defaults = {name: each["default"] for name, each in inputs.items() if "default" in each}
+        self._integers = {name for name, each in inputs.items() if each["type"] == "integer"}
+
+    def delivered(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        payload = copy.deepcopy(self._defaults) if self._defaults else {}
+        for name, value in arguments.items():
+            if name in self._inputs:
+                payload[name] = int(value) if name in self._integers else value
+        return payload
+
+
 def read_action(key: str, action: Fields, functions: Functions) -> Tool | None:
     description = (action.text("description", required=True) or "").strip()
     action.warn_over("description", len(description), 255, "characters")
     schema = _schema(action)
     verb, approval, surface, title = _verb(action), action.approval(), action.flag("surface"), action.text("name")
-    checked = compile_schema(schema, action.at("inputs"), action.report)
+    checked = compile_schema(schema, action.at("inputs"), action.report, _Inputs)
     for unknown in action.source:
         # Forge lets unknown keys through, but a misspelt `approval` would leave the tool unguarded.
         if unknown != "approval" and did_you_mean(unknown, ["approval"]):
@@ -39,7 +56,7 @@ def read_action(key: str, action: Fields, functions: Functions) -> Tool | None:
         description=description,
         input=checked,
         verb=verb,
-        handler=_with_forge_payload(handler, key, schema["properties"]),
+        handler=_with_forge_payload(handler, key, checked),
         surface=functions.may_show_surface(action.text("function")) if surface is None else surface,
         approval=approval,
     )
@@ -107,15 +124,9 @@ def _check_values(declared: Fields, schema: dict[str, Any]) -> None:
         declared.report.error(declared.at("default"), "the `default` is not in the `enum`; add it there")
 
 
-def _with_forge_payload(handler: PythonHandler | NodeHandler, key: str, inputs: dict[str, Any]) -> Handler:
-    defaults = {name: each["default"] for name, each in inputs.items() if "default" in each}
-    integers = {name for name, each in inputs.items() if each["type"] == "integer"}
-
+def _with_forge_payload(handler: PythonHandler | NodeHandler, key: str, inputs: InputSchema) -> Handler:
     def prepare(arguments: dict[str, Any], context: Context) -> dict[str, Any]:
-        payload = copy.deepcopy(defaults) if defaults else {}
-        for name, value in arguments.items():
-            if name in inputs:
-                payload[name] = int(value) if name in integers else value
+        payload = inputs.delivered(arguments)
         payload["context"] = {"cloudId": context.site.id, "moduleKey": key}
         return payload
 

@@ -8,7 +8,7 @@ from toolpane.apps.fields import Fields
 from toolpane.apps.forge.remotes import read_endpoint
 from toolpane.apps.javascript import ENDINGS, Export, load_bundle
 from toolpane.apps.model import Handler, NodeHandler, PythonHandler
-from toolpane.apps.python.functions import follow_ups, may_show_surface, plain_handler
+from toolpane.apps.python.functions import follow_ups, generator_fault, may_show_surface, plain_handler
 from toolpane.apps.python.modules import Modules
 from toolpane.apps.python.sources import check_sources
 from toolpane.problems import Place, Report, did_you_mean
@@ -87,6 +87,8 @@ class Functions:
         if not callable(code):
             known = [each for each, value in vars(module).items() if callable(value)]
             self._report.error(place, f"`src/{path}.py` has no function `{name}`{did_you_mean(name, known)}")
+        elif fault := generator_fault(code):
+            self._report.error(place, f"`{name}` in `src/{path}.py` {fault}")
         elif plain_handler(code) is None:
             self._report.error(place, f"`{name}` in `src/{path}.py` must take `(payload, context)`")
         return code if callable(code) else None

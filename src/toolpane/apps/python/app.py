@@ -8,7 +8,7 @@ from typing import Any, TypeVar, get_args, overload
 from msgspec import Struct
 
 from toolpane.apps.model import HOST, AppModel, Tool, Verb, answerer_fault, derived_id
-from toolpane.apps.python.functions import follow_ups, may_show_surface
+from toolpane.apps.python.functions import follow_ups, generator_fault, may_show_surface
 from toolpane.apps.python.modules import Modules
 from toolpane.apps.python.sources import check_sources
 from toolpane.problems import Place, Report, did_you_mean
@@ -17,6 +17,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Declaration(Struct, frozen=True):
+    """A function, with the arguments that `@app.tool` got for it."""
+
     function: Callable[..., Any]
     name: str
     title: str | None
@@ -156,17 +158,20 @@ def _tools(app: App, modules: Modules, report: Report) -> dict[str, Tool]:
 
 def _tool(declared: Declaration, place: Place, report: Report) -> Tool | None:
     # Imported here so that only an app in this format pays for pydantic.
-    from toolpane.apps.python.signatures import read_signature
+    from toolpane.apps.python.signatures import output_schema, read_signature
 
     if declared.verb not in (verbs := get_args(Verb)):
         fix = did_you_mean(str(declared.verb), verbs) or f"; use one of {', '.join(verbs)}"
         report.error(place, f"`{declared.verb}` is not a verb{fix}")
     if fault := declared.approval is not None and answerer_fault(declared.approval):
         report.error(place, f"`approval` {fault}")
+    if fault := generator_fault(declared.function):
+        report.error(place, f"`{declared.name}` {fault}")
     if (signature := read_signature(declared.function, place, report)) is None:
         return None
     if not (description := declared.description or signature.description):
         report.warning(place, f"`{declared.name}` has no docstring, so a model cannot tell when to call it")
+    surface = may_show_surface(declared.function) if declared.surface is None else declared.surface
     return Tool(
         name=declared.name,
         place=place,
@@ -175,6 +180,7 @@ def _tool(declared: Declaration, place: Place, report: Report) -> Tool | None:
         input=signature.input,
         verb=declared.verb,
         handler=signature.handler,
-        surface=may_show_surface(declared.function) if declared.surface is None else declared.surface,
+        output_schema=None if surface else output_schema(declared.function),
+        surface=surface,
         approval=declared.approval,
     )

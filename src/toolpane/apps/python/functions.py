@@ -1,4 +1,4 @@
-"""What can be learned about a Python handler without calling it."""
+"""Inspects a Python handler without calling it."""
 
 import inspect
 import sys
@@ -19,8 +19,18 @@ def is_async(function: Callable[..., Any]) -> bool:
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
 
 
+def generator_fault(function: Callable[..., Any]) -> str | None:
+    """What to tell the author of a handler that yields. Calling one runs none of its code."""
+    for each in (function, type(function).__call__):
+        if inspect.isgeneratorfunction(each) or inspect.isasyncgenfunction(each):
+            return (
+                "is a generator, so its code would not run; `return` one result, and use `context.progress` until then"
+            )
+    return None
+
+
 def signature_of(function: Callable[..., Any]) -> inspect.Signature:
-    """From Python 3.14 on, reading a signature evaluates its hints, and some are imported for type checkers alone."""
+    """The function's signature, with its hints unevaluated, since some are imported for type checkers alone."""
     if sys.version_info >= (3, 14):
         from annotationlib import Format
 
@@ -55,7 +65,11 @@ def follow_ups(modules: Modules, barred: Collection[object]) -> dict[str, Handle
     own |= {function.__name__: function for function in own.values() if uses[function.__name__] == 1}
     # A decorator above `@app.tool` leaves its wrapper in the module, in the place of what was declared.
     allowed = {name: each for name, each in own.items() if inspect.unwrap(each, stop=barred.__contains__) not in barred}
-    return {name: handler for name, each in allowed.items() if (handler := plain_handler(each))}
+    return {
+        name: handler
+        for name, each in allowed.items()
+        if not generator_fault(each) and (handler := plain_handler(each))
+    }
 
 
 def may_show_surface(function: Callable[..., Any]) -> bool:
@@ -75,14 +89,14 @@ def may_show_surface(function: Callable[..., Any]) -> bool:
 
 
 def _home(value: Any) -> str:
-    """Instances are asked through their class, since a lazy proxy would do work for any attribute."""
+    """The name of the value's module. An instance's class is asked, since a lazy proxy works for any attribute."""
     if isinstance(value, ModuleType):
         return value.__name__
     return str((value if isinstance(value, FunctionType | type) else type(value)).__module__)
 
 
 def _parts(value: Any, names: _Names) -> Iterator[tuple[Any, _Names]]:
-    """What code that holds the value can get to. Of a module, that is only the `names` which the code uses."""
+    """The values that code can reach through this one. Of a module, only the `names` that the code uses."""
     is_own = _home(value).startswith(PREFIX)
     parts: list[Any] = []
     if isinstance(value, ModuleType):

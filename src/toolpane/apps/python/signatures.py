@@ -1,74 +1,136 @@
-"""Reads a tool's schema from a function's type hints and docstring."""
+"""Reads a tool's schemas from a function's type hints and docstring, and converts its arguments to those types."""
 
 import inspect
 import re
 from collections.abc import Callable
+from functools import cached_property, partial
 from types import SimpleNamespace
-from typing import Annotated, Any, get_args, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, cast, get_args, get_type_hints
 
-import docstring_parser
 from msgspec import Struct
 from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, with_config
 from pydantic.fields import FieldInfo
-from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import SchemaError
 from typing_extensions import TypedDict
 
+from toolpane import jsontext
+from toolpane.apps.arguments import CallRecord, ConvertingInput
 from toolpane.apps.context import Context
 from toolpane.apps.model import PythonHandler
+from toolpane.apps.python.docstrings import read_docstring
 from toolpane.apps.python.functions import is_async, signature_of
+from toolpane.apps.python.hints import InputSchemas, note_in, result_schema, with_structs
 from toolpane.apps.python.modules import PREFIX
 from toolpane.apps.schemas import InputSchema, compile_schema
+from toolpane.apps.subschemas import Schema
 from toolpane.errors import ToolError
 from toolpane.problems import Place, Report
 
+if TYPE_CHECKING:
+    from toolpane.apps.python.records import Recorder
+
+_INJECTED = ("Depends", "Security", "Dependency")
+
 
 class Signature(Struct, frozen=True):
+    """What a function's signature and docstring give its tool."""
+
     description: str
     input: InputSchema
     handler: PythonHandler
 
 
-class _Untitled(GenerateJsonSchema):
-    """A title made from a field's name tells a model nothing."""
+class _Restored(dict[str, Any]):
+    """Arguments that come from a record. They are converted already, and no client can send one."""
 
-    def field_title_should_be_set(self, schema: Any) -> bool:
-        return False
+
+class _Parameters(Struct, frozen=True):
+    """A function's parameters, less those that take the context."""
+
+    function: Callable[..., Any]
+    hints: dict[str, Any]
+
+    def compiled(self) -> tuple[TypeAdapter[Any], Schema]:
+        # Some clients pass a dummy argument to a tool that has none, so only a tool with some is strict.
+        config = ConfigDict(extra="forbid" if self.hints else "ignore")
+        adapter: TypeAdapter[Any] = TypeAdapter(with_config(config)(TypedDict("Arguments", self.hints)))  # type: ignore[operator]
+        schema = adapter.json_schema(schema_generator=InputSchemas)
+        del schema["title"]
+        if not self.hints:
+            del schema["additionalProperties"]
+        return adapter, schema
+
+
+class _PythonInput(ConvertingInput):
+    """The input of a function whose parameters pydantic fills."""
+
+    def __init__(self, parameters: _Parameters, adapter: TypeAdapter[Any], schema: Schema) -> None:
+        super().__init__(schema)
+        self._parameters, self._adapter = parameters, adapter
+        classes = [each for each in (schema, *schema.get("$defs", {}).values()) if "properties" in each]
+        # The schema has refused unknown keys, but a union could still pick a class that would drop a known one.
+        self._extra = "forbid" if all(each.get("additionalProperties") is False for each in classes) else None
+        self._validate: Callable[..., dict[str, Any]] = adapter.validator.validate_python
+
+    def converted(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Accepted arguments as the function's own types. Raises `ToolError` for those that a validator refuses."""
+        try:
+            # The schema has checked JSON's types, and a strict field would refuse a date for arriving as text.
+            return self._validate(arguments, strict=False, extra=self._extra)
+        except ValidationError as error:
+            errors = error.errors()
+        if any(each["input"] == "" for each in errors) and (fewer := self.without_blanks(arguments)) != arguments:
+            return self.converted(fewer)
+        faults = (f"`{'.'.join(map(str, each['loc']))}`: {each['msg']}." for each in errors[:10])
+        raise ToolError("Invalid arguments. " + " ".join(faults))
+
+    def record(self, arguments: dict[str, Any]) -> CallRecord:
+        # A validator may change what it is given.
+        return self._recorder.record(self.converted(jsontext.rounded(arguments)), arguments)
+
+    def restore(self, record: CallRecord) -> dict[str, Any]:
+        return _Restored(self._recorder.restore(record))
+
+    def narrowed(self, names: list[str]) -> ConvertingInput:
+        function, hints = self._parameters.function, self._parameters.hints
+        parameters = _Parameters(function, {name: hints[name] for name in hints if self._recorder.keys[name] in names})
+        return _PythonInput(parameters, *parameters.compiled())
+
+    @cached_property
+    def _recorder(self) -> "Recorder":
+        from toolpane.apps.python.records import Recorder  # only a held call needs it
+
+        return Recorder(self._parameters.function, self._adapter)
 
 
 def read_signature(function: Callable[..., Any], place: Place, report: Report) -> Signature | None:
-    docstring = docstring_parser.parse(inspect.getdoc(function) or "")
-    described = {each.arg_name: each.description for each in docstring.params}
+    """The function as a tool, unless no schema can be made for it, which is reported."""
+    description, described = read_docstring(inspect.getdoc(function) or "")
     try:
-        fields, context_names = _parameters(function, described)
-        # Some clients pass a dummy argument to a tool that has none, so only a tool with some is strict.
-        config = ConfigDict(extra="forbid" if fields else "ignore")
-        adapter: TypeAdapter[Any] = TypeAdapter(with_config(config)(TypedDict("Arguments", fields)))  # type: ignore[operator]
-        schema = adapter.json_schema(schema_generator=_Untitled)
+        parameters, context_names = _parameters(function, described)
+        adapter, schema = parameters.compiled()
     except Exception as error:  # a hint is the author's own code, which may raise anything
         report.error(place, f"no schema can be made for this tool: {_explain(error)}")
         return None
-    del schema["title"]
-    convert = adapter.validator.validate_python
-
-    def converted(arguments: dict[str, Any]) -> dict[str, Any]:
-        try:
-            values: dict[str, Any] = convert(arguments)
-        except ValidationError as error:
-            faults = (f"`{'.'.join(map(str, each['loc']))}`: {each['msg']}." for each in error.errors()[:10])
-            raise ToolError("Invalid arguments. " + " ".join(faults)) from None
-        return values
+    checked = cast(_PythonInput, compile_schema(schema, place, report, partial(_PythonInput, parameters, adapter)))
+    converted = checked.converted
 
     def call(arguments: dict[str, Any], context: Context) -> Any:
-        values = converted(arguments)
+        values = arguments if type(arguments) is _Restored else converted(arguments)
         for name in context_names:
             values[name] = context
         return function(**values)
 
-    returns = docstring.returns and docstring.returns.description
-    description = (docstring.description or "").strip() + (f"\n\nReturns: {returns}" if returns else "")
-    handler = PythonHandler(call, is_async(function), converted)
-    return Signature(description, compile_schema(schema, place, report), handler)
+    return Signature(description, checked, PythonHandler(call, is_async(function), converted))
+
+
+def output_schema(function: Callable[..., Any]) -> Schema | None:
+    """The `outputSchema` that the function's return type gives, if it gives one."""
+    try:
+        written = signature_of(function).return_annotation
+        return None if written is inspect.Signature.empty else result_schema(_resolved(function, {"": written})[""])
+    except Exception:  # the type may be imported for type checkers alone, or be one that has no schema
+        return None
 
 
 def _explain(error: Exception) -> str:
@@ -77,29 +139,49 @@ def _explain(error: Exception) -> str:
     cause = re.sub(rf"{PREFIX}\d+\.", "", str(error).split(". ")[0].partition("\n")[0])
     if isinstance(error, NameError):
         return f"{cause}; import it at the top of the file, outside `if TYPE_CHECKING`"
-    is_type = isinstance(error, PydanticUserError)
+    is_type = isinstance(error, PydanticUserError) and "typing_extensions" not in cause
     return f"{cause}; use JSON's types, a dataclass or a pydantic model" if is_type else cause
 
 
-def _parameters(function: Callable[..., Any], described: dict[str, str | None]) -> tuple[dict[str, Any], list[str]]:
-    """The annotated type of each argument, and the names of the parameters that take the context."""
-    parameters = signature_of(function).parameters
-    # Only the parameters' hints are resolved: the return type may be imported for type checkers alone.
-    written = {name: each.annotation for name, each in parameters.items() if each.annotation is not each.empty}
+def _resolved(function: Callable[..., Any], written: dict[str, Any]) -> dict[str, Any]:
     names = getattr(inspect.unwrap(function), "__globals__", {})
-    hints = get_type_hints(SimpleNamespace(__annotations__=written), names, include_extras=True)
+    return get_type_hints(SimpleNamespace(__annotations__=written), names, include_extras=True)
+
+
+def _parameters(function: Callable[..., Any], described: dict[str, str]) -> tuple[_Parameters, list[str]]:
+    """The parameters that take arguments, and the names of those that take the context."""
+    parameters = signature_of(function).parameters
+    hints = _resolved(
+        function, {name: each.annotation for name, each in parameters.items() if each.annotation is not each.empty}
+    )
     fields: dict[str, Any] = {}
     context_names = []
     for name, parameter in parameters.items():
-        hint = hints.get(name, Context if name == "context" else Any)
+        hint, default = hints.get(name, Context if name == "context" else Any), parameter.default
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise TypeError(f"`{parameter}` cannot be passed by name; give the tool named parameters")
         if hint is Context or Context in get_args(hint):
             context_names.append(name)
             continue
-        if described.get(name):
-            hint = Annotated[hint, Field(description=described[name])]
-        if (default := parameter.default) is not parameter.empty:
+        _refuse_injection(name, hint, default)
+        metadata = getattr(hint, "__metadata__", ())
+        has_own = any(isinstance(each, FieldInfo) and each.description for each in metadata)
+        description = described.get(name) or (None if has_own else note_in(hint))
+        hint = with_structs(hint)
+        if description:
+            hint = Annotated[hint, Field(description=description)]
+        if default is not parameter.empty:
             hint = Annotated[hint, default if isinstance(default, FieldInfo) else Field(default=default)]
         fields[name] = hint
-    return fields, context_names
+    return _Parameters(function, fields), context_names
+
+
+def _refuse_injection(name: str, hint: Any, default: Any) -> None:
+    """Refuse a parameter that another framework would fill. Here the caller would, with a user of their choosing."""
+    for marker in (default, *getattr(hint, "__metadata__", ())):
+        if any(each.__name__.lstrip("_") in _INJECTED for each in type(marker).__mro__):
+            kind = type(marker).__name__
+            raise TypeError(f"`{name}` has a `{kind}`, which Toolpane does not call; get its value inside the function")
+    for each in (hint, *get_args(hint)):
+        if getattr(each, "__name__", "") == "Context" and each.__module__.startswith(("mcp.", "fastmcp.")):
+            raise TypeError(f"`{name}` is another framework's `Context`; use `from toolpane import Context`")

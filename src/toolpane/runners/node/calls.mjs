@@ -1,7 +1,8 @@
 // The call that is running, and what it asks of the server.
 
 import { AsyncLocalStorage } from "node:async_hooks";
-import { encode, send } from "./channel.mjs";
+import { send } from "./channel.mjs";
+import { encode } from "./json.mjs";
 import { hideWithin, parsed } from "./log.mjs";
 
 /**

@@ -2,12 +2,11 @@
 
 import { readSync, writeSync } from "node:fs";
 import { Socket } from "node:net";
+import { decode } from "./json.mjs";
 
 const NEWLINE = 10;
 const [descriptor, tickets] = process.argv.slice(2).map(Number);
 const ticket = Buffer.alloc(6);
-// Handlers may replace what is global.
-const { parse, stringify } = JSON;
 
 /** @type {Socket} */
 let socket;
@@ -31,7 +30,7 @@ export function listen(receive) {
         : buffer.toString("utf8", start, end);
       partial = [];
       start = end + 1;
-      receive(line[0], parse(line.slice(1)));
+      receive(line[0], decode(line.slice(1)));
     }
     return true;
   }
@@ -47,13 +46,6 @@ export function takeTicket() {
   } catch {
     return 0;
   }
-}
-
-/** @param {unknown} value */
-export function encode(value) {
-  const json = stringify(value) ?? "null";
-  // Text that was cut inside an emoji holds half a character, which is not valid outside JavaScript.
-  return json.includes("\\ud") ? json.replace(/\\\\|\\ud[89a-f]../g, (hit) => (hit[1] === "u" ? "\ufffd" : hit)) : json;
 }
 
 /** @param {string} kind @param {string} json @param {() => void} [onSent] */

@@ -4,7 +4,7 @@ import { Console } from "node:console";
 import { createRequire } from "node:module";
 import { Writable } from "node:stream";
 import { compileFunction } from "node:vm";
-import { encode } from "./channel.mjs";
+import { decode, encode } from "./json.mjs";
 
 const FILE = "/app/code.cjs";
 const IDENTIFIER = /^[\p{ID_Start}$_][\p{ID_Continue}$]*$/u;
@@ -33,7 +33,7 @@ export async function runCode(source, parameters) {
     return { printed, failure: `failed${line ? ` on line ${line} of its code` : ""}: ${error}` };
   }
   try {
-    return { printed, value: JSON.parse(encode(value)) };
+    return { printed, value: decode(encode(value)) };
   } catch (error) {
     return { printed, failure: `did not return JSON: ${error}` };
   }

@@ -7,9 +7,10 @@
 import { setImmediate } from "node:timers";
 import { inspect } from "node:util";
 import { answer, calls, fetch, storing, unanswered } from "./calls.mjs";
-import { encode, listen, send, takeTicket } from "./channel.mjs";
+import { listen, send, takeTicket } from "./channel.mjs";
 import { runCode } from "./code.mjs";
 import { App } from "./forge.mjs";
+import { encode, encodeResult } from "./json.mjs";
 import { hide, hidesTooMany, log, masked } from "./log.mjs";
 
 /** @typedef {import("./calls.mjs").Call} Call */
@@ -74,7 +75,7 @@ function begin(call, work) {
   current = call;
   calls.run(call, () => {
     // Promises that the handler did not await settle before the call ends, so they are this call's own.
-    const finish = (/** @type {unknown} */ value) => setImmediate(end, call, "v", encode(value));
+    const finish = (/** @type {unknown} */ value) => setImmediate(end, call, "v", encodeResult(value));
     const fail = (/** @type {unknown} */ error) => setImmediate(end, call, "e", described(error));
     new Promise((resolve) => resolve(work())).then(finish).catch(fail);
   });

@@ -1,0 +1,149 @@
+"""Makes an exact record of a call's arguments, and the handler's payload from such a record.
+
+Only a call that is held for approval pays for this. An ordinary call's arguments go straight to its handler.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from toolpane.apps.model import Tool
+from toolpane.apps.schemas import InputSchema
+from toolpane.apps.subschemas import Subschemas, is_secret, members
+from toolpane.errors import ToolError
+from toolpane.problems import did_you_mean
+
+# The keys and indexes that lead to a value, from the argument's name on.
+ValuePath = tuple[str | int, ...]
+
+
+class CallRecord(Struct, frozen=True):
+    """The values that a handler will get. All of it is JSON, and `msgspec` stores and reads it."""
+
+    # After every default, conversion and validator, under the names of the listed schema. Secrets are in clear.
+    values: dict[str, Any]
+    # What a default filled in. No path lies inside another of its list.
+    defaulted: list[ValuePath] = []
+    # What must be masked, and encrypted at rest. A path may lead to any JSON but null.
+    secrets: list[ValuePath] = []
+    # By argument, the Python types that its JSON stands for. It holds no values.
+    types: dict[str, Any] = {}
+
+
+class InexactCall(ToolError):
+    """The handler could not be given exactly the values of a record, so it has not started."""
+
+
+class ConvertingInput(InputSchema, ABC):
+    """The input of a handler that takes Python objects, and so keeps its own records."""
+
+    @abstractmethod
+    def record(self, arguments: dict[str, Any]) -> CallRecord:
+        """The record of accepted arguments."""
+
+    @abstractmethod
+    def restore(self, record: CallRecord) -> dict[str, Any]:
+        """The handler's arguments, by the names of its parameters."""
+
+    @abstractmethod
+    def narrowed(self, names: list[str]) -> "ConvertingInput":
+        """An input that has only these of its arguments."""
+
+
+def record_call(tool: Tool, arguments: dict[str, Any]) -> CallRecord:
+    """The record of arguments that `tool.input.accept` returned. Each default and validator is evaluated here, once.
+
+    Raises `ToolError` if a validator refuses them, and `InexactCall` for a value that could not be restored exactly.
+    """
+    if isinstance(tool.input, ConvertingInput):
+        return tool.input.record(arguments)
+    parts = tool.input.parts
+    values = tool.input.delivered(msgspec.to_builtins(arguments))
+    defaulted: list[ValuePath] = [(name,) for name in values if name not in arguments]
+    _fill(parts, values, [parts.root], (), defaulted)
+    order = {name: index for index, name in enumerate(tool.input.listed["properties"])}
+    values = {name: values[name] for name in sorted(values, key=lambda name: order.get(name, len(order)))}
+    return CallRecord(values, defaulted, _secrets(parts, values, [parts.root], ()))
+
+
+def restore_call(tool: Tool, record: CallRecord) -> dict[str, Any]:
+    """The payload for `tool.handler`, to be passed on as it is: not copied, and not through `accept`.
+
+    No default or validator runs again. Raises `InexactCall` if the tool would now get other values than the record's.
+    """
+    if isinstance(tool.input, ConvertingInput):
+        return tool.input.restore(record)
+    values: dict[str, Any] = msgspec.to_builtins(record.values)
+    try:
+        is_same = not record.types and tool.input.delivered(values) == values
+    except (TypeError, ValueError):  # an input has another type now
+        is_same = False
+    if not is_same:
+        raise InexactCall("The tool did not run: its arguments have changed since this call was made.")
+    return values
+
+
+def revise_call(tool: Tool, record: CallRecord, changes: dict[str, Any]) -> CallRecord:
+    """The record with some arguments replaced. These are checked as a call's are, and the others stay as they were."""
+    known = {*tool.input.listed["properties"], *record.values}
+    if unknown := [name for name in changes if name not in known]:
+        raise ToolError(f"`{unknown[0][:200]}` is not an argument{did_you_mean(unknown[0], known) or '.'}")
+    if isinstance(tool.input, ConvertingInput):
+        narrowed = tool.input.narrowed(list(changes))
+        new = narrowed.record(narrowed.accept(changes))
+    else:
+        sent = {name: value for name, value in record.values.items() if (name,) not in record.defaulted}
+        new = record_call(tool, tool.input.accept(sent | changes))
+
+    def by_name(old: dict[str, Any], fresh: dict[str, Any]) -> dict[str, Any]:
+        sources = {name: fresh if name in changes else old for name in old | fresh}
+        return {name: source[name] for name, source in sources.items() if name in source}
+
+    def by_path(old: list[ValuePath], fresh: list[ValuePath]) -> list[ValuePath]:
+        return [path for path in old if path[0] not in changes] + [path for path in fresh if path[0] in changes]
+
+    return CallRecord(
+        by_name(record.values, new.values),
+        by_path(record.defaulted, new.defaulted),
+        by_path(record.secrets, new.secrets),
+        by_name(record.types, new.types),
+    )
+
+
+def _fill(parts: Subschemas, value: Any, schemas: list[Any], path: ValuePath, defaulted: list[ValuePath]) -> None:
+    """Write the schema's defaults into the value, so that the handler has none of its own left to choose.
+
+    A default of null is not sent: to many servers, a null that is sent means "clear this field".
+    """
+    if not schemas or not isinstance(value, dict | list):
+        return
+    applying = parts.applying(schemas, value)
+    for step, item in _steps(value):
+        if path or (step,) not in defaulted:  # what the format's own default filled is whole
+            _fill(parts, item, members(applying, step), (*path, step), defaulted)
+    if type(value) is list:
+        return
+    for name in dict.fromkeys(name for each in applying for name in each.get("properties", ()) if name not in value):
+        offered = [each["default"] for each in parts.applying(members(applying, name)) if "default" in each]
+        if offered and offered[0] is not None:
+            value[name] = msgspec.to_builtins(offered[0])
+            if all(parts.fits(each, value) for each in schemas):
+                defaulted.append((*path, name))
+            else:
+                del value[name]
+
+
+def _secrets(parts: Subschemas, value: Any, schemas: list[Any], path: ValuePath) -> list[ValuePath]:
+    if value is None or not schemas:
+        return []
+    applying = parts.applying(schemas, value)
+    if path and any(map(is_secret, applying)):
+        return [path]
+    inside = (_secrets(parts, item, members(applying, step), (*path, step)) for step, item in _steps(value))
+    return [each for found in inside for each in found]
+
+
+def _steps(value: Any) -> list[tuple[str | int, Any]]:
+    return list(value.items() if type(value) is dict else enumerate(value) if type(value) is list else ())
