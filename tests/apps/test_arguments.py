@@ -150,8 +150,9 @@ def test_any_signature_shows_runs_and_returns_the_same_values(load, data):
     record = recorded(tool, x=sent)
     assert repr(record.values) == repr({"x": shown, "y": 5})
     assert record.defaulted == [*(("x", *path) for path in defaults), ("y",)]
-    assert replayed(tool, record) == called(tool, x=sent)
-    assert repr(replayed(later, record)) == repr(got := called(tool, x=sent))
+    got = called(tool, x=sent)
+    assert replayed(tool, record) == got
+    assert repr(replayed(later, record)) == repr(got)
     copy, encoded, _ = as_json(got)
     assert json.loads(encoded) == copy and copy["y"] == 5
 

@@ -163,7 +163,7 @@ def _sdk_name(kind: Any) -> str | None:
     """The name of the class of the `mcp` package that a class is or extends, if there is one."""
     for each in kind.__mro__:
         if each.__module__.startswith(_SDK_PACKAGES):
-            return each.__name__
+            return str(each.__name__)
     return None
 
 
