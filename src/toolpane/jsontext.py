@@ -1,6 +1,7 @@
 """JSON in and out, with the one nesting limit that holds for all input."""
 
 import math
+from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
@@ -42,6 +43,11 @@ def _model(value: Any) -> Any:
 
 encode = msgspec.json.Encoder(enc_hook=_model).encode
 _decode_exact = msgspec.json.Decoder(float_hook=read_number).decode
+
+
+def iso(at: float) -> str:
+    """Write a time as JSON has it."""
+    return datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def dumps(value: Any) -> str:

@@ -1,11 +1,15 @@
 """Turns the value that a handler returned into plain JSON, or says why it cannot reach a client as it was meant."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from datetime import datetime
+from dataclasses import is_dataclass
+from datetime import date, datetime
+from decimal import Decimal
 from functools import lru_cache
+from types import NoneType
 from typing import Annotated, Any, Literal
+from uuid import UUID
 
 import jsonschema_rs
 import msgspec
@@ -28,7 +32,8 @@ _BLOCK_FIELDS: dict[str, dict[str, type]] = {
 _SDK_PACKAGES = ("mcp.", "mcp_types.")
 _SDK_BLOCKS = {"TextContent", "ImageContent", "AudioContent", "EmbeddedResource", "ResourceLink"}
 
-_encode = msgspec.json.Encoder().encode
+_JSON = (dict, msgspec.Raw)
+_decode = msgspec.json.Decoder().decode
 
 
 class BadResult(Exception):
@@ -37,21 +42,19 @@ class BadResult(Exception):
 
 def as_json(value: Any) -> tuple[Any, bytes, bool]:
     """A copy of the value in plain JSON, its encoding, and whether it is data even if it looks like an MCP result."""
-    is_data = not isinstance(value, dict | msgspec.Raw)
+    is_data = not isinstance(value, _JSON)
     try:
-        try:
-            encoded = _encode(value)
-        except TypeError:  # it holds more than JSON's types, dates and dataclasses
-            value, is_data = _from_objects(value, is_data)
-            encoded = _encode(value)
+        encoded = _encode(value)
+        if is_data and type(value) is not str and (result := _sdk_result(value)) is not None:
+            value, encoded, is_data = result, _encode(result), False
         if len(encoded) > MAX_BYTES:
             raise ToolError(f"The tool ran, but its result is over the limit of {MAX_BYTES:,} bytes.")
-        copy = msgspec.json.decode(encoded)
+        copy = _decode(encoded)
     except (TypeError, ValueError, RecursionError) as error:
         cause = "it contains itself" if isinstance(error, RecursionError) else error
         raise BadResult(f"the handler returned something that is not JSON: {cause}") from None
-    # NaN and the infinities are written as null. Only a result that has one, and differs from its copy, can hold them.
-    if type(value) is not msgspec.Raw and b"null" in encoded and copy != value:
+    # NaN and the infinities are written as null, so only a result that has one can hold them.
+    if type(value) is not msgspec.Raw and encoded.find(b"null") >= 0:
         _refuse_nan(value, copy)
     return copy, encoded, is_data
 
@@ -140,15 +143,13 @@ def _block_fault(block: dict[str, Any]) -> str | None:
     return None
 
 
-def _from_objects(value: Any, is_data: bool) -> tuple[Any, bool]:
-    """The value with each model as a mapping. The `mcp` package's result, block or list of blocks is a result."""
-    items = value if isinstance(value, list | tuple) else [value]
-    names = set(map(_sdk_name, set(map(type, items))))
-    if names & _SDK_BLOCKS:
-        value, is_data = {"content": [_as_block(each) for each in items]}, False
-    elif "CallToolResult" in names and items is not value:
-        is_data = False
-    return msgspec.to_builtins(value, enc_hook=_converted), is_data
+def _sdk_result(value: Any) -> Any:
+    """The result that the `mcp` package's result, block or list of blocks stands for, or `None` for other values."""
+    if type(value) is list or type(value) is tuple:
+        has_blocks = not _SDK_BLOCKS.isdisjoint(map(_sdk_name, set(map(type, value))))
+        return {"content": list(map(_as_block, value))} if has_blocks else None
+    name = _sdk_name(value.__class__)
+    return value if name == "CallToolResult" else {"content": [value]} if name in _SDK_BLOCKS else None
 
 
 def _as_block(item: Any) -> Any:
@@ -169,11 +170,9 @@ def _sdk_name(kind: Any) -> str | None:
 
 def _converted(value: Any) -> Any:
     if hasattr(value, "model_dump"):
-        is_sdk, is_loose = _traits(value.__class__)
-        dumped = value.model_dump(mode="json", by_alias=True, exclude_none=is_sdk)
-        if is_loose and b"null" in _encode(dumped):
-            return _with_nans(dumped, value.model_dump(by_alias=True))
-        return dumped
+        if _sdk_name(value.__class__):
+            return value.model_dump(mode="json", by_alias=True, exclude_none=True)
+        return value.model_dump(mode="json", by_alias=True)
     if isinstance(value, Mapping):
         return dict(value)
     # An iterator would run the app's code here, after its call has ended.
@@ -187,42 +186,55 @@ def _converted(value: Any) -> Any:
     raise TypeError(f"a value of type `{type(value).__name__}`{fix}")
 
 
-@lru_cache(maxsize=1024)
-def _traits(model: Any) -> tuple[bool, bool]:
-    """Whether a model is the `mcp` package's, and whether it has an untyped part, where pydantic writes NaN as null."""
-    waiting, is_loose = [getattr(model, "__pydantic_core_schema__", None)], False
-    for part in waiting:
-        if type(part) is dict:
-            is_loose = is_loose or part.get("type") == "any" or part.get("extra_fields_behavior") == "allow"
-            waiting += (each for key, each in part.items() if key != "default")
-        elif type(part) is list:
-            waiting += part
-    return _sdk_name(model) is not None, is_loose
-
-
-def _with_nans(dumped: Any, held: Any) -> Any:
-    """A model's JSON, with each NaN or infinity that it holds put back, so that it is noticed."""
-    if type(dumped) is dict and type(held) is dict and len(dumped) == len(held):
-        return dict(zip(dumped, map(_with_nans, dumped.values(), held.values()), strict=True))
-    if type(dumped) is list and isinstance(held, list | tuple) and len(dumped) == len(held):
-        return list(map(_with_nans, dumped, held))
-    return float(held) if dumped is None and isinstance(held, float) and not math.isfinite(held) else dumped
+_encode = msgspec.json.Encoder(enc_hook=_converted).encode
 
 
 def _refuse_nan(value: Any, copy: Any) -> None:
+    """Fail for a NaN or an infinity in the value that is null in its copy."""
     if type(value) is dict and "__surface" in value:
         return  # there, a missing number is an empty cell or a gap in a chart
-    try:
-        plain = msgspec.to_builtins(value)
-    except TypeError:  # it holds JSON that was encoded before
+    if (type(value) is type(copy) and value == copy) or not _may_hold_float(value.__class__):
         return
-    waiting: list[tuple[str, Any]] = [] if plain == copy else [("", plain)]
-    for path, item in waiting:
-        if type(item) is float and not math.isfinite(item):
-            where = f" at `{path[1:]}`" if path else ""
+    if type(value) is list and not any(map(_may_hold_float, set(map(type, value)))):
+        return
+    waiting: list[tuple[tuple[Any, ...], Any, Any]] = [((), value, copy)]
+    for path, item, written in waiting:
+        if written is None and isinstance(item, float) and not math.isfinite(item):
+            where = f" at `{'.'.join(map(str, path))}`" if path else ""
             raise BadResult(f"the handler returned {item}{where}, which JSON cannot hold; return None or text")
-        if isinstance(item, dict | list | tuple):
-            steps = item.items() if isinstance(item, dict) else enumerate(item)
-            waiting += (
-                (f"{path}.{step}", each) for step, each in steps if isinstance(each, float | dict | list | tuple)
-            )
+        if (type(written) is dict or type(written) is list) and len(parts := _parts(item, written)) == len(written):
+            steps = written if type(written) is dict else range(len(written))
+            pairs = zip(steps, parts, strict=True)
+            waiting += (((*path, step), part, written[step]) for step, part in pairs if _may_hold_float(type(part)))
+
+
+def _parts(item: Any, written: Any) -> Collection[Any]:
+    """The values in a container, in the order in which they were written, unless it equals its copy."""
+    if hasattr(item, "model_dump"):
+        item = item.model_dump(by_alias=True)
+    elif isinstance(item, msgspec.Struct) or is_dataclass(item):
+        with suppress(TypeError):  # it has a mapping whose keys are objects
+            item = msgspec.to_builtins(item, enc_hook=_unconverted)
+    if not isinstance(item, Collection) or (type(item) is type(written) and item == written):
+        return ()
+    return item.values() if isinstance(item, Mapping) else item
+
+
+def _unconverted(value: Any) -> Any:
+    return value.model_dump(by_alias=True) if hasattr(value, "model_dump") else None
+
+
+@lru_cache(maxsize=1024)
+def _may_hold_float(kind: Any) -> bool:
+    """Whether a value of this type is worth searching. A model is only if it has a float or an untyped part."""
+    if (schema := getattr(kind, "__pydantic_core_schema__", None)) is None:
+        return not issubclass(kind, str | int | bytes | date | Decimal | UUID | NoneType)
+    waiting = [schema]
+    for part in waiting:
+        if type(part) is dict:
+            if part.get("type") in ("float", "any", "function-plain") or part.get("extra_fields_behavior") == "allow":
+                return True
+            waiting += part.values()
+        elif type(part) is list:
+            waiting += part
+    return False

@@ -1,4 +1,4 @@
-"""`toolpane agent`."""
+"""`toolpane agent`, which lists, exports, imports and removes a site's agents."""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from toolpane import agents
 from toolpane.access import Caller
-from toolpane.calls.core import Core
 from toolpane.cli.operator import SiteName, Yes, confirm, on_site
 from toolpane.cli.output import AsJson, print_rows, say
+from toolpane.core import Core
 from toolpane.documents import MAX_BYTES
 from toolpane.errors import NotFound, Refused
 from toolpane.people import Site, User
@@ -86,7 +86,7 @@ def _row(agent: agents.Agent) -> _Row:
 
 
 async def _named(core: Core, site: Site, name: str) -> agents.Agent:
-    """Where an app's agent and a saved one share a name, it means the saved one."""
+    """Find an agent by name or id. Where an app's agent and a saved one share a name, it is the saved one."""
     listed = await agents.list_agents(core, _operator(site))
     known = {each.name: each for each in listed} | {each.id: each for each in listed}
     if name not in known:

@@ -10,19 +10,18 @@ from msgspec import Struct
 
 from toolpane.apps.context import Context
 from toolpane.apps.model import AutomationHandler
-from toolpane.people import ANONYMOUS
+from toolpane.people import Anonymous
 from toolpane.runners.code import run_function, run_javascript
 from toolpane.runners.fetch import send
 from toolpane.runners.node.runner import Node
 from toolpane.runners.threads import Threads
-from toolpane.store.encryption.secrets import Secrets
+from toolpane.store.encryption.vault import Secrets
 from toolpane.store.events import Events
 from toolpane.store.storage import Storage, is_key
 
 if TYPE_CHECKING:
     from toolpane.automations import Program
-    from toolpane.automations.code import Function
-    from toolpane.automations.host import Request, Response
+    from toolpane.automations.host import Function, Request, Response
 
 
 class CallHost(Struct):
@@ -32,7 +31,7 @@ class CallHost(Struct):
 
     @property
     def is_anonymous(self) -> bool:
-        return self.context.user.id.startswith(ANONYMOUS)
+        return isinstance(self.context.user, Anonymous)
 
     @property
     def session_id(self) -> str:

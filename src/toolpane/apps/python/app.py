@@ -7,7 +7,8 @@ from typing import Any, TypeVar, get_args, overload
 
 from msgspec import Struct
 
-from toolpane.apps.model import HOST, AppModel, Tool, Verb, answerer_fault, derived_id
+from toolpane.approval import Approval, answerer_fault
+from toolpane.apps.model import HOST, AppModel, Tool, Verb, derived_id
 from toolpane.apps.python.functions import follow_ups, generator_fault, may_show_surface
 from toolpane.apps.python.modules import Modules
 from toolpane.apps.python.sources import check_sources
@@ -182,5 +183,5 @@ def _tool(declared: Declaration, place: Place, report: Report) -> Tool | None:
         handler=signature.handler,
         output_schema=None if surface else output_schema(declared.function),
         surface=surface,
-        approval=declared.approval,
+        approval=Approval.declared(declared.approval),
     )
