@@ -6,6 +6,7 @@ import pytest
 
 from toolpane.apps.schemas import output_for_listing
 from toolpane.testing import Client
+from toolpane.web.forms import ToolForm
 
 HEAD = "from toolpane import App, Context\napp = App('shop')\n"
 
@@ -329,6 +330,7 @@ def test_each_parameter_is_listed_under_its_own_title_and_description(python):
         ("def run(top: int = Field(alias='$top')): ...", "argument named `$top`"),
         ("def run(user=Depends()): ...", "`user` has a `Depends`"),
         ("def run(user: Annotated[str, Depends()]): ...", "`user` has a `Depends`"),
+        ("def run(ctx: mcpserver.Context): ...", "`ctx` is another framework's `Context`"),
         ("def run(): yield 1", "`run` is a generator"),
         ("async def run(): yield 1", "`run` is a generator"),
         ("def run(): return ui.confirmation('A', on_acton='a')", "no argument `on_acton`; did you mean `on_action`?"),
@@ -338,7 +340,7 @@ def test_each_parameter_is_listed_under_its_own_title_and_description(python):
 )
 def test_a_tool_that_could_not_work_is_named_at_load(python, code, problem):
     head = "from typing import Annotated\nfrom pydantic import Field\nfrom toolpane import ui\nclass Depends: ...\n"
-    [found] = python(f"{head}@app.tool(description='Run.')\n{code}")[1]
+    [found] = python(f"from mcp.server import mcpserver\n{head}@app.tool(description='Run.')\n{code}")[1]
     assert problem in found
 
 
@@ -373,3 +375,20 @@ def test_a_return_type_with_fields_gives_an_output_schema(python, hint, keys):
     """)
     schema = app.tools["run"].output_schema
     assert (schema and list(output_for_listing(schema)["properties"])) == keys
+
+
+def test_a_docstring_may_start_with_its_parameters(python):
+    app, _ = python("@app.tool\ndef find(part: str):\n 'Args:\\n     part: Its name.'")
+    assert app.tools["find"].input.listed["properties"]["part"]["description"] == "Its name."
+
+
+def test_a_tools_form_tells_two_choices_apart_and_sends_a_cleared_default_as_null(python):
+    app, _ = python("""
+        import enum
+        Account = enum.Enum("Account", {"CASH": "cash"})
+        @app.tool
+        def move(source: Account, target: Account | None = None, days: int | None = 30): ...
+    """)
+    form = ToolForm(app.tools["move"].input.listed)
+    assert [each["label"] for each in form.surface()["components"] if "value" in each] == ["Source", "Target", "Days"]
+    assert form.arguments({"source": "cash", "target": None, "days": None}) == {"source": "cash", "days": None}

@@ -205,7 +205,7 @@ def _refuse_nan(value: Any, copy: Any) -> None:
         if (type(written) is dict or type(written) is list) and len(parts := _parts(item, written)) == len(written):
             steps = written if type(written) is dict else range(len(written))
             pairs = zip(steps, parts, strict=True)
-            waiting += (((*path, step), part, written[step]) for step, part in pairs if _may_hold_float(type(part)))
+            waiting += (((*path, step), part, written[step]) for step, part in pairs if _may_hold_float(part.__class__))
 
 
 def _parts(item: Any, written: Any) -> Collection[Any]:

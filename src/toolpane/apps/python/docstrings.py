@@ -1,6 +1,7 @@
 """Splits a docstring into the descriptions of its parameters and all of its other text."""
 
 import re
+from textwrap import indent
 
 import docstring_parser
 from docstring_parser import DocstringStyle
@@ -24,6 +25,8 @@ _SHORT_RETURNS = re.compile(r"^(?:Returns:[ \t]*\n[ \t]+(?=.*(?:\n\n|\n?\Z))|[:@
 def read_docstring(text: str) -> tuple[str, dict[str, str]]:
     """The tool's description, and that of each parameter. Only the parameters' own entries leave the description."""
     described: dict[str, str] = {}
+    # Under a heading on the docstring's very first line, the entries have lost their indentation.
+    text = re.sub(rf"\A({_HEADING}:)((?:\n\S.*)(?:\n.+)*)", lambda hit: hit[1] + indent(hit[2], "    "), text)
     for style, (pattern, heading) in _SECTIONS.items():
         if not (sections := re.findall(pattern, text, re.MULTILINE)):
             continue

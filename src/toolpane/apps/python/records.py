@@ -32,6 +32,7 @@ from toolpane.apps.python.modules import PREFIX
 from toolpane.apps.subschemas import Schema, Subschemas, is_secret, members
 
 _CLASS, _KEY = "x-toolpane-class", "x-toolpane-key"
+_SECRET: Schema = {"writeOnly": True}
 _APP = "<app>"
 _PACKAGE = re.compile(rf"{PREFIX}\d+")
 _SECRETS = (Secret, SecretStr, SecretBytes)
@@ -39,6 +40,7 @@ _COLLECTIONS = (list, tuple, set, frozenset, deque)
 _MAPPINGS = (dict, OrderedDict, Counter, defaultdict)
 # What a field holds to say that it was left out.
 _SENTINELS: dict[str, Any] = {"msgspec.UNSET": msgspec.UNSET, "pydantic.MISSING": MISSING}
+_SENTINEL_NAMES = {id(each): name for name, each in _SENTINELS.items()}
 # Stands for what the caller sent where that is not known, or where all of it is a default.
 _UNKNOWN: Any = object()
 
@@ -51,6 +53,7 @@ class Shape(Struct, omit_defaults=True):
     type: str
     # What the type needs beside the JSON, such as a time's zone.
     detail: Any = None
+    # One for each item, or one for all of them.
     items: "list[Shape | None]" = []
     members: "list[Member]" = []
 
@@ -117,6 +120,7 @@ class Recorder:
         for cls in guide.classes:
             uses[name := _qualified(cls)] += 1
             self._names[cls] = name if uses[name] == 1 else f"{name}#{uses[name]}"
+        self._described: dict[tuple[int, ...], tuple[list[Schema], bool]] = {}
         self._classes = {name: cls for cls, name in self._names.items()}
         # `_UNSET = object()` as a default says only that the argument was left out.
         parameters = signature_of(function).parameters
@@ -150,7 +154,16 @@ class Recorder:
             ) from None
 
     def name_of(self, cls: type) -> str:
-        return self._names.get(cls) or _qualified(cls)
+        if cls not in self._names:
+            self._names[cls] = _qualified(cls)
+        return self._names[cls]
+
+    def described(self, schemas: list[Any]) -> tuple[list[Schema], bool]:
+        """All that these parts of the guide bring in, and whether any of it marks a secret."""
+        if (key := tuple(map(id, schemas))) not in self._described:
+            applying = self.parts.applying(schemas)
+            self._described[key] = applying, any(map(is_secret, applying))
+        return self._described[key]
 
     def _written(self, values: dict[str, Any], sent: Any) -> CallRecord:
         writer = _Writer(self)
@@ -205,7 +218,8 @@ class Recorder:
                 cls, {"__dict__": {"root": self._read(json, shape.items[0])}}, __pydantic_fields_set__=set(shape.detail)
             )
         if issubclass(cls, _COLLECTIONS):
-            items = [self._read(*pair) for pair in zip(json, shape.items, strict=True)]
+            shapes = shape.items * len(json) if len(shape.items) == 1 else shape.items
+            items = [self._read(*pair) for pair in zip(json, shapes, strict=True)]
             if cls is deque:
                 return deque(items, shape.detail)
             return cls(items) if cls in _COLLECTIONS else tuple.__new__(cls, items)
@@ -267,8 +281,8 @@ class _Writer:
         cls = type(value)
         if value is None:
             return None, None
-        schemas = self._recorder.parts.applying(place.schemas)
-        if not place.in_secret and (isinstance(value, _SECRETS) or any(map(is_secret, schemas))):
+        schemas, is_marked = self._recorder.described(place.schemas)
+        if not place.in_secret and (is_marked or (cls not in (str, int) and isinstance(value, _SECRETS))):
             self.secrets.append(place.path)
             place = msgspec.structs.replace(place, in_secret=True)
         if cls in (str, int, bool) or (cls is float and math.isfinite(value)):
@@ -312,6 +326,8 @@ class _Writer:
         json, shapes = [each[0] for each in written], [each[1] for each in written]
         if type(value) is list and not any(shapes):
             return json, None
+        if all(each == shapes[0] for each in shapes):
+            shapes = shapes[:1]
         return json, Shape(self._recorder.name_of(type(value)), getattr(value, "maxlen", None), shapes)
 
     def _rank(self, item: Any, place: _Place) -> tuple[Any, ...]:
@@ -365,7 +381,7 @@ class _Writer:
             if key in json:
                 raise _Unrecordable(place.path, f"a `{cls.__name__}` with two values named `{key}`")
             if role == "private" or (role == "attribute" and name.startswith("_")):
-                declared = [{"writeOnly": True}]  # what a class keeps to itself may be made from a secret
+                declared = [_SECRET]  # what a class keeps to itself may be made from a secret
             is_sent = type(place.sent) is dict and key in place.sent
             is_default = (
                 None if role == "field" and not isinstance(value, BaseModel) else role == "unset" and not is_sent
@@ -495,11 +511,14 @@ def _could_be(value: dict[Any, Any], properties: Schema) -> bool:
 
 
 def _listed_key(declared: list[Any], name: str) -> str:
-    return next((each[_KEY] for each in declared if type(each) is dict and _KEY in each), name)
+    for each in declared:
+        if type(each) is dict and _KEY in each:
+            return str(each[_KEY])
+    return name
 
 
 def _sentinel_name(value: Any) -> str | None:
-    return next((name for name, each in _SENTINELS.items() if each is value), None)
+    return _SENTINEL_NAMES.get(id(value))
 
 
 def _qualified(cls: type) -> str:
