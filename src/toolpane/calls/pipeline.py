@@ -26,7 +26,8 @@ from toolpane.calls.limits import (
     TimedOut,
 )
 from toolpane.calls.opening import AskOpener
-from toolpane.calls.results import BadResult, Result, Terms, check_result, failure
+from toolpane.calls.results import Result, Terms, check_result, failure
+from toolpane.calls.returned import BadResult, check_output
 from toolpane.errors import NotFound, PlacedError, Refused, ToolError
 from toolpane.installs.versions import Versions
 from toolpane.jobs.scheduler import Scheduler
@@ -84,6 +85,8 @@ class Pipeline:
                 return _noted(record, "held", await self._opener.hold(call, installation, tool, payload, stages))
             value = await self._run(call, installation, tool, handler, payload, attempt)
             result, terms = self._check(call, installation, value)
+            if tool.output_schema and not (isinstance(call, Continuation) or tool.surface or result.is_error):
+                check_output(tool.output_schema, result.structured)
             if terms:
                 result.ask = await self._opener.open(call, installation, result, terms)
             return _noted(record, "error" if result.is_error else "ok", result)

@@ -23,10 +23,10 @@ class ToolForm:
         return given and self.surface(given)["data_model"]
 
     def arguments(self, values: dict[str, Any]) -> dict[str, Any]:
-        """As a model would, this leaves out an optional argument that is empty or still has its default."""
+        """As a model would, this leaves out an optional argument that has its default, or is empty and has none."""
         answered = surfaces.check_answer(self.surface(), "submit", values).data_model
         return {
             name: value
             for name, value in answered.items()
-            if name in self.required or value not in (None, self.fields.get(name, {}).get("default"))
+            if name in self.required or value != self.fields.get(name, {}).get("default")
         }
