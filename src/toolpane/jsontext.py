@@ -1,5 +1,6 @@
 """JSON in and out, with the one nesting limit that holds for all input."""
 
+import math
 import re
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -13,7 +14,32 @@ MAX_DEPTH = 100
 _LONG_INTEGER = re.compile(rb"[:,\[]-?\d{16,}[,\]}]")
 
 
+class LongNumber(float):
+    """A JSON number that a float would round, with its digits as they were sent."""
+
+    digits: str
+
+
+def read_number(text: str) -> float:
+    """A decoder's `float_hook` that keeps every digit. A tool's `InputSchema` takes what it gives."""
+    number = float(text)
+    if abs(number) < 2**53 and (len(text) < 16 or repr(number) == text):
+        return number
+    if math.isinf(number):
+        raise msgspec.ValidationError("Number out of range")
+    long = LongNumber(number)
+    long.digits = text
+    return long
+
+
+def rounded(value: Any) -> Any:
+    """A copy with a plain float for each `LongNumber`."""
+    return msgspec.to_builtins(value, enc_hook=float)
+
+
 def _model(value: Any) -> Any:
+    if type(value) is LongNumber:
+        return msgspec.Raw(value.digits)
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json", by_alias=True)
     fix = "; add `await`" if hasattr(value, "__await__") else ""
@@ -21,6 +47,7 @@ def _model(value: Any) -> Any:
 
 
 encode = msgspec.json.Encoder(enc_hook=_model).encode
+_decode_exact = msgspec.json.Decoder(float_hook=read_number).decode
 
 
 def iso(at: float) -> str:
@@ -41,23 +68,26 @@ def exact_number(numeral: str) -> int | float | str:
     """The number that a numeral stands for, or else the numeral, where a float would lose a digit."""
     if numeral.lstrip("+-").isdigit():
         return int(numeral)
-    if not 0 < abs(nearest := float(numeral)) < float("inf"):
+    if not 0 < abs(nearest := float(numeral)) < math.inf:
         return numeral if numeral.lower().partition("e")[0].strip("+-0.") else nearest
     if (amount := Decimal(numeral)) == Decimal(repr(nearest)):
         return nearest
     return int(amount) if amount == int(amount) else numeral
 
 
-_decode_exactly = msgspec.json.Decoder(float_hook=exact_number).decode
+def entered(value: Any) -> Any:
+    """A copy of what a person entered as plain JSON, with each `LongNumber` as `exact_number` reads it."""
+    return msgspec.to_builtins(value, enc_hook=lambda long: exact_number(long.digits))
+
+
+def decode_entered(data: bytes | str) -> Any:
+    return entered(decode(data, exact=True))
 
 
 def decode(data: bytes | str, *, exact: bool = False) -> Any:
-    """Raises `msgspec.DecodeError` for anything but JSON within the nesting limit.
-
-    `exact` is for what a person entered: each number is read by `exact_number`.
-    """
+    """Raises `msgspec.DecodeError` for anything but JSON within the nesting limit. See `read_number` for `exact`."""
     try:
-        value = _decode_exactly(data) if exact else msgspec.json.decode(data)
+        value = _decode_exact(data) if exact else msgspec.json.decode(data)
     except RecursionError:
         raise _too_deep() from None
     except UnicodeError:

@@ -23,7 +23,7 @@ class ToolForm:
         return given and self.surface(given)["data_model"]
 
     def arguments(self, values: dict[str, Any]) -> dict[str, Any]:
-        """As a model would, this leaves out an optional argument that is empty or still has its default."""
+        """As a model would, this leaves out an optional argument that has its default, or is empty and has none."""
         answered = surfaces.check_answer(self.surface(), "submit", values).data_model
         defaults = surfaces.check_answer(self.surface(cancel="Cancel"), "cancel", None).data_model
         return {
