@@ -1,3 +1,6 @@
+import shutil
+
+import httpx2
 import pytest
 
 from tests.servers import Server, eventually, text_of, write_files
@@ -46,6 +49,72 @@ def test_a_broken_save_leaves_the_last_good_app_and_data_outlives_a_restart(serv
     assert count() == "fixed 3"
     server.restart()
     assert count() == "fixed 4"
+
+
+def test_a_folder_is_followed_after_it_is_deleted_or_replaced(tmp_path, monkeypatch):
+    def serves(word):
+        return eventually(lambda: text_of(server.client("tally").call("count")).startswith(word))
+
+    def make(word):
+        write_files(folder, FILES | {"words.py": f"WORD = '{word}'"})
+        serves(word)
+        write_files(folder, {"words.py": f"WORD = 'saved {word}'"})
+        serves(f"saved {word}")
+
+    folder = write_files(tmp_path / "checkout/tally", FILES)
+    monkeypatch.chdir(folder)
+    with Server(tmp_path / "data", "dev", ".") as server:
+        monkeypatch.chdir(tmp_path)
+        shutil.rmtree(folder)
+        eventually(lambda: "not a folder" in server.http.get("/workbench").text)
+        make("later")
+        shutil.rmtree(folder)
+        make("at once")
+        folder.parent.rename(tmp_path / "old")
+        make("cloned again")
+        assert "not a folder" not in server.http.get("/workbench").text
+
+
+WRITER = '''
+    import os
+    from pathlib import Path
+
+    from toolpane import App
+
+    app = App("writer")
+    HERE = Path(__file__).parent
+    (HERE / "started.json").write_text("1")
+    RATE = (HERE / "rate.json").read_text()
+
+    @app.tool(verb="GET")
+    def look():
+        """Write beside the code."""
+        (HERE / "cache.json").write_text(str(os.urandom(8)))
+        (HERE / "cache").mkdir(exist_ok=True)
+        (HERE / "cache/draft.tmp").write_text("{}")
+        (HERE / "cache/draft.tmp").replace(HERE / "cache/page.yml")
+        return RATE
+
+    @app.tool(verb="GET")
+    def crash():
+        """Fail inside a library."""
+        return Path(3)
+'''
+
+
+def test_an_app_s_own_writes_do_not_reload_it_and_its_errors_have_a_place(tmp_path):
+    folder = write_files(tmp_path / "writer", {"app.py": WRITER, "rate.json": "1"})
+    with Server(tmp_path / "data", "dev", folder) as server:
+        client = server.client("writer")
+        for rate in "23":
+            write_files(folder, {"rate.json": rate})
+            eventually(lambda rate=rate: text_of(client.call("look")) == rate)
+        # The server holds this until there is another reload.
+        seen = server.http.get("/workbench/changes").json()["revision"]
+        client.call("look")
+        with pytest.raises(httpx2.ReadTimeout):
+            server.http.get("/workbench/changes", params={"seen": seen}, timeout=1)
+        assert f"(at {folder}/app.py:23)" in text_of(client.call("crash"))
 
 
 @pytest.mark.parametrize(

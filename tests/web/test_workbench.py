@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.servers import Server, write_files
+from toolpane.web.gallery import examples
 
 expect.set_options(timeout=15_000)
 
@@ -139,6 +140,109 @@ def test_the_pages_are_accessible_and_fit(page, demo, axe, path, scheme, width):
     expect(page.get_by_role("button", name="Export CSV")).to_be_visible()
     assert axe(page) == []
     assert page.evaluate("document.documentElement.scrollWidth") == width
+
+
+def test_opening_a_tool_that_asks_shows_a_preview_and_opens_no_ask(page, demo):
+    page.goto(f"{demo.url}/workbench/releases/rehearse_deploy")
+    expect(page.get_by_text("This is a preview")).to_be_visible()
+    expect(page.get_by_role("button", name="Start")).to_be_disabled()
+    assert "Rehearse" not in demo.http.get("/asks").text
+    press(page, "Run")
+    expect(page.get_by_role("button", name="Start")).to_be_enabled()
+    assert "Rehearse" in demo.http.get("/asks").text
+
+
+SHOP = '''
+    import subprocess
+    from pathlib import Path
+    from typing import Literal
+
+    from pydantic import BaseModel, SecretStr
+
+    from toolpane import App, Context, ui
+
+    app = App("shop")
+
+    class Box(BaseModel):
+        label: str = ""
+        width: int = 10
+
+    @app.tool(verb="GET")
+    def quote(note: str, size: Literal["S", "XL"] = "S", count: int = 10, box: Box = Box(), key: SecretStr = None):
+        """Quote a price."""
+        return f"{note} {size} {count} {box.label} {box.width}"
+
+    @app.tool(verb="CREATE")
+    async def order(context: Context):
+        """Order one."""
+        number = await context.storage.update("orders", lambda count: count + 1, 0)
+        reason = ui.TextField("Reason", value=ui.bind("reason"))
+        return ui.show(ui.Text(f"Order {number}"), reason, ui.Button("Send", action="send"), on_action=done)
+
+    def done(answer):
+        return f"Edition 10: {answer['dataModel']['reason']}"
+
+    @app.tool(verb="GET")
+    def churn():
+        """Have another program write beside the code."""
+        subprocess.run(["touch", Path(__file__).with_name("touched.json")])
+'''
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    folder = write_files(tmp_path_factory.mktemp("shop"), {"app.py": SHOP})
+    with Server(tmp_path_factory.mktemp("data"), "dev", folder) as server:
+        server.folder = folder
+        yield server
+
+
+def test_a_save_keeps_what_was_typed_and_still_fits_but_no_default_or_secret(page, shop):
+    page.goto(f"{shop.url}/workbench/shop/quote")
+    for label, text in {"Note": "first", "Label": "fragile", "Key": "hunter2"}.items():
+        page.get_by_label(label, exact=True).fill(text)
+    page.get_by_label("Size").select_option("XL")
+    press(page, "Run")
+    expect(page.locator("#shown")).to_have_text("first XL 10 fragile 10")
+    assert "hunter2" not in page.evaluate("JSON.stringify(sessionStorage)") + page.locator("#sent").text_content()
+    page.get_by_label("Note").fill("not yet run")
+    write_files(shop.folder, {"app.py": SHOP.replace('"XL"', '"L"').replace("= 10", "= 20")})
+    expect(page.locator("#shown")).to_have_text("not yet run S 20 fragile 20")
+    expect(page.locator("#cleared")).to_contain_text("no longer fits: size")
+    assert json.loads(page.locator("#sent").text_content()).keys() == {"note", "box"}
+    page.get_by_label("Note").fill("again")
+    press(page, "Run")
+    expect(page.locator("#shown")).to_have_text("again S 20 fragile 20")
+
+
+def test_a_double_click_runs_once_and_its_ask_outlives_a_save(page, shop):
+    page.goto(f"{shop.url}/workbench/shop/order")
+    page.get_by_role("button", name="Run").dblclick(delay=150)
+    page.get_by_label("Reason").fill("Stock is low")
+    write_files(shop.folder, {"app.py": SHOP.replace("Edition 10", "Edition 11")})
+    expect(page.locator("#remark")).to_contain_text("the code that opened it")
+    expect(page.locator("#shown")).to_contain_text("Order 1")
+    press(page, "Send")
+    expect(page.locator("#shown")).to_contain_text("Edition 10: Stock is low")
+    expect(page.locator("#text")).to_contain_text("Edition 10")
+
+    page.route("**/call", lambda route: (route.fetch(), route.abort()), times=1)
+    press(page, "Run")
+    expect(page.locator("#shown")).to_contain_text("may have run")
+
+
+def test_a_tool_whose_runs_keep_reloading_the_app_stops_running_by_itself(page, shop):
+    page.goto(f"{shop.url}/workbench/shop/churn")
+    expect(page.locator("#shown")).to_contain_text("stopped running by itself")
+
+
+def test_the_gallery_copies_a_source(page, demo):
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.goto(f"{demo.url}/gallery")
+    page.get_by_text("Source in Python").first.click()
+    press(page, "Copy app.py")
+    expect(page.get_by_text("Copied")).to_be_visible()
+    assert page.evaluate("navigator.clipboard.readText()") == examples()[0].sources[0].files["app.py"]
 
 
 def test_the_gallery_shows_what_a_button_would_send(page, demo):

@@ -13,7 +13,7 @@ from toolpane.asks.follow_ups import FollowUps
 from toolpane.calls.approval_surface import APPROVE
 from toolpane.calls.opening import loaders_of
 from toolpane.calls.pipeline import Pipeline
-from toolpane.errors import Forbidden, NotFound
+from toolpane.errors import Forbidden, NotFound, Refused
 from toolpane.jobs.scheduler import Scheduler
 from toolpane.jobs.watch import MAX_SECONDS, Watch, Watches
 from toolpane.notify import webhooks
@@ -47,10 +47,13 @@ class Asks:
             return ask, member[0]
         raise NotFound("No such ask. Check its id: only its caller and those who must answer it can see an ask.")
 
-    async def answer(self, ask: Ask, user: User, component_id: str, data_model: Any, *, verified: bool) -> Ask:
+    async def answer(
+        self, ask: Ask, user: User, component_id: str, data_model: Any, *, verified: bool, stage: int | None = None
+    ) -> Ask:
         """Record a person's answer. Returns the ask as it now stands, which may be with an earlier answer.
 
-        Only the page door, which has seen a signed-in browser, may pass `verified`.
+        Only the page door, which has seen a signed-in browser, may pass `verified`. With the `stage` that the
+        person was shown, a press does not count for any other.
         """
         door = "page" if verified else "mcp"
         if fault := self._fault(ask, user, verified):
@@ -71,7 +74,7 @@ class Asks:
         if not ask.is_approval:
             return await self.record_answer(ask, given, door)
         installation = await self.access.installation(ask.site_id, ask.app)
-        return await self.follow_ups.commit(self._decide, ask.id, user, given, installation)
+        return await self.follow_ups.commit(self._decide, ask.id, stage, user, given, installation)
 
     async def record_answer(self, ask: Ask, given: Answer, door: str) -> Ask:
         """End a question with an answer that has been checked."""
@@ -125,14 +128,19 @@ class Asks:
         return None
 
     def _decide(
-        self, connection: Connection, ask_id: str, user: User, given: Answer, installation: Installation | None
+        self,
+        connection: Connection,
+        ask_id: str,
+        stage: int | None,
+        user: User,
+        given: Answer,
+        installation: Installation | None,
     ) -> tuple[Ask, Lease | None]:
         """Add a person's decision to an approval, which moves it to its next stage or ends it."""
         ask = stored.required(_expire_if_overdue(connection, ask_id))
-        if ask.status != "pending" or not self.access.may_answer(ask, user):
+        if ask.status != "pending" or stage not in (None, ask.stage) or not self.access.may_answer(ask, user):
             return ask, None
-        verdict: Verdict = "approve" if given.name == APPROVE else "reject"
-        comment = str(given.data_model.get("comment") or "").replace("\0", "")
+        verdict, comment = _verdict_of(given.name, given.data_model)
         ask = stored.add_decision(connection, ask, Decision(ask.stage, user.id, user.email, verdict, comment, given.at))
         # The site's rule may have changed since the call, and the one that holds now is the one that counts.
         reached, later = ask.stages[: ask.stage + 1], ask.stages[ask.stage + 1 :]
@@ -157,6 +165,25 @@ class Asks:
         if given.at < ask.expires_at and (closed := stored.close(connection, ask, status, record, **changes)):
             return closed, self.follow_ups.lease(connection, ask) if runs else None
         return stored.required(_expire_if_overdue(connection, ask.id)), None
+
+
+def has_counted(ask: Ask, user: User, component_id: str, data_model: Any, stage: int | None = None) -> bool:
+    """Whether this very answer of this person is on record, from this press or from an earlier one like it."""
+    try:
+        given = surfaces.check_answer(ask.surface, component_id, data_model)
+    except Refused:
+        return False
+    if ask.is_approval:
+        own = [each for each in ask.decisions if each.user_id == user.id and stage in (None, each.stage)]
+        return _verdict_of(given.name, given.data_model) in [(each.verdict, each.comment) for each in own]
+    if not ask.answer or (ask.answer.user_id, ask.answer.component_id) != (user.id, component_id):
+        return False
+    return ask.answer.data_model == given.data_model
+
+
+def _verdict_of(action: str, data_model: dict[str, Any]) -> tuple[Verdict, str]:
+    """Read an approval's answer as a verdict and a comment."""
+    return "approve" if action == APPROVE else "reject", str(data_model.get("comment") or "").replace("\0", "")
 
 
 def _had_a_say(ask: Ask, user: User) -> bool:

@@ -10,7 +10,7 @@ from toolpane import jsontext
 from toolpane.apps.context import Context
 from toolpane.apps.model import VIEW_TOOL, WAIT_TOOL, PythonHandler, Tool
 from toolpane.apps.schemas import InputSchema
-from toolpane.asks.lifecycle import Asks
+from toolpane.asks.lifecycle import Asks, has_counted
 from toolpane.asks.outcomes import additions, outcome, wait_for_outcome
 from toolpane.asks.views import next_view, view_of
 from toolpane.calls.results import Result, text_block
@@ -85,6 +85,7 @@ async def _view(asks: Asks, arguments: dict[str, Any], context: Context) -> Resu
         except InvalidAnswer as error:
             return Result([text_block(str(error))], dict(error.details), is_error=True)
         view = await view_of(asks, ask, user, with_surface=False)
+        view.counted = has_counted(ask, user, arguments["componentId"], arguments.get("dataModel"))
     else:
         view = await next_view(asks, ask, user, arguments.get("seen"))
         ask, _ = await asks.find(ask.id, user.id)

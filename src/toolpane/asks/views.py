@@ -39,6 +39,7 @@ class View(Struct, kw_only=True, rename="camel"):
     id: str
     url: str
     status: str
+    stage: int
     # Changes whenever there is something new to show.
     revision: str
     label: str
@@ -57,6 +58,8 @@ class View(Struct, kw_only=True, rename="camel"):
     needs_page: bool
     can_cancel: bool
     can_run_again: bool
+    # Only in the reply to an answer: whether that answer is the one on record.
+    counted: bool | None = None
 
 
 def label_of(ask: Ask) -> str:
@@ -89,6 +92,7 @@ async def view_of(asks: Asks, ask: Ask, user: User, *, with_surface: bool = True
         id=ask.id,
         url=ask.url(asks.public_url),
         status=ask.status,
+        stage=ask.stage,
         revision=_revision(ask),
         label=label_of(ask),
         variant=variant_of(ask),

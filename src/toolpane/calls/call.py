@@ -24,6 +24,8 @@ class Call(Struct):
 
     # What the audit calls it.
     event: ClassVar[str] = "call"
+    # Whether a surface that waits becomes an ask.
+    opens_ask: ClassVar[bool] = True
 
     caller: Caller
     app: str
@@ -78,6 +80,12 @@ class ChatCall(Call, kw_only=True):
         return super().stages(installation, tool) or confirmation
 
 
+class Preview(Call):
+    """A call that the workbench makes by itself, to show what a tool returns. Nobody is asked anything."""
+
+    opens_ask: ClassVar[bool] = False
+
+
 class Poll(Call):
     """A Loader's check on its work. It may neither change data through a tool nor open an ask."""
 
@@ -100,6 +108,7 @@ class Errand(Continuation, kw_only=True):
     """Work that a call leaves running behind it, such as an automation that an event starts."""
 
     event: ClassVar[str] = "errand"
+    opens_ask: ClassVar[bool] = False
 
     target: str
     handler: Handler

@@ -15,6 +15,7 @@ from sqlalchemy import Connection
 from toolpane import surfaces
 from toolpane.access import Access, Caller, Installation, refusal
 from toolpane.apps.model import Handler, Tool
+from toolpane.apps.python.modules import raised_at
 from toolpane.calls.call import BuiltinCall, Call, Continuation, Errand, FollowUp, OnAction
 from toolpane.calls.limits import (
     ERRAND_SECONDS,
@@ -180,7 +181,7 @@ class Pipeline:
         if self._access.author and result.surface is not None:
             for flaw in surfaces.flaws(result.surface):
                 log.warning("%s: the surface of `%s`: %s", call.app, call.name, flaw.message)
-        return result, None if type(call) is Errand else terms
+        return result, terms if call.opens_ask else None
 
     def _start_errand(self, call: Call, version: str, name: str, handler: Handler, payload: dict[str, Any]) -> None:
         depth = call.depth + 1 if isinstance(call, Errand) else 1
@@ -222,6 +223,8 @@ class Pipeline:
         ours = isinstance(error, BadResult | TimedOut | PlacedError)
         cause = str(error) if ours else f"{type(error).__name__}: {error}"
         log.error("[%s] %s/%s: %s", reference, call.app, record.target, cause, exc_info=None if ours else error)
+        if self._access.author and not ours and (place := raised_at(error)):
+            cause += f" (at {place})"
         what = cause if isinstance(error, TimedOut) else f"failed: {cause}" if self._access.author else "failed"
         return failure(f"`{record.target}` {sentence(what)} The server's log has more under {reference}.", 500)
 

@@ -15,7 +15,7 @@ from toolpane.server.pages import pages_app
 from toolpane.server.process import listen, on_stop_signal
 from toolpane.server.protocol import serve_http
 from toolpane.settings import Settings
-from toolpane.web import chat, endpoints, studio, workbench
+from toolpane.web import chat, endpoints, gallery, studio, workbench
 
 _LINKS = [
     ("Chat", "/"),
@@ -32,7 +32,8 @@ async def run_dev(settings: Settings, folders: Sequence[Path], port: int) -> Non
         async with open_folders(settings, folders, url) as served:
             core = served.core
             agents.start(core)
-            pages = pages_app(core, [*chat.routes, *studio.routes, *workbench.routes, *endpoints.routes], _LINKS)
+            routes = [*chat.routes, *studio.routes, *workbench.routes, *gallery.routes, *endpoints.routes]
+            pages = pages_app(core, routes, _LINKS)
             core.jobs.forever(served.follow_saves())
             on_stop_signal(core.begin_stop)
             print(

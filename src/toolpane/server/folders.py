@@ -1,11 +1,13 @@
 """Serves apps straight from their authors' folders, and follows each save."""
 
 import asyncio
+import os
 import sys
 import threading
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -15,12 +17,39 @@ from toolpane.apps.model import AppModel
 from toolpane.apps.snapshots import Snapshot, is_left_out, take_snapshot
 from toolpane.core import Core, open_core
 from toolpane.errors import Refused
-from toolpane.problems import Place, Report
+from toolpane.problems import Place, Problem, Report
 from toolpane.settings import Settings
 from toolpane.sites.authority import ACCESS_CHANGED
 
+_CODE = {".py", ".js", ".jsx", ".cjs", ".mjs", ".ts", ".tsx"}
 # The empty suffix is a folder's, which may have been moved with all its files.
-_SOURCES = {"", ".py", ".yml", ".yaml", ".json", ".js", ".jsx", ".cjs", ".mjs", ".ts", ".tsx", ".md"}
+_DATA = {"", ".yml", ".yaml", ".json", ".md"}
+# No event tells that a folder is back, or that one above it has moved, so this is looked for at intervals.
+_LOOK_MILLISECONDS = 250
+
+
+class OwnFiles:
+    """The data files in an app's folder that this process has written, such as a handler's cache.
+
+    A watcher cannot tell who changed a file. Python's audit events can, for an app that is written in Python.
+    """
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.paths: set[Path] = set()
+
+    def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR):
+            self._note(arguments[0])
+        elif event in ("os.mkdir", "os.rename"):
+            self._note(arguments[event == "os.rename"])
+
+    def _note(self, file: str | bytes | os.PathLike[str] | int) -> None:
+        # An error here would fail the app's own call. The working directory may have been deleted.
+        with suppress(OSError, ValueError):
+            path = None if isinstance(file, int) else Path(os.path.realpath(os.fsdecode(file)))
+            if path and path.suffix.lower() in _DATA and self.root in path.parents:
+                self.paths.add(path)
 
 
 class Folders:
@@ -29,39 +58,54 @@ class Folders:
         self.core = core
         self.names: dict[Path, str] = {}
         self._access = core.access
+        # A relative path leads nowhere once the working directory has been deleted and made again.
+        self._absolute: dict[Path, Path] = {}
 
     async def load(self, folder: Path) -> bool:
         """Load the folder, and print its problems. One with errors leaves its last good version serving."""
+        if folder not in self._absolute:
+            self._absolute[folder] = folder.absolute()
         report = Report()
-        loaded = await asyncio.to_thread(_read, folder, report)
+        loaded = await asyncio.to_thread(_read, self._absolute[folder], report)
         if loaded:
             self._check_unique(folder, loaded[0], report)
-        self._access.problems[folder] = [problem.under(folder) for problem in report.problems]
-        self._access.loads += 1
-        print(*self._access.problems[folder], sep="\n", end="\n" if report.problems else "", file=sys.stderr)
         if loaded and not report.failed:
             self._serve(folder, *loaded)
-        self.core.database.signals.deliver([ACCESS_CHANGED])
+        self._publish(folder, [problem.under(folder) for problem in report.problems])
         return not report.failed
 
     async def follow_saves(self) -> None:
         """Runs until it is cancelled."""
-        from watchfiles import watch
+        await asyncio.gather(*map(self._follow, self.names))
 
-        roots, stop = {folder: folder.resolve() for folder in self.names}, threading.Event()
-        saves = watch(
-            *roots.values(), watch_filter=None, debounce=400, step=30, stop_event=stop, ignore_permission_denied=True
-        )
+    async def _follow(self, folder: Path) -> None:
+        path = self._absolute[folder]
+        own = OwnFiles(path.resolve())
+        sys.addaudithook(own.hear)
         try:
-            while changes := await asyncio.to_thread(next, saves, None):
-                for folder, root in roots.items():
-                    if any(_is_source(Path(path), root) for _, path in changes):
-                        outcome = "Reloaded {}" if await self.load(folder) else "Still serving the last good {}"
-                        print(outcome.format(self.names[folder]), file=sys.stderr)
+            is_new = False
+            while True:
+                async for _ in _saves(path, own, is_new=is_new):
+                    await self._reload(folder)
+                is_new = True
+                if not _identity(path):
+                    await self._reload(folder)
+                while not _identity(path):
+                    await asyncio.sleep(_LOOK_MILLISECONDS / 1000)
         except OSError as error:  # such as the system's limit on watched folders
-            print(f"Cannot follow saves, so restart after each change: {error}", file=sys.stderr)
-        finally:
-            stop.set()
+            message = f"cannot follow saves, so restart after each change: {error}"
+            self._publish(folder, [*self._access.problems[folder], Problem(Place(str(folder)), "warning", message)])
+
+    async def _reload(self, folder: Path) -> None:
+        outcome = "Reloaded {}" if await self.load(folder) else "Still serving the last good {}"
+        print(outcome.format(self.names[folder]), file=sys.stderr)
+
+    def _publish(self, folder: Path, problems: list[Problem]) -> None:
+        """Print a folder's problems, and tell the workbench and connected clients that something has changed."""
+        self._access.problems[folder] = problems
+        self._access.loads += 1
+        print(*problems, sep="\n", end="\n" if problems else "", file=sys.stderr)
+        self.core.database.signals.deliver([ACCESS_CHANGED])
 
     def _check_unique(self, folder: Path, app: AppModel, report: Report) -> None:
         for other, name in self.names.items():
@@ -76,9 +120,48 @@ class Folders:
         self._access.installations[app.name] = all_exposed(app, snapshot.digest)
 
 
-def _is_source(path: Path, root: Path) -> bool:
-    """Files that a handler writes into its own folder, such as a log, must not reload it."""
-    return path.suffix.lower() in _SOURCES and path.is_relative_to(root) and not is_left_out(path, root)
+async def _saves(folder: Path, own: OwnFiles, *, is_new: bool) -> AsyncIterator[None]:
+    """Yield after each save, until the folder is deleted or replaced. A new one yields as soon as it is watched."""
+    from watchfiles import Change, watch
+
+    root = own.root = folder.resolve()
+    identity, stop = _identity(folder), threading.Event()
+    batches = watch(
+        root,
+        watch_filter=None,
+        debounce=400,
+        step=30,
+        stop_event=stop,
+        rust_timeout=_LOOK_MILLISECONDS,
+        yield_on_timeout=True,
+        ignore_permission_denied=True,
+    )
+    try:
+        while (changes := await asyncio.to_thread(next, batches, None)) is not None:
+            # A folder that is made again at once may get the same inode.
+            if (Change.deleted, str(root)) in changes or _identity(folder) != identity:
+                return
+            if is_new or any(_is_save(Path(path), own) for _, path in changes):
+                is_new = False
+                yield
+    except FileNotFoundError:
+        return  # it went before the watch began
+    finally:
+        stop.set()
+
+
+def _identity(folder: Path) -> tuple[int, int] | None:
+    try:
+        status = folder.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+def _is_save(path: Path, own: OwnFiles) -> bool:
+    """Whether a change is the author's. Files that a handler writes into its own folder must not reload it."""
+    is_source = path.suffix.lower() in _CODE | _DATA and path not in own.paths
+    return is_source and path.is_relative_to(own.root) and not is_left_out(path, own.root)
 
 
 def _read(folder: Path, report: Report) -> tuple[AppModel, Snapshot] | None:

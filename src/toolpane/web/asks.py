@@ -8,6 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from toolpane.asks.lifecycle import has_counted
 from toolpane.asks.views import View, next_view, view_of
 from toolpane.people import User
 from toolpane.store.asks import Ask
@@ -21,6 +22,7 @@ Handler = Callable[[Request, str], Awaitable[View]]
 class Pressed(Struct, rename="camel"):
     component_id: str
     data_model: dict[str, Any] | None = None
+    stage: int | None = None
 
 
 async def show(request: Request) -> Response:
@@ -41,8 +43,11 @@ async def answer(request: Request, user_id: str) -> View:
     await core_of(request).database.hear_others()  # someone just taken out of a group cannot answer for it
     ask, user = await _find(request, user_id)
     pressed = await json_body(request, Pressed)
-    ask = await core_of(request).asks.answer(ask, user, pressed.component_id, pressed.data_model, verified=True)
-    return await _new_view(request, ask, user)
+    button, values, stage = pressed.component_id, pressed.data_model, pressed.stage
+    ask = await core_of(request).asks.answer(ask, user, button, values, verified=True, stage=stage)
+    reply = await _new_view(request, ask, user)
+    reply.counted = has_counted(ask, user, button, values, stage)
+    return reply
 
 
 async def cancel(request: Request, user_id: str) -> View:

@@ -83,6 +83,13 @@ class Modules:
         return module if fromlist else sys.modules[f"{self._package}.{top}"]
 
 
+def raised_at(error: BaseException) -> Place | None:
+    """Find the last line of an app's own code that an exception passed through. Its path is absolute."""
+    frames = reversed(list(traceback.walk_tb(error.__traceback__)))
+    own = (Place(frame.f_code.co_filename, line) for frame, line in frames if "__app_module__" in frame.f_globals)
+    return next(own, None)
+
+
 def _importable(source: Path) -> set[str]:
     files = {path.stem for path in source.glob("*.py")}
     packages = {path.parent.name for path in source.glob("*/__init__.py")}

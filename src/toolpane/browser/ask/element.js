@@ -1,4 +1,4 @@
-import { box, htmlNode, smallButton, textOrHide } from "../surface/dom.js";
+import { box, htmlNode, smallButton } from "../surface/dom.js";
 import { SurfaceElement } from "../surface/element.js";
 import { asList, isRecord, parseJson, writeJson } from "../surface/values.js";
 
@@ -8,6 +8,7 @@ import { asList, isRecord, parseJson, writeJson } from "../surface/values.js";
  * @property {string} id
  * @property {string} url
  * @property {string} status
+ * @property {number} stage
  * @property {string} revision
  * @property {string} label
  * @property {string} variant
@@ -23,20 +24,28 @@ import { asList, isRecord, parseJson, writeJson } from "../surface/values.js";
  * @property {boolean} needsPage
  * @property {boolean} canCancel
  * @property {boolean} canRunAgain
+ * @property {boolean | null} counted In the reply to an answer, whether it is the one on record.
  *
  * @typedef {object} AskChannel How a host reaches the server. A failure with `final` set is not worth retrying,
  * and one with `errors` has a message for each field at fault.
  * @property {(id: string, seen?: string) => Promise<AskView>} next Resolves once the ask differs from `seen`.
- * @property {(id: string, componentId: string, dataModel: object) => Promise<AskView>} answer
+ * @property {(id: string, componentId: string, dataModel: object, stage?: number) => Promise<AskView>} answer
  * @property {(id: string, deed: "cancel" | "run-again") => Promise<AskView>} [act]
  * @property {(view: AskView) => void} [openPage] Set by a host whose answers are only relayed.
+ *
+ * @typedef {object} Press A press of a button whose outcome is not known yet.
+ * @property {"answer" | "cancel" | "run-again"} deed
+ * @property {string} name What the person would call it.
+ * @property {AskView} on The ask as it was shown then.
+ * @property {() => Promise<AskView>} send
+ * @property {any} [failure] Why it got no reply.
  */
 
 const RETRY_MILLISECONDS = 2000;
 
-/** What has been entered in an ask, by path. The tab keeps it through a reload. */
-class Draft {
-  /** @type {Record<string, unknown>} */
+/** What has been entered in a form, by path. The tab keeps it through a reload. */
+export class Draft {
+  /** @type {Record<string, any>} */
   values = {};
   #key;
 
@@ -51,11 +60,12 @@ class Draft {
   keep({ path, value }) {
     this.values[path] = value;
     // If the storage is full, no draft is better than an old one.
-    this.forget();
+    this.#attempt(() => sessionStorage.removeItem(this.#key));
     this.#attempt(() => sessionStorage.setItem(this.#key, writeJson(this.values)));
   }
 
   forget() {
+    this.values = {};
     this.#attempt(() => sessionStorage.removeItem(this.#key));
   }
 
@@ -95,70 +105,153 @@ export class AskElement extends HTMLElement {
   /** The ask whose answer led to this one. @type {AskElement | undefined} */
   #previous;
   #hasSent = false;
+  /** @type {Press | undefined} */
+  #press;
+  /** What became of the person's last press, unless it simply worked. */
+  #notice = "";
+  /** Why the ask cannot be followed just now. @type {any} */
+  #outage;
+  /** The button that is drawn as chosen. @type {string | null | undefined} */
+  #chosen;
+  /** Whether the fields hold what the person entered in vain, in place of the answer that counted. */
+  #keepsEntries = false;
+  #follower = 0;
+  #id;
 
   /** @param {AskChannel} channel @param {string} id @param {AskView} [view] */
   constructor(channel, id, view) {
     super();
     this.#channel = channel;
+    this.#id = id;
     this.#draft = new Draft(id);
     this.#surface.addEventListener("edit", (event) => this.#draft.keep(/** @type {CustomEvent} */ (event).detail));
     this.#surface.addEventListener("action", (event) => {
       event.stopPropagation();
       const { sourceComponentId, dataModel } = /** @type {CustomEvent} */ (event).detail;
-      this.#send(() => channel.answer(id, sourceComponentId, dataModel));
+      const { label } = componentsOf(this.#source).find((each) => `${each.id}` === sourceComponentId) ?? {};
+      const name = typeof label === "string" && label ? `Your “${label}”` : "Your answer";
+      const stage = this.#view?.stage;
+      this.#send("answer", name, () => channel.answer(id, sourceComponentId, dataModel, stage));
     });
     this.append(this.#surface, this.#problem, this.#status, this.#sequel);
     if (view) this.#show(view);
     // By then its maker has put it on the page.
-    setTimeout(() => this.#follow(id));
+    setTimeout(() => this.#follow());
   }
 
-  /** @param {string} id */
-  async #follow(id) {
-    let lost = false;
-    while (this.isConnected && ["pending", "running", undefined].includes(this.#view?.status)) {
+  /** Follows the ask while it is open, in place of any earlier call. @param {boolean} isLost Whether to ask afresh. */
+  async #follow(isLost = false) {
+    const follower = ++this.#follower;
+    while (this.isConnected && follower === this.#follower && (isLost || isOpen(this.#view))) {
       try {
-        this.#show(await this.#channel.next(id, lost ? undefined : this.#view?.revision));
-        if (lost) textOrHide(this.#problem, "");
-        lost = false;
+        const view = await this.#channel.next(this.#id, isLost ? undefined : this.#view?.revision);
+        if (follower !== this.#follower) return;
+        this.#show(view);
+        await this.#inquire();
+        [isLost, this.#outage] = [false, undefined];
+        this.#showProblem();
       } catch (/** @type {any} */ error) {
-        lost = true;
-        textOrHide(this.#problem, error.final ? error.message : "Cannot reach the server. Trying again…");
-        if (error.final) return;
+        if (follower !== this.#follower) return;
+        [isLost, this.#outage] = [true, error];
+        this.#showProblem();
+        if (!mayPass(error)) return;
         await new Promise((resume) => setTimeout(resume, RETRY_MILLISECONDS));
       }
     }
   }
 
-  /** @param {() => Promise<AskView>} request */
-  async #send(request) {
-    const wasInterrupted = this.#view?.status === "interrupted";
+  /** Finds out what became of a press that got no reply. */
+  async #inquire() {
+    const [press, view] = [this.#press, this.#view];
+    if (!press?.failure || !view) return;
+    if (!hasMovedOn(view, press.on)) {
+      const cause = press.failure instanceof TypeError || press.failure.final ? "" : ` ${press.failure.message}`;
+      this.#notice = `${press.name} did not arrive. Try again.${cause}`;
+    } else {
+      // By now the same answer can change nothing, and its reply says whether it is the one that counted.
+      this.#settle(press, press.deed === "answer" ? await press.send() : view);
+    }
+  }
+
+  /** @param {Press} press @param {AskView} reply */
+  #settle(press, reply) {
+    if (press !== this.#press) return this.#show(reply);
+    const hasLost = press.deed === "answer" ? !reply.counted : press.deed === "cancel" && reply.status !== "cancelled";
+    this.#press = undefined;
+    this.#notice = hasLost ? `${press.name} did not count: ${whyTooLate(reply)}.` : "";
+    if (press.deed === "answer") {
+      this.#keepsEntries = hasLost;
+      if (!hasLost) this.#draft.forget();
+    }
+    this.#show(reply);
+    this.#drawAnswer();
+  }
+
+  #showProblem() {
+    const outage = this.#outage;
+    /** @type {(Node | string)[]} */
+    let parts = [this.#notice];
+    if (isSignedOut(outage)) {
+      const href = `/login?${new URLSearchParams({ next: location.pathname + location.search })}`;
+      const unsent = isSignedOut(this.#press?.failure) ? ` ${this.#press?.name} did not count.` : "";
+      parts = [`Your session has ended.${unsent} `, htmlNode("a", { href }, "Sign in and come back"), "."];
+    } else if (outage?.final) parts = [outage.message];
+    else if (outage && this.#press?.failure) {
+      parts = [`Cannot reach the server. ${this.#press.name} may or may not have arrived. Trying again…`];
+    } else if (outage) parts = [`${this.#notice} Cannot reach the server. Trying again…`.trim()];
+    else if (this.#keepsEntries && this.#view?.chosen) {
+      const reveal = () => {
+        this.#keepsEntries = false;
+        this.#drawAnswer();
+        this.#showProblem();
+        this.#status.focus({ preventScroll: true });
+      };
+      parts.push(smallButton("Show the answer that counted", reveal));
+    }
+    const line = box("ask-problem", ...parts);
+    // The same words again would be read out again, and take the focus from the link.
+    if (line.textContent === this.#problem.textContent) return;
+    this.#problem.replaceChildren(line);
+    this.#problem.hidden = !line.textContent;
+  }
+
+  /** @param {Press["deed"]} deed @param {string} name @param {() => Promise<AskView>} send */
+  async #send(deed, name, send) {
+    if (!this.#view || (this.#press && !this.#press.failure)) return;
+    /** @type {Press} */
+    const press = { deed, name, send, on: this.#view };
     const hadFocus = this.matches(":focus-within");
     const pressed = /** @type {HTMLElement | null | undefined} */ (this.#surface.shadowRoot?.activeElement);
+    [this.#press, this.#notice, this.#hasSent] = [press, "", true];
     this.#surface.interactive = false;
-    textOrHide(this.#problem, "");
-    this.#hasSent = true;
-    let failure;
+    this.#showProblem();
+    let refusal;
     try {
-      const view = await request();
-      this.#show(view);
-      if (wasInterrupted) this.#follow(view.id);
+      this.#settle(press, await send());
+      this.#outage = undefined;
+      if (deed === "run-again") this.#follow();
     } catch (/** @type {any} */ error) {
-      failure = error;
+      if (mayPass(error)) {
+        press.failure = this.#outage = error;
+        this.#follow(true);
+      } else {
+        [refusal, this.#press] = [error, undefined];
+        this.#drawAnswer();
+      }
     }
     this.#surface.interactive = this.#takesInput();
-    if (this.#surface.showErrors(failure?.errors)) return;
-    if (failure) {
-      textOrHide(this.#problem, failure.message);
-      this.#problem.scrollIntoView({ block: "nearest" });
-    }
+    if (this.#surface.showErrors(refusal?.errors)) return;
+    if (refusal) this.#notice = refusal.message;
+    this.#showProblem();
+    if (!this.#problem.hidden) this.#problem.scrollIntoView({ block: "nearest" });
     // A control that is disabled or drawn again loses the focus, which would send a keyboard back to the page's top.
     if (hadFocus && (this.matches(":focus-within") || document.activeElement === document.body))
       ((this.#takesInput() && pressed) || this.#status).focus({ preventScroll: true });
   }
 
   #takesInput() {
-    return !!this.#view?.canAnswer && !(this.#view.needsPage && this.#channel.openPage);
+    const isSending = this.#press && !this.#press.failure;
+    return !isSending && !!this.#view?.canAnswer && !(this.#view.needsPage && this.#channel.openPage);
   }
 
   /** @param {AskView} view */
@@ -167,22 +260,15 @@ export class AskElement extends HTMLElement {
     if (before && isStale(view, before)) return;
     this.#view = view;
     this.#source ??= view.surface;
-    // Drawing again would lose what the person has typed, so it happens only when the answer arrives.
-    if (!before || view.chosen !== before.chosen) {
-      const { imageHosts, dataModel, chosen } = view;
-      const surface = chosen ? withoutErrors(this.#source) : this.#source;
-      this.#surface.show(surface, { imageHosts, dataModel: dataModel ?? undefined, chosen: chosen ?? undefined });
+    const isOvertaken = before && !before.chosen && view.chosen && this.#press?.deed !== "answer";
+    if (isOvertaken && !view.counted && !this.#keepsEntries && Object.keys(this.#draft.values).length) {
+      this.#keepsEntries = true;
+      this.#notice = "This was answered while you were filling it in. What you entered was not sent.";
     }
+    this.#drawAnswer();
     if (view.status !== "pending") this.#draft.forget();
     else if (!before && view.canAnswer) {
       for (const [path, value] of Object.entries(this.#draft.values)) this.#surface.write(path, value);
-    }
-    this.#surface.interactive = this.#takesInput();
-    for (const { id } of componentsOf(this.#source).filter(({ component }) => component === "Loader")) {
-      // The server keeps no state for a Loader that cannot end its ask.
-      const state = view.loaders[id] ?? { done: view.status !== "pending" };
-      const error = view.chosen === `${id}` ? view.dataModel?.[`__loader_${id}_error`] : undefined;
-      this.#surface.setLoader(`${id}`, { ...state, error, stopped: state.done && view.chosen !== `${id}` });
     }
     if (!before && this.#previous && isSentBack(this.#source, this.#previous.#source)) this.#replace(this.#previous);
     if (before?.revision === view.revision) return;
@@ -193,6 +279,24 @@ export class AskElement extends HTMLElement {
       this.#sequel.replaceChildren(next);
     } else if (view.result) this.#sequel.replaceChildren(resultNode(view.result, view.imageHosts));
     this.dispatchEvent(new CustomEvent("askchange", { detail: view, bubbles: true }));
+  }
+
+  /** Drawing again would lose what the person has typed, so it waits for an answer that is not at their cost. */
+  #drawAnswer() {
+    if (!this.#view) return;
+    const { imageHosts, dataModel, chosen, loaders, status } = this.#view;
+    if (chosen !== this.#chosen && !this.#keepsEntries && this.#press?.deed !== "answer") {
+      const surface = chosen ? withoutErrors(this.#source) : this.#source;
+      this.#surface.show(surface, { imageHosts, dataModel: dataModel ?? undefined, chosen: chosen ?? undefined });
+      this.#chosen = chosen;
+    }
+    this.#surface.interactive = this.#takesInput();
+    for (const { id } of componentsOf(this.#source).filter(({ component }) => component === "Loader")) {
+      // The server keeps no state for a Loader that cannot end its ask.
+      const state = loaders[id] ?? { done: status !== "pending" };
+      const error = chosen === `${id}` ? dataModel?.[`__loader_${id}_error`] : undefined;
+      this.#surface.setLoader(`${id}`, { ...state, error, stopped: state.done && chosen !== `${id}` });
+    }
   }
 
   /** Takes the place of the answered form, which would read as if it had been accepted. @param {AskElement} previous */
@@ -216,12 +320,34 @@ export class AskElement extends HTMLElement {
       parts.push(smallButton("Open in Toolpane", () => openPage(view), { "data-variant": "primary" }));
     }
     if (act && view.canCancel) {
-      parts.push(smallButton("Withdraw", () => this.#send(() => act(view.id, "cancel")), { "data-variant": "ghost" }));
+      const withdraw = () => this.#send("cancel", "Your “Withdraw”", () => act(view.id, "cancel"));
+      parts.push(smallButton("Withdraw", withdraw, { "data-variant": "ghost" }));
     }
-    if (act && view.canRunAgain)
-      parts.push(smallButton("Run again", () => this.#send(() => act(view.id, "run-again"))));
+    if (act && view.canRunAgain) {
+      const runAgain = () => this.#send("run-again", "Your “Run again”", () => act(view.id, "run-again"));
+      parts.push(smallButton("Run again", runAgain));
+    }
     return parts;
   }
+}
+
+/** @param {AskView} [view] */
+export const isOpen = (view) => !view || view.status === "pending" || view.status === "running";
+
+/** @param {AskView} view @param {AskView} before */
+const hasMovedOn = (view, before) => view.status !== before.status || view.stage !== before.stage;
+
+/** Only Toolpane's own pages have a session. A widget's visitor has a token. @param {any} error */
+const isSignedOut = (error) => error?.status === 401 && !!document.body.dataset.person;
+
+/** Whether a failure may be over later. The person may sign in again in another tab. @param {any} error */
+const mayPass = (error) => !error.final || isSignedOut(error);
+
+/** @param {AskView} view */
+function whyTooLate({ status }) {
+  if (status === "pending") return "this approval had already moved on to its next stage";
+  if (status === "expired") return "this had already expired";
+  return status === "cancelled" ? "this had already been cancelled" : "this had already been answered";
 }
 
 /** @param {any} surface */
@@ -243,7 +369,7 @@ function isSentBack(surface, before) {
 
 /** Replies can cross on the way, and an ask never goes back. @param {AskView} view @param {AskView} shown */
 function isStale(view, shown) {
-  if (view.status === "pending") return shown.status !== "pending";
+  if (view.status === "pending") return shown.status !== "pending" || view.stage < shown.stage;
   return view.status === "running" && ["answered", "failed"].includes(shown.status);
 }
 

@@ -96,8 +96,8 @@ export class Feed {
     return new Promise((resolve, reject) => this.#followed.set(id, { seen, resolve, reject }));
   }
 
-  /** @param {string} id @param {string} componentId @param {object} dataModel */
-  answer = (id, componentId, dataModel) => this.#server.ask(`${id}/answer`, { componentId, dataModel });
+  /** @param {string} id @param {string} componentId @param {object} dataModel @param {number} [stage] */
+  answer = (id, componentId, dataModel, stage) => this.#server.ask(`${id}/answer`, { componentId, dataModel, stage });
 
   /** @param {string} id @param {string} deed */
   act = (id, deed) => this.#server.ask(`${id}/${deed}`, {});

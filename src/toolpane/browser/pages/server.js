@@ -63,6 +63,6 @@ export async function keepFresh(path, seen, changed) {
 /** @type {import("../ask/element.js").AskChannel} */
 export const pageChannel = {
   next: (id, seen) => longPoll(`/asks/${id}/view`, seen),
-  answer: (id, componentId, dataModel) => post(`/asks/${id}/answer`, { componentId, dataModel }),
+  answer: (id, componentId, dataModel, stage) => post(`/asks/${id}/answer`, { componentId, dataModel, stage }),
   act: (id, deed) => post(`/asks/${id}/${deed}`),
 };

@@ -301,7 +301,8 @@ export function drawButton(part) {
   const node = htmlNode("button", { type: "button", class: "button" });
   const { action } = part.spec;
   const name = asName(isRecord(action) ? action.name : action);
-  node.onclick = () => part.view.press(name, part.id, part.flag("validate", true));
+  // The second half of a double click would run a tool again, or answer whatever has taken the button's place.
+  node.onclick = ({ detail }) => detail < 2 && part.view.press(name, part.id, part.flag("validate", true));
   if (part.id === part.view.chosen) node.ariaPressed = "true";
   function update() {
     node.textContent = part.text("label") || name || part.id;
