@@ -1,12 +1,19 @@
 """JSON in and out, with the one nesting limit that holds for all input."""
 
 import math
+import re
+from collections.abc import Callable
 from datetime import UTC, datetime
+from decimal import Decimal
+from functools import cache
 from typing import Any
 
 import msgspec
 
 MAX_DEPTH = 100
+
+# JavaScript holds any whole number of up to 15 digits.
+_LONG_INTEGER = re.compile(rb"[:,\[]-?\d{16,}[,\]}]")
 
 
 class LongNumber(float):
@@ -42,7 +49,6 @@ def _model(value: Any) -> Any:
 
 
 encode = msgspec.json.Encoder(enc_hook=_model).encode
-_decode_exact = msgspec.json.Decoder(float_hook=read_number).decode
 
 
 def iso(at: float) -> str:
@@ -54,10 +60,34 @@ def dumps(value: Any) -> str:
     return encode(value).decode()
 
 
-def decode(data: bytes | str, *, exact: bool = False) -> Any:
-    """Raises `msgspec.DecodeError` for anything but JSON within the nesting limit. See `read_number` for `exact`."""
+def for_relay(value: Any) -> Any:
+    """The value, or its JSON text if a JavaScript host that passes it on would round a number in it."""
+    return encoded.decode() if _LONG_INTEGER.search(encoded := encode(value)) else value
+
+
+def exact_number(numeral: str) -> int | float | str:
+    """The number that a numeral stands for, or else the numeral, where a float would lose a digit."""
+    if numeral.lstrip("+-").isdigit():
+        return int(numeral)
+    if not 0 < abs(nearest := float(numeral)) < float("inf"):
+        return numeral if numeral.lower().partition("e")[0].strip("+-0.") else nearest
+    if (amount := Decimal(numeral)) == Decimal(repr(nearest)):
+        return nearest
+    return int(amount) if amount == int(amount) else numeral
+
+
+@cache
+def _decoder(float_hook: Callable[[str], Any] | None) -> Callable[[bytes | str], Any]:
+    return msgspec.json.Decoder(float_hook=float_hook).decode
+
+
+def decode(data: bytes | str, *, float_hook: Callable[[str], Any] | None = None) -> Any:
+    """Read JSON. Raises `msgspec.DecodeError` for anything else, and past the nesting limit.
+
+    To keep every digit, pass `read_number` for a tool's arguments, and `exact_number` for what a person entered.
+    """
     try:
-        value = _decode_exact(data) if exact else msgspec.json.decode(data)
+        value = _decoder(float_hook)(data)
     except RecursionError:
         raise _too_deep() from None
     except UnicodeError:

@@ -137,7 +137,7 @@ class _Mender:
         branches = list(self._parts.alternatives(schema))
         if type(value) is str and not any(map(_allows_text, branches)):
             try:
-                parsed = jsontext.decode(value, exact=True)
+                parsed = jsontext.decode(value, float_hook=jsontext.read_number)
             except msgspec.DecodeError:
                 return value
             value = value if type(parsed) is str else parsed

@@ -13,6 +13,7 @@ from toolpane.apps.model import AppModel, Handler, Tool
 from toolpane.errors import Forbidden
 from toolpane.store.asks import Ask
 from toolpane.store.jobs import Lease
+from toolpane.ui.forms import sent_back
 
 if TYPE_CHECKING:
     from toolpane.automations import Step
@@ -141,3 +142,11 @@ class OnAction(FollowUp):
 
     def prepare(self, app: AppModel, tool: Tool) -> tuple[Handler, dict[str, Any]]:
         return app.functions[self.target], self.arguments
+
+    def form_again(self, error: ValueError) -> dict[str, Any] | None:
+        """Make the ask's form again with its errors, if the function failed because the form's model refused it."""
+        ask, answer = self.ask, self.ask.answer
+        if not (surface := answer and sent_back(ask.surface, answer.component_id, answer.data_model, error)):
+            return None
+        answered_by = ask.answered_by and str(ask.answered_by)
+        return {"__surface": surface | {"on_action": ask.on_action, "state": ask.state, "answered_by": answered_by}}

@@ -15,7 +15,7 @@ from sqlalchemy import Connection
 from toolpane import surfaces
 from toolpane.access import Access, Caller, Installation, refusal
 from toolpane.apps.model import Handler, Tool
-from toolpane.calls.call import BuiltinCall, Call, Continuation, Errand, FollowUp
+from toolpane.calls.call import BuiltinCall, Call, Continuation, Errand, FollowUp, OnAction
 from toolpane.calls.limits import (
     ERRAND_SECONDS,
     MAX_ERRAND_DEPTH,
@@ -144,7 +144,12 @@ class Pipeline:
         start = partial(self._start_errand, call, version)
         invocation = Invocation(user, site, app, version, self._services, start, call.progress, installation.approvals)
         with (self._errand_deadlines if type(call) is Errand else self._deadlines).limit():
-            return await self._runners.run(handler, call.name, payload, invocation, call.trace)
+            try:
+                return await self._runners.run(handler, call.name, payload, invocation, call.trace)
+            except ValueError as error:
+                if isinstance(call, OnAction) and (form := call.form_again(error)):
+                    return form
+                raise
 
     async def _record_start(self, call: FollowUp) -> None:
         """Put the start on disk before anything runs, so that a crash can never pass for work not yet begun."""

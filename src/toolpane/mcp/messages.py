@@ -89,7 +89,7 @@ def parse(data: bytes) -> Message | list[Message | RpcError]:
     except (msgspec.DecodeError, UnicodeError):
         pass  # the slower reading below says what is wrong
     try:
-        value = jsontext.decode(data, exact=True)
+        value = jsontext.decode(data, float_hook=jsontext.read_number)
     except msgspec.DecodeError as error:
         raise RpcError(PARSE_ERROR, f"Parse error: {error}") from None
     if isinstance(value, list):

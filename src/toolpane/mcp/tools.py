@@ -54,7 +54,9 @@ def _name(params: Params) -> str:
 def _arguments(params: Params) -> dict[str, Any]:
     arguments = params.arguments or {}
     try:
-        parsed = jsontext.decode(arguments, exact=True) if isinstance(arguments, str) else arguments
+        parsed = (
+            jsontext.decode(arguments, float_hook=jsontext.read_number) if isinstance(arguments, str) else arguments
+        )
     except msgspec.DecodeError:
         parsed = None
     if not isinstance(parsed, dict):
@@ -98,7 +100,7 @@ def wire_result(result: Result, client: Client, public_url: str) -> dict[str, An
         if not (ask and ask.needs_server):
             wire["__surface"] = surface
         if client.apps:
-            meta["toolpane/surface"] = {"surface": surface, "imageHosts": result.image_hosts}
+            meta["toolpane/surface"] = jsontext.for_relay({"surface": surface, "imageHosts": result.image_hosts})
     if added:
         wire["content"] = [*result.content, text_block("\n\n".join(added.values()))]
     if ask:

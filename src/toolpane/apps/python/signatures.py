@@ -102,6 +102,13 @@ class _PythonInput(ConvertingInput):
 
         return Recorder(self._parameters.function, self._adapter)
 
+    def datetime_schema(self, schema: Any) -> dict[str, Any]:
+        # A `date-time` has an offset, which a `NaiveDatetime` refuses.
+        return {
+            "type": "string",
+            "format": "date-time-local" if schema.get("tz_constraint") == "naive" else "date-time",
+        }
+
 
 def read_signature(function: Callable[..., Any], place: Place, report: Report) -> Signature | None:
     """The function as a tool, unless no schema can be made for it, which is reported."""
