@@ -8,7 +8,7 @@ from sqlalchemy import select
 
 from faults.stage import LEASE_SECONDS
 from tests.postgres import programs, settings_of
-from toolpane.store.tables import asks, audit, conversations, entries, storage
+from toolpane.store.tables import ask_bodies, asks, audit, conversations, entries, storage
 
 SETTLE_SECONDS = 10 * LEASE_SECONDS + 30
 
@@ -53,7 +53,12 @@ def _read(connection):
     rows = connection.execute(select(entries.c.conversation_id, entries.c.entry))
     return (
         dict(connection.execute(select(storage.c.key, storage.c.value)).all()),
-        {ask.id: ask for ask in connection.execute(select(asks.c["id", "status", "answer", "arguments"]))},
+        {
+            ask.id: ask
+            for ask in connection.execute(
+                select(*asks.c["id", "status"], *ask_bodies.c["answer", "call"]).join_from(asks, ask_bodies)
+            )
+        },
         {(conversation_id, entry["text"]) for conversation_id, entry in rows if entry["kind"] == "user"},
         len(connection.execute(select(audit.c.id).filter_by(target="put", event="call", outcome="ok")).all()),
     )
@@ -72,7 +77,7 @@ def _check_writes(traffic, values, recorded):
 def _check_asks(traffic, stored, runs):
     yield from (f"the ask {each} is lost" for each in {*traffic.asks, *traffic.answers} - stored.keys())
     for ask in stored.values():
-        chosen, count = ask.answer and ask.answer["name"], runs[ask.arguments["name"]]
+        chosen, count = ask.answer and ask.answer["name"], runs[ask.call["values"]["name"]]
         if traffic.answers.get(ask.id, chosen) != chosen:
             yield f"the answer to {ask.id} is lost"
         if count and chosen != "approve":

@@ -41,7 +41,7 @@ class Core:
         self.watches = Watches(self.database.signals)
         services = Services(vault, self.egress, Signer(vault), Products(vault, self.egress, settings.public_url))
         self.calls = Pipeline(settings, services, access, versions, self.jobs)
-        self.asks = Asks(settings, self.database, access, self.calls, self.jobs, self.watches)
+        self.asks = Asks(settings, vault, access, self.calls, self.jobs, self.watches)
         self.builtin_tools = builtin_tools(self.asks)
 
     @property

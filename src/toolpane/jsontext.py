@@ -49,6 +49,8 @@ def _model(value: Any) -> Any:
 
 
 encode = msgspec.json.Encoder(enc_hook=_model).encode
+# Gives the same bytes for objects whose keys differ only in their order.
+encode_sorted = msgspec.json.Encoder(enc_hook=_model, order="sorted").encode
 
 
 def iso(at: float) -> str:

@@ -13,13 +13,14 @@ from hypothesis import strategies as st
 
 from tests.servers import write_files
 from toolpane import jsontext
-from toolpane.apps.arguments import CallRecord, InexactCall, record_call, restore_call, revise_call
+from toolpane.apps.arguments import InexactCall, record_call, restore_call, revise_call
 from toolpane.apps.load import load_app
 from toolpane.apps.model import Tool
 from toolpane.apps.schemas import InputSchema
 from toolpane.calls.returned import as_json
 from toolpane.errors import ToolError
 from toolpane.problems import Place, Report
+from toolpane.store.records import CallRecord
 
 HEAD = """
 import collections, dataclasses, enum, ipaddress, itertools, pathlib, re, uuid, zoneinfo
@@ -337,7 +338,7 @@ MODE = "class Mode(enum.Enum):\n DRY = 1\n REAL = 2\n"
 )
 def test_a_tool_that_has_changed_does_not_run(load, parameters, classes):
     record = recorded(load("x: Job", MODE + JOB), x={"a": 1, "mode": 1})
-    with pytest.raises(InexactCall, match="The tool did not run"):
+    with pytest.raises(InexactCall, match="can no longer be given|have changed since"):
         restore_call(load(parameters, classes), record)
 
 

@@ -61,6 +61,7 @@ def test_only_the_modules_that_rotation_knows_of_encrypt():
     assert {path.name for path in sources if re.search(r"vault\.seal\(|AESGCM", path.read_text())} == {
         "vault.py",
         "events.py",
+        "ask_secrets.py",
     }
 
 

@@ -7,29 +7,13 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import msgspec
-from msgspec import Struct
 
 from toolpane.apps.model import Tool
 from toolpane.apps.schemas import InputSchema
 from toolpane.apps.subschemas import Subschemas, is_secret, members
 from toolpane.errors import ToolError
 from toolpane.problems import did_you_mean
-
-# The keys and indexes that lead to a value, from the argument's name on.
-ValuePath = tuple[str | int, ...]
-
-
-class CallRecord(Struct, frozen=True):
-    """The values that a handler will get. All of it is JSON, and `msgspec` stores and reads it."""
-
-    # After every default, conversion and validator, under the names of the listed schema. Secrets are in clear.
-    values: dict[str, Any]
-    # What a default filled in. No path lies inside another of its list.
-    defaulted: list[ValuePath] = []
-    # What must be masked, and encrypted at rest. A path may lead to any JSON but null.
-    secrets: list[ValuePath] = []
-    # By argument, the Python types that its JSON stands for. It holds no values.
-    types: dict[str, Any] = {}
+from toolpane.store.records import CallRecord, ValuePath
 
 
 class InexactCall(ToolError):
@@ -65,7 +49,7 @@ def record_call(tool: Tool, arguments: dict[str, Any]) -> CallRecord:
     _fill(parts, values, [parts.root], (), defaulted)
     order = {name: index for index, name in enumerate(tool.input.listed["properties"])}
     values = {name: values[name] for name in sorted(values, key=lambda name: order.get(name, len(order)))}
-    return CallRecord(values, defaulted, _secrets(parts, values, [parts.root], ()))
+    return CallRecord(values, defaulted, _secrets(parts, values, [parts.root], ()), {})
 
 
 def restore_call(tool: Tool, record: CallRecord) -> dict[str, Any]:
@@ -73,6 +57,8 @@ def restore_call(tool: Tool, record: CallRecord) -> dict[str, Any]:
 
     No default or validator runs again. Raises `InexactCall` if the tool would now get other values than the record's.
     """
+    if record.types is None:
+        return tool.input.accept(record.values)
     if isinstance(tool.input, ConvertingInput):
         return tool.input.restore(record)
     values: dict[str, Any] = msgspec.to_builtins(record.values)
@@ -81,7 +67,7 @@ def restore_call(tool: Tool, record: CallRecord) -> dict[str, Any]:
     except (TypeError, ValueError):  # an input has another type now
         is_same = False
     if not is_same:
-        raise InexactCall("The tool did not run: its arguments have changed since this call was made.")
+        raise InexactCall("The tool's arguments have changed since this call was made.")
     return values
 
 
@@ -108,7 +94,7 @@ def revise_call(tool: Tool, record: CallRecord, changes: dict[str, Any]) -> Call
         by_name(record.values, new.values),
         by_path(record.defaulted, new.defaulted),
         by_path(record.secrets, new.secrets),
-        by_name(record.types, new.types),
+        by_name(record.types or {}, new.types or {}),
     )
 
 

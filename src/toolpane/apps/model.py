@@ -35,8 +35,6 @@ _ID_NAMESPACE = uuid.UUID("6f1d0a52-6c0b-4c59-9f0e-70616e650001")
 class PythonHandler(Struct, frozen=True):
     function: Callable[[dict[str, Any], Context], Any]
     is_async: bool
-    # Raises `ToolError` for arguments that fit the schema, but that the function would refuse anyway.
-    precheck: Callable[[dict[str, Any]], object] | None = None
 
 
 class NodeHandler(Struct, frozen=True):

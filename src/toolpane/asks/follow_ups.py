@@ -11,18 +11,21 @@ from toolpane.access import Access, Caller
 from toolpane.calls.call import ApprovedCall, OnAction
 from toolpane.calls.pipeline import Pipeline, UnknownTool
 from toolpane.calls.results import Result, failure, text_block
-from toolpane.errors import Forbidden
+from toolpane.errors import Forbidden, Refused
 from toolpane.jobs.scheduler import Scheduler
 from toolpane.people import User
 from toolpane.store import asks, audit
+from toolpane.store.ask_secrets import unmasked
 from toolpane.store.asks import Ask
-from toolpane.store.database import Database
+from toolpane.store.database.outages import Outage
+from toolpane.store.encryption.vault import Vault
 from toolpane.store.jobs import Job, Lease
 
 
 class FollowUps:
-    def __init__(self, database: Database, access: Access, calls: Pipeline, jobs: Scheduler) -> None:
-        self._database, self._access, self._calls, self._jobs = database, access, calls, jobs
+    def __init__(self, vault: Vault, access: Access, calls: Pipeline, jobs: Scheduler) -> None:
+        self._vault, self._database = vault, vault.database
+        self._access, self._calls, self._jobs = access, calls, jobs
 
     def lease(self, connection: Connection, ask: Ask) -> Lease:
         return self._jobs.take(connection, Job("follow-up", ask.id))
@@ -64,28 +67,34 @@ class FollowUps:
 
     async def _call(self, ask: Ask, lease: Lease) -> Result:
         await self._database.hear_others()  # a right that was taken away a moment ago is gone
-        kind, payload = (OnAction, _answer_payload(ask)) if ask.arguments is None else (ApprovedCall, ask.arguments)
         try:
             caller = await self.caller_of(ask, "follow-up")
-            call = kind(caller, ask.app, ask.tool, payload, version=ask.version, ask=ask, lease=lease)
-            return await self._calls.perform(call)
-        except Forbidden as error:
+            payload = await self._database.read(self._payload, ask)
+        except Outage:
+            raise
+        except Refused as error:
             await self._calls.audit.commit(ask.record(ask.caller_email, "follow-up", "call", "refused", str(error)))
             return replace(failure(str(error)), has_run=False)
+        try:
+            kind = ApprovedCall if ask.is_approval else OnAction
+            return await self._calls.perform(
+                kind(caller, ask.app, ask.tool, payload, version=ask.version, ask=ask, lease=lease)
+            )
         except UnknownTool as error:
             return replace(failure(str(error)), has_run=False)
 
-
-def _answer_payload(ask: Ask) -> dict[str, Any]:
-    answer = ask.answer
-    assert answer
-    return {
-        "action": ask.action(answer),
-        "dataModel": msgspec.to_builtins(answer.data_model),
-        "state": ask.state,
-        "answeredBy": answer.user_id and {"id": answer.user_id, "email": answer.email},
-        "verified": answer.verified,
-    }
+    def _payload(self, connection: Connection, ask: Ask) -> dict[str, Any]:
+        if ask.call:
+            return unmasked(connection, self._vault, ask.id, ask.call.values, ask.call.secrets)
+        answer = ask.answer
+        assert answer
+        return {
+            "action": ask.action(answer),
+            "dataModel": unmasked(connection, self._vault, ask.id, answer.data_model, answer.secrets),
+            "state": ask.state,
+            "answeredBy": answer.user_id and {"id": answer.user_id, "email": answer.email},
+            "verified": answer.verified,
+        }
 
 
 def _interrupt(connection: Connection, lease: Lease) -> None:

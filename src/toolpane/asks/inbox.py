@@ -9,17 +9,15 @@ from sqlalchemy import ColumnElement, Connection, select
 
 from toolpane.access import Access
 from toolpane.approval import CALLER, approvers_of
-from toolpane.asks.views import comment_of, label_of, note_on, variant_of
-from toolpane.calls.approval_surface import preview
+from toolpane.asks.views import label_of, note_on, variant_of
 from toolpane.people import User
 from toolpane.sites.members import sites_of
-from toolpane.store.asks import Ask, with_decisions
+from toolpane.store.asks import Ask, inbox_topic, with_decisions
 from toolpane.store.database import Database
 from toolpane.store.tables import asks, decisions
 
-# A list of open asks needs none of an ask's large columns.
-_LARGE: dict[str, Any] = {"surface": {}, "content": [], "result": None, "state": None, "loaders": None}
-_SMALL = [column for column in asks.columns if column.name not in _LARGE]
+# An ask in a list comes without its body.
+_NO_BODY: dict[str, Any] = {"surface": {}, "content": []}
 
 
 class Entry(Struct, frozen=True):
@@ -42,10 +40,21 @@ class Inbox(Struct, frozen=True):
     decided: list[Entry]
 
 
+async def topics_of(database: Database, access: Access, user_id: str) -> set[str]:
+    """List the signals that tell of a change to a person's inbox, and to nobody else's unless they share a role."""
+    memberships = await _memberships(database, access, user_id)
+    by_role = {inbox_topic(site_id, each) for site_id, user in memberships.items() for each in approvers_of(user)}
+    return by_role | {inbox_topic(site_id, user_id) for site_id in memberships}
+
+
+async def _memberships(database: Database, access: Access, user_id: str) -> dict[str, User]:
+    found = [await access.member(site, user_id) for site in await database.read(sites_of, user_id)]
+    return {site.id: user for user, site in filter(None, found)}
+
+
 async def inbox_of(database: Database, access: Access, user_id: str, limit: int) -> Inbox:
     """List a person's asks. Each list holds its newest entries, up to the limit."""
-    found = [await access.member(site, user_id) for site in await database.read(sites_of, user_id)]
-    memberships = {site.id: user for user, site in filter(None, found)}
+    memberships = await _memberships(database, access, user_id)
     pending, decided = await database.scan(_read, user_id, memberships, limit)
     mine = {ask.id for ask in pending if access.may_answer(ask, memberships[ask.site_id])}
     lists = [ask for ask in pending if ask.id in mine], [ask for ask in pending if ask.id not in mine], decided
@@ -57,11 +66,10 @@ def _read(
 ) -> tuple[list[Ask], list[Ask]]:
     def newest(order: str, *filters: Sequence[ColumnElement[bool]]) -> list[Ask]:
         # One query for each filter, so that each can follow its own index.
-        columns = _SMALL if order == "created_at" else [*_SMALL, asks.c.surface]
-        queries = (select(*columns).where(*each).order_by(asks.c[order].desc()).limit(limit) for each in filters)
+        queries = (select(asks).where(*each).order_by(asks.c[order].desc()).limit(limit) for each in filters)
         rows = {row["id"]: row for query in queries for row in connection.execute(query).mappings()}
         ordered = sorted(rows.values(), key=lambda row: row[order], reverse=True)
-        theirs = (_LARGE | {str(name): row[name] for name in row} for row in ordered if row["site_id"] in memberships)
+        theirs = (_NO_BODY | {str(name): row[name] for name in row} for row in ordered if row["site_id"] in memberships)
         return with_decisions(connection, (msgspec.convert(row, Ask) for row in theirs))
 
     called, pending = asks.c.caller_id == user_id, asks.c.status == "pending"
@@ -80,6 +88,7 @@ def _read(
 
 
 def _entry(ask: Ask, viewer: User, can_answer: bool) -> Entry:
-    shown = label_of(ask), variant_of(ask), note_on(ask, viewer, can_answer), comment_of(ask)
+    comment = ask.answer_summary.data_model.get("comment", "") if ask.answer_summary else ""
+    shown = label_of(ask), variant_of(ask), note_on(ask, viewer, can_answer), comment
     at = ask.closed_at or ask.created_at
-    return Entry(ask.id, ask.title, preview(ask.arguments or {}), ask.app, ask.caller_email, at, *shown)
+    return Entry(ask.id, ask.title, ask.preview, ask.app, ask.caller_email, at, *shown)

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from toolpane import surfaces
@@ -19,19 +20,21 @@ from toolpane.jobs.watch import MAX_SECONDS, Watch, Watches
 from toolpane.notify import webhooks
 from toolpane.people import User
 from toolpane.settings import Settings
+from toolpane.store import ask_secrets
 from toolpane.store import asks as stored
 from toolpane.store.asks import Answer, Ask, Decision, Verdict
 from toolpane.store.audit import Record, append
-from toolpane.store.database import Database
+from toolpane.store.encryption.vault import Vault
 from toolpane.store.jobs import Job, Lease, schedule
+from toolpane.store.records import ValuePath
 
 
 class Asks:
     def __init__(
-        self, settings: Settings, database: Database, access: Access, calls: Pipeline, jobs: Scheduler, watches: Watches
+        self, settings: Settings, vault: Vault, access: Access, calls: Pipeline, jobs: Scheduler, watches: Watches
     ) -> None:
-        self.database, self.access, self.public_url = database, access, settings.public_url
-        self.follow_ups = FollowUps(database, access, calls, jobs)
+        self.vault, self.database, self.access, self.public_url = vault, vault.database, access, settings.public_url
+        self.follow_ups = FollowUps(vault, access, calls, jobs)
         # A wait that is part of a call must end before that call's own time is up.
         self.longest_wait = min(MAX_SECONDS, settings.call_seconds * 0.9)
         self._ask_seconds, self._audit, self._watches = settings.ask_days * 86_400, calls.audit, watches
@@ -59,23 +62,27 @@ class Asks:
         if ask.status != "pending":
             return ask
         checked = surfaces.check_answer(ask.surface, component_id, data_model)
+        paths: list[ValuePath] = [*checked.passwords]
+        masked, passwords = ask_secrets.split(checked.data_model, paths)
         given = Answer(
             name=checked.name,
             component_id=checked.component_id,
-            data_model=checked.data_model,
+            label=checked.label,
+            data_model=masked,
+            secrets=paths,
             at=time.time(),
             user_id=user.id,
             email=user.email,
             verified=verified,
         )
         if not ask.is_approval:
-            return await self.record_answer(ask, given, door)
+            return await self.follow_ups.commit(self._close, ask, given, door, passwords)
         installation = await self.access.installation(ask.site_id, ask.app)
         return await self.follow_ups.commit(self._decide, ask.id, user, given, installation)
 
     async def record_answer(self, ask: Ask, given: Answer, door: str) -> Ask:
-        """End a question with an answer that has been checked."""
-        return await self.follow_ups.commit(self._close, ask, given, door)
+        """End a question with an answer that no person gave."""
+        return await self.follow_ups.commit(self._close, ask, given, door, [])
 
     async def cancel(self, ask: Ask, user: User, door: str) -> Ask:
         if user.id != ask.caller_id:
@@ -139,7 +146,7 @@ class Asks:
         site_rule = installation.approvals.get(ask.tool) if installation else None
         stages = stages_of(*reached, *(each for each in later if each.set_by == "app"), site_rule)
         if verdict == "reject" or len(stages) == len(reached):
-            return self._close(connection, ask, given, "page", stages=reached)
+            return self._close(connection, ask, given, "page", [], stages=reached)
         append(connection, _record_of(ask, given, "page"))
         following = {"stage": ask.stage + 1, "answered_by": stages[ask.stage + 1].by}
         ask = stored.change(connection, ask, stages=stages, expires_at=given.at + self._ask_seconds, **following)
@@ -148,13 +155,16 @@ class Asks:
         return ask, None
 
     def _close(
-        self, connection: Connection, ask: Ask, given: Answer, door: str, **changes: Any
+        self, connection: Connection, ask: Ask, given: Answer, door: str, passwords: list[Any], **changes: Any
     ) -> tuple[Ask, Lease | None]:
         runs = given.name == APPROVE if ask.is_approval else ask.on_action is not None
-        changes |= {"answer": given, "answerer_id": given.user_id, "closed_at": given.at}
+        comment = given.data_model.get("comment")
+        summary = replace(given, data_model={"comment": comment[:500]} if isinstance(comment, str) else {}, secrets=[])
+        changes |= {"answer": given, "answer_summary": summary, "answerer_id": given.user_id, "closed_at": given.at}
         status: stored.Status = "running" if runs else "answered"
         record = _record_of(ask, given, door)
         if given.at < ask.expires_at and (closed := stored.close(connection, ask, status, record, **changes)):
+            ask_secrets.keep(connection, self.vault, ask.id, passwords)
             return closed, self.follow_ups.lease(connection, ask) if runs else None
         return stored.required(_expire_if_overdue(connection, ask.id)), None
 

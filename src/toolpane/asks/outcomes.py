@@ -11,6 +11,7 @@ from toolpane.calls.approval_surface import APPROVE
 from toolpane.calls.results import Result, text_block
 from toolpane.people import Visitor
 from toolpane.store import asks as stored
+from toolpane.store.ask_secrets import unmasked
 from toolpane.store.asks import Answer, Ask
 from toolpane.surfaces.passwords import without_passwords
 from toolpane.surfaces.values import flag
@@ -36,7 +37,7 @@ async def outcome(asks: Asks, ask: Ask, user_id: str) -> Result:
     """Make the reply `{status, action, dataModel, result}`, with the follow-up's surface and ask if it made them."""
     state: dict[str, Any] = {"status": ask.status}
     if ask.answer:
-        state |= {"action": ask.action(ask.answer), "dataModel": _data_model(ask, ask.answer)}
+        state |= {"action": ask.action(ask.answer), "dataModel": await _data_model(asks, ask, ask.answer)}
     result = result_of(ask, user_id)
     if result and (result.content or result.structured is not None):
         state["result"] = result.value
@@ -115,8 +116,12 @@ async def _meaning(asks: Asks, ask: Ask, user_id: str) -> str:
     return ask.reason or _MEANINGS.get(ask.status, "").format(url=ask.url(asks.public_url))
 
 
-def _data_model(ask: Ask, answer: Answer) -> dict[str, Any]:
+async def _data_model(asks: Asks, ask: Ask, answer: Answer) -> dict[str, Any]:
     if not flag(ask.surface.get("send_data_model")):
         return {key: value for key, value in answer.data_model.items() if key.startswith("__loader_")}
     # A password that the app's own code has taken has no business with the model.
-    return without_passwords(ask.surface, answer.data_model) if ask.on_action else answer.data_model
+    if ask.on_action:
+        return without_passwords(ask.surface, answer.data_model)
+    if not answer.secrets:
+        return answer.data_model
+    return await asks.database.read(unmasked, asks.vault, ask.id, answer.data_model, answer.secrets)

@@ -15,9 +15,8 @@ from toolpane.calls.opening import loaders_of
 from toolpane.calls.results import Result
 from toolpane.errors import NotFound
 from toolpane.people import User, Visitor
-from toolpane.store.asks import Answer, Ask, Decision
+from toolpane.store.asks import Ask, Decision
 from toolpane.surfaces.passwords import without_passwords
-from toolpane.surfaces.tree import Tree
 from toolpane.surfaces.values import line
 
 _VARIANTS = {
@@ -25,6 +24,7 @@ _VARIANTS = {
     "Running": "info",
     "Answered": "secondary",
     "Approved": "success",
+    "Finished": "secondary",
     "Expired": "secondary",
     "Cancelled": "secondary",
 }
@@ -60,19 +60,16 @@ class View(Struct, kw_only=True, rename="camel"):
 
 
 def label_of(ask: Ask) -> str:
-    if ask.status == "answered" and ask.is_approval and ask.answer:
-        return "Approved" if ask.answer.name == APPROVE else "Rejected"
+    if ask.status == "answered" and ask.is_approval and ask.answer_summary:
+        return "Approved" if ask.answer_summary.name == APPROVE else "Rejected"
+    if ask.status == "answered" and (answer := ask.answer_summary) and not answer.email:
+        return "Gave up" if answer.name.endswith("_error") else "Finished"
     return ask.status.capitalize()
 
 
 def variant_of(ask: Ask) -> str:
     """Give the colour of an ask's label."""
     return _VARIANTS.get(label_of(ask), "destructive")
-
-
-def comment_of(ask: Ask) -> str:
-    comment = ask.answer and without_passwords(ask.surface, ask.answer.data_model).get("comment")
-    return comment if isinstance(comment, str) else ""
 
 
 async def next_view(asks: Asks, ask: Ask, user: User, seen: str | None) -> View:
@@ -134,20 +131,14 @@ def _state(ask: Ask, viewer: User, can_answer: bool) -> str:
         if failed := next((state.error for state in (ask.loaders or {}).values() if state.error), None):
             return f"The last check failed. {failed}"
         return "" if can_answer else f"Waiting for {ask.answerer_in_words}."
-    if ask.status in _NOTES or not ask.answer:
+    if ask.status in _NOTES or not (answer := ask.answer_summary):
         return ask.reason or _NOTES.get(ask.status, "")
-    if not ask.answer.email:
-        return "Its loader gave up." if ask.answer.name.endswith("_error") else "Its loader finished."
-    did = "Answered" if not ask.is_approval else "Approved" if ask.answer.name == APPROVE else "Rejected"
-    choice = "" if ask.is_approval else f" with “{_pressed(ask, ask.answer)}”"
-    how = "." if ask.answer.verified else ", through their MCP client."
-    return f"{did} by {who_answered(ask, ask.answer, isinstance(viewer, Visitor))}{choice}{how}"
-
-
-def _pressed(ask: Ask, answer: Answer) -> str:
-    button = Tree(ask.surface).by_id.get(answer.component_id)
-    label = button and button.get("label", without_passwords(ask.surface, answer.data_model))
-    return line(label) or line(answer.name)
+    if not answer.email:
+        return "Its loader gave up." if answer.name.endswith("_error") else "Its loader finished."
+    did = "Answered" if not ask.is_approval else "Approved" if answer.name == APPROVE else "Rejected"
+    choice = "" if ask.is_approval else f" with “{answer.label or line(answer.name)}”"
+    how = "." if answer.verified else ", through their MCP client."
+    return f"{did} by {who_answered(ask, answer, isinstance(viewer, Visitor))}{choice}{how}"
 
 
 def _loaders(ask: Ask) -> dict[str, dict[str, Any]]:

@@ -1,6 +1,7 @@
-"""What an approver is shown of a held call."""
+"""What an approver is shown of a held call: every value that its handler will get, laid out for any reader."""
 
 import unicodedata
+from collections import Counter
 from itertools import islice
 from typing import Any
 
@@ -8,9 +9,18 @@ import msgspec
 
 from toolpane import jsontext, surfaces
 from toolpane.apps.model import Tool
+from toolpane.apps.subschemas import Subschemas, members
+from toolpane.store.records import CallRecord, ValuePath
 from toolpane.surfaces.values import clip, line
 
 APPROVE = "approve"
+MAX_COMMENT = 5000
+
+# Past either, the rest of a value is shown as JSON, which is always whole.
+MAX_DEPTH = 4
+MAX_COMPONENTS = 3000
+
+_WORDS = {"true": "Yes", "false": "No", "null": "Nothing", '""': "Empty", "[]": "Empty list", "{}": "No entries"}
 
 
 def preview(arguments: dict[str, Any]) -> str:
@@ -19,50 +29,115 @@ def preview(arguments: dict[str, Any]) -> str:
     return text and clip(_visible(text.strip()), 120)
 
 
-def approval_surface(tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
-    declared = tool.input.listed.get("properties", {})
-    body = [{"component": "Text", "variant": "caption", "content": tool.description.partition("\n\n")[0]}]
-    for name, value in arguments.items():
-        schema = declared.get(name)
-        label = (schema.get("title") if isinstance(schema, dict) else None) or name
-        body.append({"component": "Text", "weight": "medium", "content": _visible(label)})
-        body.append({"component": "Text", "variant": "code", "content": _visible(value)})
-    parts: list[dict[str, Any]] = [
-        *({"id": f"text-{index}", **part} for index, part in enumerate(body) if part["content"]),
-        {
-            "id": "comment",
-            "component": "TextArea",
-            "label": "Comment",
-            "rows": 2,
-            "value": {"path": "/comment"},
-        },
-        {"id": "buttons", "component": "Row", "children": [APPROVE, "reject"]},
+def approval_surface(tool: Tool, call: CallRecord) -> dict[str, Any]:
+    """Make the surface of an approval. The record's secrets must be masked already."""
+    layout = _Layout(tool, call)
+    summary = tool.description.partition("\n\n")[0]
+    children = [layout.add("Text", variant="caption", content=summary)] if summary else []
+    children += layout.fields(call.values, [tool.input.listed], ())
+    comment = {"label": "Comment", "rows": 2, "maxLength": MAX_COMMENT, "value": {"path": "/comment"}}
+    buttons = [
+        layout.add("Button", id=APPROVE, label="Approve", variant="primary", action=APPROVE),
+        layout.add("Button", id="reject", label="Reject", action="reject"),
     ]
-    card = {"id": "card", "component": "Card", "title": f"Run {tool.title or tool.name}?"}
+    children += [layout.add("TextArea", id="comment", **comment), layout.add("Row", children=buttons)]
+    card = {"id": "card", "component": "Card", "title": f"Run {tool.title or tool.name}?", "children": children}
     return {
         "surface_id": "approval",
         "catalog_id": surfaces.CATALOG_ID,
         "wait_for_action": True,
         "send_data_model": True,
         "data_model": {"comment": ""},
-        "components": [
-            card | {"children": [part["id"] for part in parts]},
-            *parts,
-            {
-                "id": APPROVE,
-                "component": "Button",
-                "label": "Approve",
-                "variant": "primary",
-                "action": APPROVE,
-            },
-            {"id": "reject", "component": "Button", "label": "Reject", "action": "reject"},
-        ],
+        "components": [card, *layout.components],
     }
+
+
+class _Layout:
+    def __init__(self, tool: Tool, call: CallRecord) -> None:
+        self.components: list[dict[str, Any]] = []
+        self._schemas, self._defaulted = Subschemas(tool.input.listed), set(call.defaulted)
+
+    def add(self, kind: str, **props: Any) -> str:
+        self.components.append(component := {"id": f"part-{len(self.components)}", "component": kind, **props})
+        return str(component["id"])
+
+    def fields(self, values: dict[str, Any], schemas: list[Any], path: ValuePath) -> list[str]:
+        """Lay out an object's values, each under its label."""
+        applying = self._schemas.applying(schemas)
+        labels = _labels(list(values), applying)
+        return [
+            self._field(labels[name], each, members(applying, name), (*path, name)) for name, each in values.items()
+        ]
+
+    def _field(self, label: str, value: Any, schemas: list[Any], path: ValuePath) -> str:
+        heading = self.add("Text", weight="medium", content=label + self._mark(path))
+        return self.add("Column", className="gap-1", children=[heading, self._value(value, schemas, path)])
+
+    def _value(self, value: Any, schemas: list[Any], path: ValuePath) -> str:
+        if word := _word(value):
+            return self.add("Badge", variant="outline", label=word)
+        if not isinstance(value, dict | list):
+            return self.add("Text", content=_visible(value))
+        inner = self._schemas.applying(schemas)
+        if isinstance(value, list) and all(map(_is_short, value)):
+            return self.add("List", items=[self._cell(each, (*path, index)) for index, each in enumerate(value)])
+        if isinstance(value, list) and all(_is_row(each) for each in value):
+            return self._table(value, members(inner, 0), path)
+        if len(path) > MAX_DEPTH or len(self.components) + 3 * len(value) > MAX_COMPONENTS:
+            return self.add("Text", variant="code", content=_visible(value))
+        if isinstance(value, dict):
+            return self.add("Card", variant="outline", children=self.fields(value, schemas, path))
+        items = (
+            self._field(f"{n + 1} of {len(value)}", each, members(inner, n), (*path, n)) for n, each in enumerate(value)
+        )
+        return self.add("Card", variant="outline", children=list(items))
+
+    def _table(self, rows: list[dict[str, Any]], schemas: list[Any], path: ValuePath) -> str:
+        labels = _labels(list(dict.fromkeys(name for row in rows for name in row)), self._schemas.applying(schemas))
+        keys = {name: f"c{number}" for number, name in enumerate(labels)}
+        data = [{keys[name]: self._cell(row[name], (*path, n, name)) for name in row} for n, row in enumerate(rows)]
+        columns = [{"key": keys[name], "header": label} for name, label in labels.items()]
+        return self.add("DataTable", data=data, columns=columns, pageSize=100)
+
+    def _cell(self, value: Any, path: ValuePath) -> str:
+        # With no badge to set a word apart, a text that reads like one is put in quotes.
+        text = _word(value) or (jsontext.dumps(value) if value in _WORDS.values() else _visible(value))
+        return text + self._mark(path)
+
+    def _mark(self, path: ValuePath) -> str:
+        return " (default)" if path in self._defaulted else ""
+
+
+def _labels(names: list[str], schemas: list[dict[str, Any]]) -> dict[str, str]:
+    """Label each name with its title. Where two would read the same, each shows its name too."""
+    declared = {name: each for schema in schemas for name, each in schema.get("properties", {}).items()}
+    titles = {name: str((type(own := declared.get(name)) is dict and own.get("title")) or name) for name in names}
+    counts = Counter(title.casefold() for title in titles.values())
+    return {
+        name: _visible(title if counts[title.casefold()] == 1 or title == name else f"{title} ({name})")
+        for name, title in titles.items()
+    }
+
+
+def _word(value: Any) -> str | None:
+    return _WORDS.get(jsontext.dumps(value)) if value is True or not value else None
+
+
+def _is_short(value: Any) -> bool:
+    """Whether a value stays itself on one line, where a run of spaces would be drawn as one."""
+    if isinstance(value, str):
+        return len(value) <= 200 and value == " ".join(value.split())
+    return not (value and isinstance(value, dict | list))
+
+
+def _is_row(value: Any) -> bool:
+    return isinstance(value, dict) and 0 < len(value) <= 12 and all(map(_is_short, value.values()))
 
 
 def _visible(value: Any) -> str:
     """Write out a whole value, with invisible and direction-changing characters spelt out."""
-    is_plain = isinstance(value, str) and value and value == value.strip()
-    text: str = value if is_plain else msgspec.json.format(jsontext.dumps(value))
+    text: str = value if isinstance(value, str) else msgspec.json.format(jsontext.dumps(value))
+    if text != text.strip() or not text:
+        text = f"“{text}”"
     hidden = {each for each in set(text) if each not in "\n\t" and unicodedata.category(each) in ("Cc", "Cf")}
     return text.translate({ord(each): f"<U+{ord(each):04X}>" for each in hidden})

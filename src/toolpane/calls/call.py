@@ -5,9 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from toolpane.access import Caller, Installation
 from toolpane.approval import CALLER, Approval, stages_of
+from toolpane.apps.arguments import restore_call
 from toolpane.apps.context import Progress
 from toolpane.apps.model import AppModel, Handler, Tool
 from toolpane.errors import Forbidden
@@ -122,7 +124,11 @@ class FollowUp(Continuation, kw_only=True):
 
 
 class ApprovedCall(FollowUp):
-    """The call that an approval held."""
+    """The call that an approval held. Its `arguments` are the recorded values, with their secrets in place."""
+
+    def prepare(self, app: AppModel, tool: Tool) -> tuple[Handler, dict[str, Any]]:
+        assert self.ask.call
+        return tool.handler, restore_call(tool, replace(self.ask.call, values=self.arguments))
 
     def stages(self, installation: Installation, tool: Tool) -> tuple[Approval, ...]:
         approved_by = {stage.by for stage in self.ask.stages}

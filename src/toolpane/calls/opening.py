@@ -1,37 +1,43 @@
 """Opens asks: an approval for a call that must wait, and a question for a result that does."""
 
+import asyncio
 import hashlib
-import secrets
+import hmac
 import time
+from secrets import token_hex
 from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 from sqlalchemy import Connection
 
-from toolpane import surfaces
+from toolpane import jsontext, surfaces
 from toolpane.access import Access, Installation, mark_if_stranded
 from toolpane.approval import Approval, Approver
-from toolpane.apps.model import PythonHandler, Tool
-from toolpane.calls.approval_surface import approval_surface
+from toolpane.apps.arguments import record_call
+from toolpane.apps.model import Tool
+from toolpane.calls.approval_surface import approval_surface, preview
 from toolpane.calls.call import Call, FollowUp, Poll
 from toolpane.calls.results import Result, Terms, text_block
 from toolpane.errors import Refused, TooMany
 from toolpane.installs.versions import Versions
 from toolpane.notify import webhooks
 from toolpane.settings import Settings
-from toolpane.store import asks
+from toolpane.store import ask_secrets, asks
 from toolpane.store.asks import Ask
-from toolpane.store.database import Database
+from toolpane.store.encryption.vault import Vault
 from toolpane.store.jobs import Job, schedule
+from toolpane.store.records import CallRecord
 
+# For one caller.
 MAX_PENDING = 10_000
+MAX_PENDING_BYTES = 100_000_000
 
 _REPLACED = "The same call was made again after the app or its approval rule had changed, so this one did not run."
 
 
 class AskOpener:
-    def __init__(self, settings: Settings, database: Database, access: Access, versions: Versions) -> None:
-        self._settings, self._database, self._access, self._versions = settings, database, access, versions
+    def __init__(self, settings: Settings, vault: Vault, access: Access, versions: Versions) -> None:
+        self._settings, self._vault, self._access, self._versions = settings, vault, access, versions
 
     async def hold(
         self,
@@ -42,30 +48,40 @@ class AskOpener:
         stages: tuple[Approval, ...],
     ) -> Result:
         """Hold a call for approval. While the same call is already held, this returns that ask."""
-        if isinstance(tool.handler, PythonHandler) and tool.handler.precheck:
-            tool.handler.precheck(arguments)
         caller = call.caller
         same = [caller.site.id, caller.user.id, caller.external, call.app, tool.name, arguments, call.conversation_id]
-        fingerprint = hashlib.sha256(msgspec.json.encode(same, order="sorted")).hexdigest()
-        held = Result([text_block(f"`{tool.name}` has not run: it needs approval.")])
-        held.surface = approval_surface(tool, arguments)
-        terms = {"arguments": arguments, "stages": stages, "answered_by": stages[0].by, "fingerprint": fingerprint}
-        held.ask = await self._open(call, installation, held, kind="approval", **terms)
+        identity = jsontext.encode_sorted(same)
+        # Large arguments take long to record, and would hold up the event loop.
+        record, secrets, surface = (
+            await asyncio.to_thread(_shown, tool, arguments) if len(identity) > 20_000 else _shown(tool, arguments)
+        )
+        # A plain hash would let whoever reads the database guess at a short secret.
+        digest = (
+            hmac.digest(self._vault.key.encode(), identity, "sha256") if secrets else hashlib.sha256(identity).digest()
+        )
+        held = Result([text_block(f"`{tool.name}` has not run: it needs approval.")], surface=surface)
+        terms = {"call": record, "preview": preview(record.values), "stages": stages, "answered_by": stages[0].by}
+        held.ask = await self._open(
+            call, installation, held, secrets, kind="approval", fingerprint=digest.hex(), **terms
+        )
+        held.surface = held.ask.surface  # if that ask was there already, a default such as the time may differ
         return held
 
     async def open(self, call: Call, installation: Installation, result: Result, terms: Terms) -> Ask:
         """Store the surface of a result that waits for an answer."""
         answered_by = Approver.parse(terms.answered_by) if terms.answered_by else None
         fields = {"on_action": terms.on_action, "state": terms.state, "answered_by": answered_by}
-        return await self._open(call, installation, result, kind="question", **fields)
+        return await self._open(call, installation, result, [], kind="question", **fields)
 
-    async def _open(self, call: Call, installation: Installation, result: Result, **fields: Any) -> Ask:
+    async def _open(
+        self, call: Call, installation: Installation, result: Result, secrets: list[Any], **fields: Any
+    ) -> Ask:
         if isinstance(call, Poll):
             raise Refused(f"A Loader cannot poll `{call.name}`, since it waits for a person.")
         caller, surface, now = call.caller, result.surface or {}, time.time()
         ask = Ask(
             # In order of time, so that asks which share a commit also share the pages of their indexes.
-            id=(ask_id := f"{int(now):08x}{secrets.token_hex(8)}"),
+            id=(ask_id := f"{int(now):08x}{token_hex(8)}"),
             chain_id=call.ask.chain_id if isinstance(call, FollowUp) else ask_id,
             site_id=caller.site.id,
             app=call.app,
@@ -80,14 +96,17 @@ class AskOpener:
             expires_at=now + self._settings.ask_days * 86_400,
             surface=surface,
             content=result.content,
+            size=len(jsontext.encode([surface, result.content, fields])),
             **fields,
         )
         if ask.needs_server:
             await self._versions.keep(ask.version)
-        added = await self._database.write(self._add, ask, _loader_jobs(ask), installation.has_webhook)
+        added = await self._vault.database.write(self._add, ask, secrets, _loader_jobs(ask), installation.has_webhook)
         return await mark_if_stranded(self._access, added)
 
-    def _add(self, connection: Connection, ask: Ask, jobs: dict[Job, float], has_webhook: bool) -> Ask:
+    def _add(
+        self, connection: Connection, ask: Ask, secrets: list[Any], jobs: dict[Job, float], has_webhook: bool
+    ) -> Ask:
         if ask.fingerprint and (same := asks.lock_same_call(connection, ask.fingerprint)):
             if same.expires_at <= ask.created_at:
                 asks.expire(connection, same)
@@ -95,14 +114,27 @@ class AskOpener:
                 return same
             else:
                 asks.cancel(connection, same, "Toolpane", "clock", _REPLACED)
-        if asks.count_pending(connection, ask.caller_id) >= MAX_PENDING:
+        count, size = asks.count_pending(connection, ask.caller_id)
+        if size + ask.size > MAX_PENDING_BYTES:
+            raise TooMany(
+                f"Your pending asks would hold over the limit of {MAX_PENDING_BYTES:,} bytes. Answer or cancel some."
+            )
+        if count >= MAX_PENDING:
             raise TooMany(f"You have {MAX_PENDING:,} pending asks, which is the limit. Answer or cancel some.")
         asks.add(connection, ask)
+        ask_secrets.keep(connection, self._vault, ask.id, secrets)
         for job, seconds in jobs.items():
             schedule(connection, job, seconds)
         if has_webhook:
             webhooks.tell_of(connection, ask, self._settings.public_url)
         return ask
+
+
+def _shown(tool: Tool, arguments: dict[str, Any]) -> tuple[CallRecord, list[Any], dict[str, Any]]:
+    """Record a call. Returns the record with its secrets masked, those secrets, and what the approver is shown."""
+    record = record_call(tool, arguments)
+    values, secrets = ask_secrets.split(record.values, record.secrets)
+    return (masked := replace(record, values=values)), secrets, approval_surface(tool, masked)
 
 
 def loaders_of(ask: Ask) -> list[surfaces.LoaderSpec]:

@@ -62,7 +62,7 @@ class Pipeline:
         # The records of calls that the metrics have yet to count.
         self.finished: deque[Record] = deque(maxlen=0 if access.author else 200_000)
         self._public_url, self._services, self._access, self._jobs = settings.public_url, services, access, jobs
-        self._opener = AskOpener(settings, self._database, access, versions)
+        self._opener = AskOpener(settings, services.vault, access, versions)
         self._runners = Runners(settings)
         self._deadlines, self._errand_deadlines = Deadlines(settings.call_seconds), Deadlines(ERRAND_SECONDS)
         self._errands: Counter[tuple[str, str]] = Counter()

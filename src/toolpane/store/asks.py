@@ -8,15 +8,16 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict, replace
-from sqlalchemy import ColumnElement, Connection, bindparam, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select, update
 
-from toolpane.approval import Approval, Approver
+from toolpane.approval import CALLER, Approval, Approver
 from toolpane.errors import NotFound
 from toolpane.jsontext import iso
 from toolpane.store.audit import Record, append
 from toolpane.store.database.signals import announce
 from toolpane.store.jobs import Job, schedule
-from toolpane.store.tables import asks, decisions
+from toolpane.store.records import CallRecord, ValuePath
+from toolpane.store.tables import ask_bodies, ask_secrets, asks, decisions
 
 Status = Literal["pending", "running", "answered", "expired", "cancelled", "failed", "interrupted"]
 Verdict = Literal["approve", "reject"]
@@ -27,7 +28,11 @@ class Answer(Struct, frozen=True, kw_only=True):
 
     name: str
     component_id: str
+    # The button's, as the person saw it.
+    label: str = ""
+    # With a mask at each of the paths `secrets`.
     data_model: dict[str, Any]
+    secrets: list[ValuePath] = []
     at: float
     # Who gave it. A Loader's outcome has nobody.
     user_id: str | None = None
@@ -70,6 +75,10 @@ class Ask(Struct, frozen=True, kw_only=True):
     # The conversation whose turn waits for it.
     conversation_id: str | None = None
     title: str
+    # Of an approval's arguments, for lists.
+    preview: str = ""
+    # The bytes of its body, as it opened.
+    size: int = 0
     status: Status = "pending"
     created_at: float
     expires_at: float
@@ -82,7 +91,7 @@ class Ask(Struct, frozen=True, kw_only=True):
     on_action: str | None = None
     state: Any = None
     # An approval's frozen arguments, its rules in order, and the index of the one that it has reached.
-    arguments: dict[str, Any] | None = None
+    call: CallRecord | None = None
     stages: tuple[Approval, ...] = ()
     stage: int = 0
     # Held by an approval while it is pending, so that the same call finds it again.
@@ -93,6 +102,8 @@ class Ask(Struct, frozen=True, kw_only=True):
     closed_at: float | None = None
     answerer_id: str | None = None
     answer: Answer | None = None
+    # The answer for lists, with no more of its data model than the start of a comment.
+    answer_summary: Answer | None = None
     # Why it was cancelled, unless its caller withdrew it.
     reason: str | None = None
     loaders: dict[str, LoaderState] | None = None
@@ -150,13 +161,17 @@ class Ask(Struct, frozen=True, kw_only=True):
 
 
 _COLUMNS = [str(column.name) for column in asks.columns]
-_GET = select(asks).where(asks.c.id == bindparam("ask"))
+BODY = [str(column.name) for column in ask_bodies.columns][1:]
+_GET = select(asks, *ask_bodies.c[*BODY]).join_from(asks, ask_bodies).where(asks.c.id == bindparam("ask"))
 _LOCK = _GET.with_for_update()
-_SAME_CALL = select(asks).where(asks.c.fingerprint == bindparam("same")).with_for_update()
-_INSERT = insert(asks)
+_SAME_CALL = select(asks.c.id).where(asks.c.fingerprint == bindparam("same")).with_for_update()
+_INSERT, _INSERT_BODY = insert(asks), insert(ask_bodies)
+_UPDATE_BODY = update(ask_bodies).where(ask_bodies.c.ask_id == bindparam("ask"))
 _UPDATE = update(asks).where(asks.c.id == bindparam("ask"))
 _CLOSE = _UPDATE.where(asks.c.status == "pending")
-_PENDING = select(func.count()).where(asks.c.caller_id == bindparam("user"), asks.c.status == "pending")
+_PENDING = select(func.count(), func.sum(asks.c.size)).where(
+    asks.c.caller_id == bindparam("user"), asks.c.status == "pending"
+)
 _OVERDUE = select(asks.c.id).where(asks.c.status == "pending", asks.c.expires_at <= bindparam("now")).limit(200)
 _DECISIONS = select(decisions).where(decisions.c.ask_id.in_(bindparam("asks", expanding=True))).order_by("stage", "at")
 
@@ -165,8 +180,15 @@ def ask_topic(ask_id: str) -> str:
     return f"ask:{ask_id}"
 
 
-def inbox_topic(site_id: str) -> str:
-    return f"inbox:{site_id}"
+def inbox_topic(site_id: str, whose: str | Approver) -> str:
+    """Name the signal for a change to the asks of one user, or of all who count as an approver."""
+    return f"inbox:{site_id}:{whose}"
+
+
+def _inbox_topics(ask: Ask) -> list[str]:
+    approvers = {ask.answered_by, *(each.by for each in ask.stages[: ask.stage])} - {CALLER}
+    concerned: list[str | Approver | None] = [ask.caller_id, ask.answerer_id, *ask.deciders, *approvers]
+    return [inbox_topic(ask.site_id, each) for each in concerned if each]
 
 
 def get(connection: Connection, ask_id: str) -> Ask | None:
@@ -186,7 +208,8 @@ def required(ask: Ask | None) -> Ask:
 
 
 def lock_same_call(connection: Connection, fingerprint: str) -> Ask | None:
-    return _ask(connection, connection.execute(_SAME_CALL, {"same": fingerprint}).first())
+    ask_id = connection.scalar(_SAME_CALL, {"same": fingerprint})
+    return get(connection, ask_id) if ask_id else None
 
 
 def chain_from(connection: Connection, ask_id: str | None) -> list[Ask]:
@@ -206,13 +229,16 @@ def with_decisions(connection: Connection, found: Iterable[Ask]) -> list[Ask]:
     return [replace(ask, decisions=tuple(made[ask.id])) if ask.id in made else ask for ask in listed]
 
 
-def count_pending(connection: Connection, user_id: str) -> int:
-    return connection.execute(_PENDING, {"user": user_id}).scalar_one()
+def count_pending(connection: Connection, user_id: str) -> tuple[int, int]:
+    """Count a caller's pending asks, and their bytes."""
+    count, size = connection.execute(_PENDING, {"user": user_id}).one()
+    return count, size or 0
 
 
 def add(connection: Connection, ask: Ask) -> None:
     connection.execute(_INSERT, {name: value for name in _COLUMNS if (value := getattr(ask, name)) is not None})
-    announce(connection, inbox_topic(ask.site_id))
+    connection.execute(_INSERT_BODY, {"ask_id": ask.id} | {name: getattr(ask, name) for name in BODY})
+    announce(connection, *_inbox_topics(ask))
 
 
 def add_decision(connection: Connection, ask: Ask, decision: Decision) -> Ask:
@@ -222,14 +248,15 @@ def add_decision(connection: Connection, ask: Ask, decision: Decision) -> Ask:
 
 def change(connection: Connection, ask: Ask, /, **changes: Any) -> Ask:
     """Change a locked ask, and wake those who wait for it."""
-    connection.execute(_UPDATE, {"ask": ask.id, **changes})
+    if listed := _without_body(changes):
+        connection.execute(_UPDATE, {"ask": ask.id, **listed})
     return _changed(connection, ask, changes)
 
 
 def close(connection: Connection, ask: Ask, status: Status, record: Record, /, **changes: Any) -> Ask | None:
     """End an ask if it is still pending, and audit that. Of all who try, one gets it back."""
     changes = {"status": status, "closed_at": time.time(), "fingerprint": None} | changes
-    if not connection.execute(_CLOSE, {"ask": ask.id, **changes}).rowcount:
+    if not connection.execute(_CLOSE, {"ask": ask.id, **_without_body(changes)}).rowcount:
         return None
     append(connection, record)
     return _changed(connection, ask, changes)
@@ -255,10 +282,23 @@ def overdue(connection: Connection) -> list[str]:
     return list(connection.scalars(_OVERDUE, {"now": time.time()}))
 
 
+def _without_body(changes: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in changes.items() if name not in BODY}
+
+
+def _is_for_handler(ask: Ask) -> bool:
+    """Whether an ask has secrets that only its follow-up needs, and that can go once that cannot run any more."""
+    return bool((ask.call and ask.call.secrets) or (ask.on_action and ask.answer and ask.answer.secrets))
+
+
 def _changed(connection: Connection, ask: Ask, changes: dict[str, Any]) -> Ask:
     ask = replace(ask, **changes)
+    if body := {name: changes[name] for name in BODY if name in changes}:
+        connection.execute(_UPDATE_BODY, {"ask": ask.id, **body})
+    if "status" in changes and ask.status in ("answered", "cancelled", "expired") and _is_for_handler(ask):
+        connection.execute(delete(ask_secrets).filter_by(ask_id=ask.id))
     if "status" in changes or "stage" in changes:
-        announce(connection, ask_topic(ask.id), inbox_topic(ask.site_id))
+        announce(connection, ask_topic(ask.id), *_inbox_topics(ask))
     elif "loaders" in changes:
         announce(connection, ask_topic(ask.id))
     if "status" in changes and ask.conversation_id and not ask.is_open:
@@ -267,4 +307,6 @@ def _changed(connection: Connection, ask: Ask, changes: dict[str, Any]) -> Ask:
 
 
 def _ask(connection: Connection, row: Any) -> Ask | None:
-    return row and with_decisions(connection, [msgspec.convert(dict(zip(_COLUMNS, row, strict=True)), Ask)])[0]
+    return (
+        row and with_decisions(connection, [msgspec.convert(dict(zip([*_COLUMNS, *BODY], row, strict=True)), Ask)])[0]
+    )

@@ -9,7 +9,7 @@ from toolpane.store import events
 from toolpane.store.database.signals import announce
 from toolpane.store.encryption.vault import KEY_CHANGED, SEALED_METADATA, Vault
 from toolpane.store.server_metadata import KEY_ID, set_metadata
-from toolpane.store.tables import secrets, server_metadata, storage
+from toolpane.store.tables import ask_secrets, secrets, server_metadata, storage
 
 # Gives the changes that seal a row under the key in use.
 _Reseal = Callable[[Connection, Vault, Any], dict[str, Any]]
@@ -17,6 +17,10 @@ _Reseal = Callable[[Connection, Vault, Any], dict[str, Any]]
 
 def _secret(connection: Connection, vault: Vault, row: Any) -> dict[str, Any]:
     return {"sealed": vault.reseal(connection, row.sealed, row.site_id, row.holder, row.name)}
+
+
+def _ask_secrets(connection: Connection, vault: Vault, row: Any) -> dict[str, Any]:
+    return {"sealed": vault.reseal(connection, row.sealed, row.ask_id)}
 
 
 def _event(connection: Connection, vault: Vault, row: Any) -> dict[str, Any]:
@@ -29,6 +33,7 @@ def _metadata(connection: Connection, vault: Vault, row: Any) -> dict[str, Any]:
 
 _PLACES: list[tuple[Table, ColumnElement[bool], _Reseal]] = [
     (secrets, true(), _secret),
+    (ask_secrets, true(), _ask_secrets),
     (storage, events.IS_EVENT, _event),
     (server_metadata, server_metadata.c.name.startswith(SEALED_METADATA), _metadata),
 ]

@@ -318,18 +318,33 @@ asks = Table(
     Column("answerer_id", Text),
     Column("next_id", Text),
     Column("reason", Text),
-    Column("answer", Json),
-    Column("loaders", Json),
-    Column("arguments", Json),
-    Column("state", Json),
-    Column("result", Json),
-    required("content", Json),
-    required("surface", Json),
+    required("preview"),
+    Column("answer_summary", Json),
+    required("size", BigInteger),
     Index(None, "status", "expires_at"),
-    Index(None, "caller_id", "status", "created_at"),
+    Index(None, "caller_id", "status", "created_at", "size"),
     Index(None, "site_id", "answered_by", "status", "created_at"),
     Index(None, "caller_id", "closed_at"),
     Index(None, "answerer_id", "closed_at"),
+)
+
+# All of an ask that may be large. Lists never read it.
+ask_bodies = Table(
+    "ask_bodies",
+    metadata,
+    owner("ask_id", "asks.id", primary_key=True),
+    Column("answer", Json),
+    Column("loaders", Json),
+    Column("result", Json),
+    Column("state", Json),
+    Column("call", Json),
+    required("content", Json),
+    required("surface", Json),
+)
+
+# The secret arguments of an approval, or the passwords of an answer. The body has a mask in the place of each.
+ask_secrets = Table(
+    "ask_secrets", metadata, owner("ask_id", "asks.id", primary_key=True), required("sealed", LargeBinary)
 )
 
 decisions = Table(

@@ -7,8 +7,9 @@ from typing import Any
 from msgspec import Struct
 
 from toolpane.errors import Refused
-from toolpane.surfaces.bindings import Draft, Steps, bound_to, member, pointer
+from toolpane.surfaces.bindings import Draft, Steps, bound_to, member, pointer, read
 from toolpane.surfaces.inputs import Input, Mistake, Reading, inputs
+from toolpane.surfaces.passwords import MASK, masked, password_paths
 from toolpane.surfaces.tree import Tree
 from toolpane.surfaces.values import flag, identity, line, number
 
@@ -31,6 +32,9 @@ class Answer(Struct, frozen=True):
     component_id: str
     # Its defaults and options are the surface's own objects. Copy it for code that may change it.
     data_model: dict[str, Any]
+    # Where the data model holds a password, and the button's label without any.
+    passwords: list[Steps]
+    label: str
 
 
 def check_answer(surface: Any, component_id: str, data_model: Any) -> Answer:
@@ -65,7 +69,9 @@ def check_answer(surface: Any, component_id: str, data_model: Any) -> Answer:
         raise InvalidAnswer(found)
     if button.is_disabled(draft.model):
         raise Refused(f"The button `{line(button.id)}` is disabled.")
-    return Answer(button.action, component_id, draft.model)
+    passwords = [path for path in password_paths(fields, draft.model) if read(draft.model, path) not in (None, "")]
+    label = line(button.get("label", masked(draft.model, passwords, MASK)))
+    return Answer(button.action, component_id, draft.model, passwords, label)
 
 
 def _in_order(fields: list[Input], mistakes: dict[Steps, list[Mistake]], model: dict[str, Any]) -> Iterator[Mistake]:

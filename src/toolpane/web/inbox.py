@@ -8,10 +8,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from toolpane.asks.inbox import inbox_of
+from toolpane.asks.inbox import inbox_of, topics_of
 from toolpane.sites.authority import ACCESS_CHANGED
-from toolpane.sites.members import sites_of
-from toolpane.store.asks import inbox_topic
 from toolpane.web.pages import core_of, json_reply, page, templates
 from toolpane.web.sessions import signed_in
 
@@ -27,12 +25,14 @@ async def show(request: Request) -> Response:
 async def changes(request: Request) -> Response:
     core, seen = core_of(request), request.query_params.get("seen", "")
     person = await signed_in(request)
-    sites = await core.database.read(sites_of, person.id)
-    with core.watches.open(person.id, ACCESS_CHANGED, *map(inbox_topic, sites)) as watch:
+    topics = await topics_of(core.database, core.access, person.id)
+    with core.watches.open(person.id, ACCESS_CHANGED, *topics) as watch:
         async for _ in watch:
             revision, lists = await _lists(request, MOST if seen.startswith(f"{MOST}.") else SHOWN)
             if revision != seen:
                 return json_reply({"revision": revision, "html": str(lists)})
+            if topics != await topics_of(core.database, core.access, person.id):
+                break  # the page's next request listens for the new ones
             await asyncio.sleep(0.2)  # on a busy site, one reading covers many changes
     return json_reply({"revision": seen, "html": ""})
 

@@ -25,11 +25,12 @@ from pydantic import BaseModel, RootModel, Secret, SecretBytes, SecretStr, TypeA
 from pydantic_core import MISSING, TzInfo
 
 from toolpane import jsontext
-from toolpane.apps.arguments import CallRecord, InexactCall, ValuePath
+from toolpane.apps.arguments import InexactCall
 from toolpane.apps.python.functions import signature_of
 from toolpane.apps.python.hints import InputSchemas
 from toolpane.apps.python.modules import PREFIX
 from toolpane.apps.subschemas import Schema, Subschemas, is_secret, members
+from toolpane.store.records import CallRecord, ValuePath
 
 _CLASS, _KEY = "x-toolpane-class", "x-toolpane-key"
 _SECRET: Schema = {"writeOnly": True}
@@ -149,7 +150,7 @@ class Recorder:
             return self._rebuilt(record)
         except _Unrecordable as error:
             raise InexactCall(
-                f"The tool did not run: `{_dotted(error.args[0])}` can no longer be given the value that was "
+                f"`{_dotted(error.args[0])}` can no longer be given the value that was "
                 "recorded, because its type or the tool's parameters have changed."
             ) from None
 
@@ -188,15 +189,15 @@ class Recorder:
             raise _Unrecordable((min(differing),), "missing")
         values = dict(self._sentinels)
         for key, json in record.values.items():
-            shape = msgspec.convert(record.types.get(key), Shape | None)
+            shape = msgspec.convert((record.types or {}).get(key), Shape | None)
             try:
                 values[names[key]] = self._read(json, shape)
             except Exception as error:  # a class is the author's own code, which may raise anything
                 raise _Unrecordable((key,), _described(shape)) from error
         again = self._written(values, _UNKNOWN)
         for key, json in record.values.items():
-            if again.values.get(key) != json or again.types.get(key) != record.types.get(key):
-                raise _Unrecordable((key,), _described(msgspec.convert(record.types.get(key), Shape | None)))
+            if again.values.get(key) != json or again.types.get(key) != (record.types or {}).get(key):
+                raise _Unrecordable((key,), _described(msgspec.convert((record.types or {}).get(key), Shape | None)))
         return values
 
     def _class(self, name: str) -> Any:

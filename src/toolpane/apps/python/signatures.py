@@ -14,7 +14,7 @@ from pydantic_core import SchemaError
 from typing_extensions import TypedDict
 
 from toolpane import jsontext
-from toolpane.apps.arguments import CallRecord, ConvertingInput
+from toolpane.apps.arguments import ConvertingInput
 from toolpane.apps.context import Context
 from toolpane.apps.model import PythonHandler
 from toolpane.apps.python.docstrings import read_docstring
@@ -25,6 +25,7 @@ from toolpane.apps.schemas import InputSchema, compile_schema
 from toolpane.apps.subschemas import Schema
 from toolpane.errors import ToolError
 from toolpane.problems import Place, Report
+from toolpane.store.records import CallRecord
 
 if TYPE_CHECKING:
     from toolpane.apps.python.records import Recorder
@@ -128,7 +129,7 @@ def read_signature(function: Callable[..., Any], place: Place, report: Report) -
             values[name] = context
         return function(**values)
 
-    return Signature(description, checked, PythonHandler(call, is_async(function), converted))
+    return Signature(description, checked, PythonHandler(call, is_async(function)))
 
 
 def output_schema(function: Callable[..., Any]) -> Schema | None:

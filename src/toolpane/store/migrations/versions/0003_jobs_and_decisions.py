@@ -20,6 +20,7 @@ def upgrade() -> None:
     _fill_from_audit()
     _fill_agents()
     _fill_asks()
+    _move_bodies()
     for table, columns in {
         "asks": ["due_at"],
         "deliveries": ["due_at"],
@@ -31,6 +32,7 @@ def upgrade() -> None:
     op.drop_column("asks", "lease")
     op.drop_column("conversations", "lease")
     op.drop_index("audit_detail_ix")
+    op.drop_index("asks_caller_id_status_created_at_ix")
     has_chain = sa.text("chain_id IS NOT NULL")
     op.create_index("audit_chain_id_ix", "audit", ["chain_id"], sqlite_where=has_chain, postgresql_where=has_chain)
 
@@ -64,6 +66,9 @@ def _add_tables() -> None:
     create("upstreams", ["name"], in_site | {"agent_id": "agents.id"}, **texts, updated_at=time)
     texts = dict.fromkeys(["ask_id", "user_id", "email", "verdict", "comment"], text)
     create("decisions", ["ask_id", "stage", "user_id"], {"ask_id": "asks.id"}, **texts, stage=sa.Integer, at=time)
+    optional = (sa.Column(name, text) for name in ("answer", "loaders", "result", "state", "call"))
+    create("ask_bodies", ["ask_id"], {"ask_id": "asks.id"}, *optional, ask_id=text, content=text, surface=text)
+    create("ask_secrets", ["ask_id"], {"ask_id": "asks.id"}, ask_id=text, sealed=sa.LargeBinary)
     for table, column, kind, default in [
         ("asks", "kind", text, "question"),
         ("asks", "chain_id", text, ""),
@@ -72,6 +77,9 @@ def _add_tables() -> None:
         ("asks", "stage", sa.Integer, "0"),
         ("asks", "runs", sa.Integer, "0"),
         ("asks", "reason", text, None),
+        ("asks", "preview", text, ""),
+        ("asks", "answer_summary", text, None),
+        ("asks", "size", sa.BigInteger, "0"),
         ("audit", "chain_id", text, None),
         ("conversations", "connect_to", text, None),
         ("deliveries", "ask_id", text, ""),
@@ -83,6 +91,7 @@ def _add_tables() -> None:
         ("upstreams", "agent_id"),
         ("decisions", "user_id", "at"),
         ("asks", "status", "expires_at"),
+        ("asks", "caller_id", "status", "created_at", "size"),
     ]:
         op.create_index(f"{table}_{'_'.join(columns)}_ix", table, columns)
 
@@ -185,6 +194,8 @@ def _fill_approval(ask: Any) -> None:
         fingerprint = hashlib.sha256(msgspec.json.encode(same, order="sorted")).hexdigest()
         if _run("SELECT 1 FROM asks WHERE fingerprint = :same", same=fingerprint):
             fingerprint = None
+    shown = ", ".join(f"{name}: {_text(value).strip(chr(34))[:40]}" for name, value in _json(ask.arguments).items())
+    _update(ask.id, preview="".join(each if each.isprintable() else f"<U+{ord(each):04X}>" for each in shown[:120]))
     approvers = (dict(zip(["kind", "group"], word.split(":", 1), strict=False)) for word in words)
     stages = [{"by": approver, "set_by": "site" if index else "app"} for index, approver in enumerate(approvers)]
     _update(
@@ -195,6 +206,28 @@ def _fill_approval(ask: Any) -> None:
         state=None,
         fingerprint=fingerprint,
     )
+
+
+def _move_bodies() -> None:
+    for (ask_id,) in _run("SELECT id FROM asks WHERE answer IS NOT NULL"):
+        answer, surface = _run("SELECT answer, surface FROM asks WHERE id = :ask", ask=ask_id)[0]
+        answer, components = _json(answer), _json(surface).get("components")
+        pressed = (each for each in components if isinstance(each, dict) and each.get("id") == answer["component_id"])
+        label, comment = next(pressed, {}).get("label"), answer["data_model"].get("comment")
+        shown = {"comment": comment[:500]} if isinstance(comment, str) and '"password"' not in surface else {}
+        summary = answer | {"label": label[:200] if isinstance(label, str) else "", "data_model": shown}
+        _update(ask_id, answer_summary=_text(summary))
+    moved = ["answer", "loaders", "result", "state", "content", "surface"]
+    _run(
+        f'INSERT INTO ask_bodies (ask_id, "call", {", ".join(moved)}) '
+        f"SELECT id, :start || arguments || '}}', {', '.join(moved)} FROM asks",
+        start='{"values":',
+    )
+    # SQLite writes every row again for each column that it drops, so they are emptied first.
+    _run("UPDATE asks SET size = length(surface) + length(content) + coalesce(length(arguments), 0)")
+    _run(f"UPDATE asks SET {', '.join(f'{name} = :empty' for name in [*moved, 'arguments'])}", empty="")
+    for name in [*moved, "arguments"]:
+        op.drop_column("asks", name)
 
 
 def _run(statement: str, /, **values: Any) -> list[Any]:
