@@ -2,10 +2,8 @@
 
 import math
 import re
-from collections.abc import Callable
 from datetime import UTC, datetime
 from decimal import Decimal
-from functools import cache
 from typing import Any
 
 import msgspec
@@ -51,6 +49,7 @@ def _model(value: Any) -> Any:
 encode = msgspec.json.Encoder(enc_hook=_model).encode
 # Gives the same bytes for objects whose keys differ only in their order.
 encode_sorted = msgspec.json.Encoder(enc_hook=_model, order="sorted").encode
+_decode_exact = msgspec.json.Decoder(float_hook=read_number).decode
 
 
 def iso(at: float) -> str:
@@ -71,25 +70,26 @@ def exact_number(numeral: str) -> int | float | str:
     """The number that a numeral stands for, or else the numeral, where a float would lose a digit."""
     if numeral.lstrip("+-").isdigit():
         return int(numeral)
-    if not 0 < abs(nearest := float(numeral)) < float("inf"):
+    if not 0 < abs(nearest := float(numeral)) < math.inf:
         return numeral if numeral.lower().partition("e")[0].strip("+-0.") else nearest
     if (amount := Decimal(numeral)) == Decimal(repr(nearest)):
         return nearest
     return int(amount) if amount == int(amount) else numeral
 
 
-@cache
-def _decoder(float_hook: Callable[[str], Any] | None) -> Callable[[bytes | str], Any]:
-    return msgspec.json.Decoder(float_hook=float_hook).decode
+def entered(value: Any) -> Any:
+    """A copy of what a person entered as plain JSON, with each `LongNumber` as `exact_number` reads it."""
+    return msgspec.to_builtins(value, enc_hook=lambda long: exact_number(long.digits))
 
 
-def decode(data: bytes | str, *, float_hook: Callable[[str], Any] | None = None) -> Any:
-    """Read JSON. Raises `msgspec.DecodeError` for anything else, and past the nesting limit.
+def decode_entered(data: bytes | str) -> Any:
+    return entered(decode(data, exact=True))
 
-    To keep every digit, pass `read_number` for a tool's arguments, and `exact_number` for what a person entered.
-    """
+
+def decode(data: bytes | str, *, exact: bool = False) -> Any:
+    """Raises `msgspec.DecodeError` for anything but JSON within the nesting limit. See `read_number` for `exact`."""
     try:
-        value = _decoder(float_hook)(data)
+        value = _decode_exact(data) if exact else msgspec.json.decode(data)
     except RecursionError:
         raise _too_deep() from None
     except UnicodeError:

@@ -338,7 +338,7 @@ MODE = "class Mode(enum.Enum):\n DRY = 1\n REAL = 2\n"
 )
 def test_a_tool_that_has_changed_does_not_run(load, parameters, classes):
     record = recorded(load("x: Job", MODE + JOB), x={"a": 1, "mode": 1})
-    with pytest.raises(InexactCall, match="can no longer be given|have changed since"):
+    with pytest.raises(InexactCall, match=r"can no longer be given|have changed since"):
         restore_call(load(parameters, classes), record)
 
 

@@ -176,7 +176,7 @@ def test_a_long_chain_of_inputs_that_enable_each_other():
 @given(st.integers(-(10**30), 10**30), st.integers(-30, 5))
 def test_a_number_answers_with_every_digit(digits, power):
     surface, numeral = one("TextField", {"v": 2**53}, type="number"), f"{digits}e{power}"
-    for sent in ({"v": numeral}, jsontext.decode(f'{{"v": {numeral}}}', float_hook=jsontext.exact_number)):
+    for sent in ({"v": numeral}, jsontext.decode_entered(f'{{"v": {numeral}}}')):
         assert Decimal(str(answer(surface, sent)["v"])) == Decimal(numeral)
 
 

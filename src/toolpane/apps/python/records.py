@@ -196,7 +196,7 @@ class Recorder:
                 raise _Unrecordable((key,), _described(shape)) from error
         again = self._written(values, _UNKNOWN)
         for key, json in record.values.items():
-            if again.values.get(key) != json or again.types.get(key) != (record.types or {}).get(key):
+            if again.values.get(key) != json or (again.types or {}).get(key) != (record.types or {}).get(key):
                 raise _Unrecordable((key,), _described(msgspec.convert((record.types or {}).get(key), Shape | None)))
         return values
 

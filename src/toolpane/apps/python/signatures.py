@@ -103,13 +103,6 @@ class _PythonInput(ConvertingInput):
 
         return Recorder(self._parameters.function, self._adapter)
 
-    def datetime_schema(self, schema: Any) -> dict[str, Any]:
-        # A `date-time` has an offset, which a `NaiveDatetime` refuses.
-        return {
-            "type": "string",
-            "format": "date-time-local" if schema.get("tz_constraint") == "naive" else "date-time",
-        }
-
 
 def read_signature(function: Callable[..., Any], place: Place, report: Report) -> Signature | None:
     """The function as a tool, unless no schema can be made for it, which is reported."""
@@ -121,10 +114,9 @@ def read_signature(function: Callable[..., Any], place: Place, report: Report) -
         report.error(place, f"no schema can be made for this tool: {_explain(error)}")
         return None
     checked = cast(_PythonInput, compile_schema(schema, place, report, partial(_PythonInput, parameters, adapter)))
-    converted = checked.converted
 
     def call(arguments: dict[str, Any], context: Context) -> Any:
-        values = arguments if type(arguments) is _Restored else converted(arguments)
+        values = arguments if type(arguments) is _Restored else checked.converted(arguments)
         for name in context_names:
             values[name] = context
         return function(**values)
