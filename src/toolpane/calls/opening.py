@@ -74,7 +74,7 @@ class AskOpener:
         return await self._open(call, installation, result, [], kind="question", **fields)
 
     async def _open(
-        self, call: Call, installation: Installation, result: Result, secrets: list[Any], **fields: Any
+        self, call: Call, installation: Installation, result: Result, secrets: list[Any], /, **fields: Any
     ) -> Ask:
         if isinstance(call, Poll):
             raise Refused(f"A Loader cannot poll `{call.name}`, since it waits for a person.")
