@@ -122,7 +122,7 @@ def test_an_ask_wakes_only_the_inboxes_that_show_it(office, client):
                 core.database.signals.listen(topic, lambda email=email: heard.add(email))
         client.ask("archive", text="Who hears of this?")
         await core.database.hear_others()
-        return heard
+        return set(heard)
 
     assert office.setup.run(woken) == {"caller@example.com", "finance@example.com"}
 

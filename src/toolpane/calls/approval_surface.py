@@ -12,6 +12,7 @@ from toolpane.apps.model import Tool
 from toolpane.apps.subschemas import Subschemas, members
 from toolpane.store.records import CallRecord, ValuePath
 from toolpane.surfaces.values import clip, line
+from toolpane.ui.records import label
 
 APPROVE = "approve"
 MAX_COMMENT = 5000
@@ -69,8 +70,8 @@ class _Layout:
             self._field(labels[name], each, members(applying, name), (*path, name)) for name, each in values.items()
         ]
 
-    def _field(self, label: str, value: Any, schemas: list[Any], path: ValuePath) -> str:
-        heading = self.add("Text", weight="medium", content=label + self._mark(path))
+    def _field(self, title: str, value: Any, schemas: list[Any], path: ValuePath) -> str:
+        heading = self.add("Text", weight="medium", content=title + self._mark(path))
         return self.add("Column", className="gap-1", children=[heading, self._value(value, schemas, path)])
 
     def _value(self, value: Any, schemas: list[Any], path: ValuePath) -> str:
@@ -96,7 +97,7 @@ class _Layout:
         labels = _labels(list(dict.fromkeys(name for row in rows for name in row)), self._schemas.applying(schemas))
         keys = {name: f"c{number}" for number, name in enumerate(labels)}
         data = [{keys[name]: self._cell(row[name], (*path, n, name)) for name in row} for n, row in enumerate(rows)]
-        columns = [{"key": keys[name], "header": label} for name, label in labels.items()]
+        columns = [{"key": keys[name], "header": title} for name, title in labels.items()]
         return self.add("DataTable", data=data, columns=columns, pageSize=100)
 
     def _cell(self, value: Any, path: ValuePath) -> str:
@@ -111,7 +112,9 @@ class _Layout:
 def _labels(names: list[str], schemas: list[dict[str, Any]]) -> dict[str, str]:
     """Label each name with its title. Where two would read the same, each shows its name too."""
     declared = {name: each for schema in schemas for name, each in schema.get("properties", {}).items()}
-    titles = {name: str((type(own := declared.get(name)) is dict and own.get("title")) or name) for name in names}
+    worded = {name: (type(own) is dict and own.get("title")) or label(name) for name, own in declared.items()}
+    # A key that the schema does not declare is itself data, and stays as it is.
+    titles = {name: str(worded.get(name, name)) for name in names}
     counts = Counter(title.casefold() for title in titles.values())
     return {
         name: _visible(title if counts[title.casefold()] == 1 or title == name else f"{title} ({name})")
