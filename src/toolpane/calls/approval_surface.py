@@ -71,7 +71,7 @@ class _Layout:
         ]
 
     def _field(self, title: str, value: Any, schemas: list[Any], path: ValuePath) -> str:
-        heading = self.add("Text", weight="medium", content=title + self._mark(path))
+        heading = self.add("Text", variant="caption", content=title + self._mark(path))
         return self.add("Column", className="gap-1", children=[heading, self._value(value, schemas, path)])
 
     def _value(self, value: Any, schemas: list[Any], path: ValuePath) -> str:
