@@ -35,7 +35,7 @@ LOCAL_DRAIN_SECONDS = 10
 class Core:
     def __init__(self, settings: Settings, vault: Vault, versions: Versions, access: Access) -> None:
         self.settings, self.database, self.vault = settings, vault.database, vault
-        self.versions, self.access = versions, access
+        self.versions, self.access, self.public_url = versions, access, settings.public_url
         self.egress = Egress(None if vault.local else settings.allow_hosts)
         self.jobs = Scheduler(self.database, settings.lease_seconds)
         self.watches = Watches(self.database.signals)
@@ -43,10 +43,6 @@ class Core:
         self.calls = Pipeline(settings, services, access, versions, self.jobs)
         self.asks = Asks(settings, vault, access, self.calls, self.jobs, self.watches)
         self.builtin_tools = builtin_tools(self.asks)
-
-    @property
-    def public_url(self) -> str:
-        return self.settings.public_url
 
     def perform(self, call: Call) -> Awaitable[Result]:
         """Perform a client's call, which may name one of the tools that Toolpane adds to every app."""

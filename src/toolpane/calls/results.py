@@ -117,6 +117,8 @@ def _attach(result: Result, surface: Any, app: AppModel) -> Terms | None:
     result.surface = surface
     if type(summary := surface.get("text")) is str and summary and summary != result.text:
         result.content.append(text_block(summary))
+    if not surface.get("wait_for_action") and surface.keys().isdisjoint(OUR_KEYS):
+        return None
     terms = Terms(*map(surface.pop, OUR_KEYS, repeat(None)))
     if not flag(surface.get("wait_for_action")):
         if terms.on_action or terms.answered_by:

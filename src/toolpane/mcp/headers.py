@@ -17,14 +17,19 @@ Headers = dict[bytes, bytes]
 
 
 def check_mirrors(headers: Headers, message: Message, installation: Installation) -> None:
-    _compare(headers, b"mcp-method", message.method)
+    if message.method != "tools/call" or headers.get(b"mcp-method") != b"tools/call":
+        _compare(headers, b"mcp-method", message.method)
     if not (params := message.params):
         return
     if message.method == "resources/read":
         _compare(headers, b"mcp-name", params.uri)
     elif message.method == "tools/call":
-        _compare(headers, b"mcp-name", params.name)
-        tool = installation.app.tools.get(params.name or "")
+        # A tool's name needs no wrapping, so the usual header has its very bytes.
+        if (
+            not (tool := installation.app.tools.get(params.name or ""))
+            or headers.get(b"mcp-name") != tool.name.encode()
+        ):
+            _compare(headers, b"mcp-name", params.name)
         for header, path in _mirrored(tool.input) if tool else ():
             _compare(headers, header, reduce(_member, path, params.arguments))
 

@@ -1,6 +1,7 @@
 """Bindings, and the JSON Pointers (RFC 6901) with which they read and write a data model."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any, NotRequired, TypedDict
 
 Steps = tuple[str, ...]
@@ -29,6 +30,9 @@ def steps(path: str) -> Steps | None:
     return tuple([step.replace("~1", "/").replace("~0", "~") for step in found] if "~" in path else found)
 
 
+_short_steps = lru_cache(maxsize=1024)(steps)
+
+
 def pointer(path: Iterable[str]) -> str:
     return "".join("/" + step.replace("~", "~0").replace("/", "~1") for step in path)
 
@@ -54,7 +58,7 @@ def read(model: Any, path: Steps) -> Any:
 def resolve(value: Any, model: Any) -> Any:
     if not isinstance(value, dict) or not isinstance(written := value.get("path"), str):
         return value
-    path = steps(written)
+    path = _short_steps(written) if len(written) < 100 else steps(written)
     found = None if path is None else read(model, path)
     return value.get("default") if found is None else found
 

@@ -65,7 +65,7 @@ class Writer:
 
     def write(self, without: Container[Node] = ()) -> str:
         text, left, omitted, in_list = "", [BUDGET, BUDGET], 0, False
-        tab = None
+        tab, writers = None, self._BY_KIND
         for node in self.tree.nodes:
             if node in without:
                 continue
@@ -73,7 +73,7 @@ class Writer:
             if left[is_control] <= 0:
                 omitted += node.kind not in ("Row", "Column", "Divider")
                 continue
-            block = writer(self, node) if (writer := self._BY_KIND.get(node.kind)) else ""
+            block = writer(self, node) if (writer := writers.get(node.kind)) else ""
             if node.is_tabbed and (node.tab is None or node.tab is not tab):
                 tab, in_list = node.tab, False
                 block = f"Tab: {self._line(self._tab_label(node))}\n\n{block}".rstrip()
