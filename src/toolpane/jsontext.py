@@ -47,6 +47,8 @@ def _model(value: Any) -> Any:
 
 
 encode = msgspec.json.Encoder(enc_hook=_model).encode
+# Gives the same bytes for objects whose keys differ only in their order.
+encode_sorted = msgspec.json.Encoder(enc_hook=_model, order="sorted").encode
 _decode_exact = msgspec.json.Decoder(float_hook=read_number).decode
 
 
