@@ -35,7 +35,7 @@ def window(_window, site):
     _window.driver.delete_all_cookies()
 
 
-def sign_in(window, url, email=MEMBER):
+def sign_in(window, url, email):
     window.driver.get(url)
     window.fill("Email", email)
     window.fill("Password", PASSWORD, Keys.ENTER)
@@ -44,7 +44,7 @@ def sign_in(window, url, email=MEMBER):
 def test_a_member_signs_in_chats_fills_in_a_form_and_reads_a_table(window, site):
     rows = [{"part": f"Part {number}", "count": number} for number in range(1, 26)]
     site.model.script(call("order"), call("show_table", data=rows), "It is **done**.")
-    sign_in(window, f"{site.url}/?agent={site.shop}")
+    sign_in(window, f"{site.url}/?agent={site.shop}", site.newcomer(password=PASSWORD))
     window.fill("Message", "Order a latch", Keys.ENTER)
     assert window.field("Id").get_property("value") == "9007199254740993"
     window.fill("Total", DIGITS)
