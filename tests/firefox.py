@@ -16,7 +16,7 @@ FIND = """
     const within = (root) =>
         [...root.querySelectorAll("*")].flatMap((each) => [each, ...(each.shadowRoot ? within(each.shadowRoot) : [])]);
     const nameOf = (each) => each.ariaLabel ?? (each.labels?.[0] ?? each).textContent;
-    return within(document).findLast(
+    return document.readyState === "complete" && within(document).findLast(
         (each) => each.matches(selector) && each.checkVisibility() && nameOf(each).trim().startsWith(name));
 """
 

@@ -111,6 +111,20 @@ def test_a_press_that_does_not_arrive_is_told_from_one_whose_reply_is_lost(treas
     assert len(treasury.runs) == 1
 
 
+def test_a_page_that_is_drawn_before_its_scripts_have_run_takes_no_clicks(office, page):
+    def as_firefox_reads_it(route):
+        reply = route.fetch()
+        route.fulfill(response=reply, body=reply.text().replace(' blocking="render"', ""))
+
+    held = []
+    page.route("**/login", as_firefox_reads_it)
+    page.route("**/times.js", lambda route: held.append(route))
+    page.goto(f"{office.server.url}/login", wait_until="commit")
+    expect(button(page, "Sign in")).to_have_css("pointer-events", "none")
+    held[0].continue_()
+    expect(button(page, "Sign in")).to_have_css("pointer-events", "auto")
+
+
 def test_an_ended_session_leads_to_signing_in_and_back_to_the_comment(treasury, page):
     treasury.open(page, "finance", treasury.ask()["url"])
     page.get_by_label("Comment").fill("Wrong account")

@@ -105,7 +105,7 @@ async function stillTyped() {
       .filter(([, value]) => value !== undefined),
   );
   /** @type {string[]} */
-  const misfits = await post("/workbench/misfits", { app, tool, values }).catch(() => Object.keys(values));
+  const misfits = await post("/workbench/misfits", { app, tool, values }).catch(() => []);
   for (const name of misfits) delete values[name];
   if (misfits.length) textOrHide(byId("cleared"), `Cleared, as the value no longer fits: ${misfits.join(", ")}.`);
   return values;
