@@ -40,7 +40,7 @@ def test_a_form_is_answered_in_the_browser_across_restarts(tmp_path, page, axe):
             "node => new MutationObserver(() => (window.said += node.textContent)).observe(node, {childList: true})"
         )
         page.get_by_role("button", name="Book").press("Enter")
-        eventually(lambda: "Try again in a moment." in str(page.evaluate("window.said")))
+        eventually(lambda: "may or may not have arrived" in str(page.evaluate("window.said")))
         expect(page.get_by_role("button", name="Book")).to_be_focused()
         server.start()
         page.keyboard.press("Enter")

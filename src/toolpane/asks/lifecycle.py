@@ -188,7 +188,8 @@ def has_counted(ask: Ask, user: User, component_id: str, data_model: Any, stage:
         return _verdict_of(given.name, given.data_model) in [(each.verdict, each.comment) for each in own]
     if not ask.answer or (ask.answer.user_id, ask.answer.component_id) != (user.id, component_id):
         return False
-    return ask.answer.data_model == given.data_model
+    # Passwords are left out: they may have been deleted, and the reply must not confirm a guess at one.
+    return ask.answer.data_model == ask_secrets.split(given.data_model, [*given.passwords])[0]
 
 
 def _verdict_of(action: str, data_model: dict[str, Any]) -> tuple[Verdict, str]:
