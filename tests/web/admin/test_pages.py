@@ -83,7 +83,6 @@ def test_an_org_admin_goes_from_a_zip_to_an_exposed_tool(org, page, visit):
 def test_members(org, site, page, visit):
     visit(site.admin, f"{site.base}/members")
     page.get_by_label(f"Role: {site.admin}").select_option("viewer")
-    press(page, f"Save: role of {site.admin}")
     expect(page.get_by_role("alert")).to_contain_text("no admin left")
     expect(page.get_by_label(f"Role: {site.admin}")).to_have_value("admin")
 
@@ -132,7 +131,6 @@ def test_the_audit_shows_who_asked_who_answered_and_what_ran(org, site, page, vi
     press(page, "Expose all")
     expect(page.get_by_role("switch", name="Exposed: write")).to_be_checked()
     page.get_by_label("Approval by: write").select_option("admin")
-    press(page, "Save: approval of write")
     eventually(lambda: org.setup.audit(app=site.app)[-1].event == "set approval")
     approve_a_call(org, site)
     calls = [audit.Record(0, org.setup.site_id(site.slug), site.member, "mcp", "call", site.app, target="write")] * 25
@@ -192,16 +190,43 @@ def test_every_page_passes_axe_and_fits_a_phone(org, site, page, visit, axe, tmp
             assert not page.evaluate(too_wide), (path, width)
 
 
-def test_browsing_the_approvers_by_keyboard_saves_nothing(org, site, page, visit):
+def test_browsing_the_approvers_by_keyboard_saves_only_where_it_stops(org, site, page, visit):
     org.setup.approval(site.app, site.slug, "write", "admin")
     visit(site.admin, site.page)
-    for _ in range(2):
-        page.get_by_label("Approval by: write").press("ArrowUp")
+    approver = page.get_by_label("Approval by: write")
+    for key in ("ArrowUp", "ArrowUp", "Escape", "ArrowUp", "ArrowUp", "ArrowDown", "Tab"):
+        approver.press(key)
+    expect(page.get_by_role("status")).to_have_text("Saved")
+    assert [each.detail for each in org.setup.audit(app=site.app, target="write")] == ["admin", "caller"]
+
+
+@pytest.mark.parametrize("control", ["[aria-label='Exposed: write']", "#expose-all"])
+def test_the_approver_that_is_shown_holds_before_the_tool_is_exposed(org, site, page, visit, control):
+    org.setup.change(site.admin, site.slug, groups=["finance"])
+    visit(site.admin, site.page)
+    page.get_by_label("Name", exact=True).fill("half typed")
+    page.get_by_label("Approval by: write").select_option("group:finance")
+    page.locator(control).click()
+    eventually(lambda: [each.event for each in org.setup.audit(app=site.app, target="write")][1:] == ["expose"])
+    expect(page.get_by_role("status")).to_have_text("Saved")
+    expect(page.get_by_label("Approval by: write")).to_have_value("group:finance")
+    expect(page.get_by_label("Name", exact=True)).to_have_value("half typed")
+    assert org.setup.audit(app=site.app, target="write")[0].detail == "group:finance"
+
+
+def test_a_tool_stays_hidden_if_its_approver_is_refused(org, site, page, visit):
+    org.setup.change(site.admin, site.slug, groups=["finance"])
+    visit(site.admin, site.page)
+    org.setup.change(site.admin, site.slug, groups=[])
+    held = []
+    page.route("**/approval", lambda route: held.append(route))
+    page.get_by_label("Approval by: write").select_option("group:finance")
+    page.get_by_role("switch", name="Exposed: write").click()
+    held[0].continue_()
+    expect(page.get_by_role("alert")).to_contain_text(["Nobody could approve", "was not sent"])
     expect(page.get_by_label("Approval by: write")).to_have_value("")
-    # Changes are sent in order, so any earlier one has arrived once this is saved.
-    page.get_by_role("switch", name="Exposed: read").press("Space")
-    eventually(lambda: org.setup.audit(app=site.app)[-1].event == "expose")
-    assert [each.detail for each in org.setup.audit(app=site.app, target="write")] == ["admin"]
+    expect(page.get_by_role("switch", name="Exposed: write")).not_to_be_checked()
+    assert org.setup.audit(app=site.app, target="write") == []
 
 
 def test_the_page_tells_of_a_gone_tool_and_of_what_a_roll_back_cancelled(org, site, page, visit, axe, tmp_path):
@@ -224,7 +249,6 @@ def test_an_action_of_the_apps_agent_has_an_approver_and_no_switch(org, site, pa
     org.setup.install(library(tmp_path / "library"), site.slug)
     visit(site.admin, f"{site.base}/apps/library")
     page.get_by_label("Approval by: waive").select_option("admin")
-    press(page, "Save: approval of waive")
     press(page, "Expose all")
     expect(page.get_by_role("switch")).to_be_checked()
     expect(page.get_by_label("Approval by: waive")).to_have_value("admin")

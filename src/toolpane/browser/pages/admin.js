@@ -1,14 +1,23 @@
-// Sends the admin pages' forms without leaving the page, so that a refusal loses nothing that was typed.
+// Sends the admin pages' forms without leaving the page, and then shows what the server holds.
+// A form with `data-instant` has no button: its one control saves itself.
 import { confirmed, withCode } from "../chat/parts.js";
 import { htmlNode } from "../surface/dom.js";
+import { patch } from "./admin-patch.js";
+
+/** @typedef {{ form: HTMLFormElement, url: string, sent: FormData, withheld?: boolean }} Change */
+
+const AS_JSON = { accept: "application/json" };
+const NO_ANSWER = "The server did not answer, so this may or may not have been done. It is safe to try again.";
 
 /** @param {string} id */
 const part = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
+/** @param {HTMLFormElement} form */
+const isInstant = (form) => "instant" in form.dataset;
 
 // Changes reach the server in the order in which they were made.
 let queue = Promise.resolve();
-/** @type {WeakSet<HTMLFormElement>} */
-const sending = new WeakSet();
+/** @type {Change[]} */
+const waiting = [];
 let fading = 0;
 
 /** @param {string} text */
@@ -20,73 +29,132 @@ function announce(text) {
 
 /** Puts a switch or a list back to what the server has. Typed text stays, to be corrected. @param {HTMLFormElement} form */
 function revert(form) {
-  if (!form.querySelector("input.input")) form.reset();
+  if (isInstant(form) && !form.querySelector("input.input")) form.reset();
 }
 
-/** Makes what was sent the state that `revert` returns to. @param {HTMLFormElement} form @param {FormData} sent */
-function keep(form, sent) {
-  for (const input of form.querySelectorAll("input"))
-    if (input.type === "checkbox") input.defaultChecked = sent.has(input.name);
-  for (const select of form.querySelectorAll("select"))
-    for (const option of select.options) option.defaultSelected = option.value === sent.get(select.name);
+/** @param {HTMLFormElement} form @param {(Node | string)[]} message */
+function complain(form, message) {
+  revert(form);
+  announce("");
+  form.querySelector(".problem")?.remove();
+  const problem = htmlNode("p", { class: "problem", role: "alert" }, ...message);
+  // Someone else may have removed the form's row.
+  if (form.isConnected) form.append(problem);
+  else part("content").prepend(problem);
+  problem.scrollIntoView({ block: "nearest" });
 }
+
+/** Returns whether the response was a page of the admin's. @param {Response} response @param {string} kept */
+async function show(response, kept) {
+  const content = new DOMParser().parseFromString(await response.text(), "text/html").getElementById("content");
+  if (content) patch(part("content"), content, kept);
+  return !!content;
+}
+
+/** Shows what others have changed. If the server cannot say, the page stays as it is. */
+const catchUp = () =>
+  fetch(location.href, { headers: AS_JSON })
+    .then((response) => show(response, ".problem, #news"))
+    .catch(() => false);
 
 /** @param {Response} response @param {HTMLFormElement} form */
-async function showPage(response, form) {
-  if (response.redirected && new URL(response.url).pathname !== location.pathname) return location.assign(response.url);
+async function showOutcome(response, form) {
+  const address = new URL(response.url);
+  if (response.redirected && address.pathname !== location.pathname) return location.assign(address);
+  const [section, done] = [form.closest("section"), isInstant(form) ? "Saved" : form.dataset.done];
   // A redirect drops the search and the page number.
-  const fresh = response.redirected && location.search ? await fetch(location.href) : response;
-  const content = new DOMParser().parseFromString(await fresh.text(), "text/html").getElementById("content");
-  if (!content) return location.reload();
-  const [focused, section] = [document.activeElement?.id, form.closest("section")?.id];
-  part("content").replaceWith(content);
-  const near = document.getElementById(focused || section || "content") ?? content;
-  if (near.matches("section")) near.tabIndex = -1;
-  if (part("news")) part("news").focus();
-  else near.focus({ preventScroll: true });
-  if (form.dataset.done) announce(form.dataset.done);
+  const isPartial = response.redirected && location.search && !address.search;
+  const fresh = isPartial ? await fetch(location.href) : response;
+  if (!(await show(fresh, isInstant(form) ? "form .problem, #news" : "form .problem"))) return location.reload();
+  if (!waiting.slice(1).some((each) => each.form === form)) form.reset();
+  if (part("news") && !isInstant(form)) part("news").focus();
+  else if (document.activeElement === document.body) {
+    const near = section?.isConnected ? section : part("content");
+    near.tabIndex = -1;
+    near.focus({ preventScroll: true });
+  }
+  if (done && waiting.length === 1) announce(done);
 }
 
-/** @param {HTMLFormElement} form @param {FormData} sent */
-async function send(form, sent) {
-  const instant = "instant" in form.dataset;
-  form.querySelector(".problem")?.remove();
-  try {
-    const response = await fetch(form.action, {
-      method: "POST",
-      body: form.enctype === "multipart/form-data" ? sent : new URLSearchParams(/** @type {any} */ (sent)),
-      headers: { accept: "application/json" },
-      redirect: instant ? "manual" : "follow",
-    }).catch(() => Promise.reject(new Error("The server did not answer. Reload to see whether the change was made.")));
-    if (response.status >= 400)
-      throw new Error((await response.json().catch(() => ({}))).error ?? `The server answered ${response.status}.`);
-    if (!instant) return await showPage(response, form);
-    keep(form, sent);
-    announce("Saved");
-  } catch (/** @type {any} */ error) {
-    if (instant) revert(form);
-    form.append(htmlNode("p", { class: "problem", role: "alert" }, ...withCode(error.message)));
-  } finally {
-    sending.delete(form);
+/** Returns what to tell the person if the change was not made. @param {Change} change */
+async function send({ form, url, sent }) {
+  const body = form.enctype === "multipart/form-data" ? sent : new URLSearchParams(/** @type {any} */ (sent));
+  const response = await fetch(url, { method: "POST", body, headers: AS_JSON });
+  if (response.ok) return void (await showOutcome(response, form));
+  if (response.status !== 401) return withCode((await response.json()).error);
+  // In another tab, so that what was typed in this one stays.
+  const href = `/login?${new URLSearchParams({ next: location.pathname + location.search })}`;
+  const link = htmlNode("a", { href, target: "_blank" }, "Sign in");
+  return ["Your session has ended, so nothing was changed. ", link, ", and then try again here."];
+}
+
+async function sendNext() {
+  const [change] = waiting;
+  change.form.querySelector(".problem")?.remove();
+  const problem = change.withheld
+    ? ["This was not sent, since the change before it failed."]
+    : await send(change).catch(() => [NO_ANSWER]);
+  if (problem) {
+    await catchUp();
+    // A tool must not be exposed without the approver that was chosen just before.
+    for (const later of waiting) later.withheld = true;
+    complain(change.form, problem);
   }
+  waiting.shift();
 }
 
 document.addEventListener("submit", async (event) => {
   const form = /** @type {HTMLFormElement} */ (event.target);
   if (form.method !== "post") return;
   event.preventDefault();
-  if (sending.has(form) && !("instant" in form.dataset)) return;
+  const change = { form, url: form.action, sent: new FormData(form, event.submitter) };
+  const last = waiting.findLast((each) => each.form === form);
+  if (last && (!isInstant(form) || String([...last.sent]) === String([...change.sent]))) return;
+  // A control that is flipped back and forth sends the same values twice, and means both.
+  if (isInstant(form)) change.sent.delete("form-key");
   const [question, deed] = [form.dataset.confirm, event.submitter?.textContent ?? "Confirm"];
   if (question && !(await confirmed(document.body, question, deed))) return revert(form);
-  const sent = new FormData(form, event.submitter);
-  sending.add(form);
-  queue = queue.then(() => send(form, sent));
+  announce("");
+  waiting.push(change);
+  queue = queue.then(sendNext);
 });
+
+// A closed list changes with each key, so what is reached that way is saved on Enter, or on leaving the list.
+let isKeyDown = false;
+/** @type {HTMLFormElement | null} */
+let browsed = null;
+
+function saveBrowsed() {
+  if (browsed?.querySelector("option:checked:not([selected])")) browsed.requestSubmit();
+  browsed = null;
+}
 
 document.addEventListener("change", (event) => {
   const { form, localName } = /** @type {HTMLInputElement} */ (event.target);
-  // A list changes with each arrow key, so it has a button.
-  if (form && "instant" in form.dataset && localName !== "select") form.requestSubmit();
+  if (!form || !isInstant(form)) return;
+  browsed = localName === "select" && isKeyDown ? form : null;
+  if (!browsed) form.requestSubmit();
+});
+document.addEventListener("keydown", (event) => {
+  const target = /** @type {HTMLTextAreaElement} */ (event.target);
+  isKeyDown = event.key !== "Enter";
+  if (event.key === "Escape") browsed?.reset();
+  if (event.key !== "Enter" || event.isComposing) return;
+  if (browsed || target.matches("textarea.masked")) event.preventDefault();
+  if (target.matches("textarea.masked")) target.form?.requestSubmit();
+  saveBrowsed();
+});
+for (const type of ["keyup", "pointerdown"])
+  document.addEventListener(type, () => {
+    isKeyDown = false;
+  });
+document.addEventListener("focusout", saveBrowsed);
+
+addEventListener("beforeunload", (event) => {
+  if (waiting.length > 1) event.preventDefault();
+});
+addEventListener("focus", () => {
+  queue = queue.then(catchUp).then();
 });
 
 document.addEventListener("click", async (event) => {
