@@ -1,10 +1,13 @@
 import copy
 from contextlib import suppress
+from decimal import Decimal
 
 import pytest
 from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.surfaces.samples import at, models, part, surfaces, waiting
+from toolpane import jsontext
 from toolpane.errors import Refused
 from toolpane.surfaces import Answer, check_answer
 
@@ -168,6 +171,26 @@ def test_a_long_chain_of_inputs_that_enable_each_other():
     chain = [part(f"s{n}", "Switch", checked=at(f"/{n}"), disabled=at(f"/{n + 1}")) for n in range(count)]
     sent = dict.fromkeys(map(str, range(count)), False)
     assert answer(waiting(*chain, data=dict.fromkeys(sent, True)), sent) == sent
+
+
+@given(st.integers(-(10**30), 10**30), st.integers(-30, 5))
+def test_a_number_answers_with_every_digit(digits, power):
+    surface, numeral = one("TextField", {"v": 2**53}, type="number"), f"{digits}e{power}"
+    for sent in ({"v": numeral}, jsontext.decode_entered(f'{{"v": {numeral}}}')):
+        assert Decimal(str(answer(surface, sent)["v"])) == Decimal(numeral)
+
+
+def test_a_change_in_the_last_of_many_digits_is_a_change():
+    assert answer(one("TextField", {"v": 2**53}, type="number"), {"v": 2**53 + 1}) == {"v": 2**53 + 1}
+    with pytest.raises(Refused, match="at most 9007199254740992"):
+        answer(one("TextField", type="number", max=2**53), {"v": 2**53 + 1})
+
+
+def test_the_rows_of_one_answer_are_limited():
+    surface = one("FieldList", item={"component": "FieldList", "item": {"component": "TextField"}})
+    for rows, limit in (([[]] * 1_001, "at most 1000"), ([["x"] * 1_000] * 21, "up to 20,000 values")):
+        with pytest.raises(Refused, match=limit):
+            answer(surface, {"v": rows})
 
 
 @given(surfaces, models)

@@ -8,8 +8,9 @@ from playwright.sync_api import expect
 
 from tests.agents.model import call
 from tests.loopback import service
-from tests.servers import eventually
+from tests.servers import APPS, eventually
 from tests.web.chatting import Chat, chat_server, flaws
+from tests.web.test_forms import PLACED, order_with_mistakes
 from toolpane import agents
 from toolpane.server.serve import server_pages
 
@@ -21,7 +22,10 @@ PAGE = """<!doctype html><html lang="en"><title>Shop</title><meta name="viewport
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    with chat_server(tmp_path_factory.mktemp("widget")) as site, service(lambda request: shop(site, request)) as host:
+    with (
+        chat_server(tmp_path_factory.mktemp("widget"), APPS / "depot") as site,
+        service(lambda request: shop(site, request)) as host,
+    ):
         # Another site as well as another origin, so that its cookies would be third-party ones.
         site.host, site.origin = host, host.url.replace("127.0.0.1", "localhost")
         site.shop = site.agent("Shop", {"app": "surfaces"}, {"app": "office"}, starters=["Count me in"])
@@ -57,6 +61,21 @@ class Visitor:
 
     def ask_in(self, conversation):
         return "/asks/" + eventually(lambda: self.send(conversation).json()["entries"][-1]["ask"])["id"]
+
+
+def test_a_visitor_sees_a_form_s_errors_in_place(site, page, monkeypatch):
+    clerk = site.agent("Clerk", {"app": "depot"})
+    monkeypatch.setattr(site, "shop", clerk)
+    monkeypatch.setattr(
+        site, "key", site.as_admin(agents.set_widget, clerk, agents.Widget((site.origin,), ("depot/order",)))
+    )
+    page.goto(site.origin)
+    chat = Chat(page)
+    site.model.script(call("order"), "Done.")
+    chat.say("Order")
+    order_with_mistakes(chat.log)
+    chat.shows(PLACED)
+    chat.ends_with("Done.")
 
 
 def test_a_visitor_chats_and_confirms_with_no_cookie(site, page, axe):

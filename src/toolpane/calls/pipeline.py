@@ -15,7 +15,7 @@ from sqlalchemy import Connection
 from toolpane import surfaces
 from toolpane.access import Access, Caller, Installation, refusal
 from toolpane.apps.model import Handler, Tool
-from toolpane.calls.call import BuiltinCall, Call, Continuation, Errand, FollowUp
+from toolpane.calls.call import BuiltinCall, Call, Continuation, Errand, FollowUp, OnAction
 from toolpane.calls.limits import (
     ERRAND_SECONDS,
     MAX_ERRAND_DEPTH,
@@ -62,7 +62,7 @@ class Pipeline:
         # The records of calls that the metrics have yet to count.
         self.finished: deque[Record] = deque(maxlen=0 if access.author else 200_000)
         self._public_url, self._services, self._access, self._jobs = settings.public_url, services, access, jobs
-        self._opener = AskOpener(settings, self._database, access, versions)
+        self._opener = AskOpener(settings, services.vault, access, versions)
         self._runners = Runners(settings)
         self._deadlines, self._errand_deadlines = Deadlines(settings.call_seconds), Deadlines(ERRAND_SECONDS)
         self._errands: Counter[tuple[str, str]] = Counter()
@@ -144,7 +144,12 @@ class Pipeline:
         start = partial(self._start_errand, call, version)
         invocation = Invocation(user, site, app, version, self._services, start, call.progress, installation.approvals)
         with (self._errand_deadlines if type(call) is Errand else self._deadlines).limit():
-            return await self._runners.run(handler, call.name, payload, invocation, call.trace)
+            try:
+                return await self._runners.run(handler, call.name, payload, invocation, call.trace)
+            except ValueError as error:
+                if isinstance(call, OnAction) and (form := call.form_again(error)):
+                    return form
+                raise
 
     async def _record_start(self, call: FollowUp) -> None:
         """Put the start on disk before anything runs, so that a crash can never pass for work not yet begun."""

@@ -21,6 +21,10 @@ INPUTS = frozenset(
         catalog.CheckBox,
         catalog.Switch,
         catalog.Slider,
+        catalog.MultiSelect,
+        catalog.FieldList,
+        catalog.FieldGroup,
+        catalog.OneOf,
     )
 )
 

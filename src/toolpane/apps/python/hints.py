@@ -80,6 +80,11 @@ class InputSchemas(Schemas):
     def field_is_present(self, field: Any) -> bool:
         return field.get("init") is not False and super().field_is_present(field)
 
+    def datetime_schema(self, schema: core_schema.DatetimeSchema) -> Schema:
+        # A `date-time` has an offset, which a `NaiveDatetime` refuses.
+        is_naive = schema.get("tz_constraint") == "naive"
+        return {"type": "string", "format": "date-time-local" if is_naive else "date-time"}
+
     def decimal_schema(self, schema: core_schema.DecimalSchema) -> Schema:
         generated = super().decimal_schema(schema)
         for branch in generated.get("anyOf", ()):

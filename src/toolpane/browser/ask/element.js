@@ -1,5 +1,6 @@
 import { box, htmlNode, smallButton, textOrHide } from "../surface/dom.js";
 import { SurfaceElement } from "../surface/element.js";
+import { asList, isRecord, parseJson, writeJson } from "../surface/values.js";
 
 /**
  * @typedef {{ text: string, surface: object | null, isError: boolean }} ShownResult
@@ -13,9 +14,9 @@ import { SurfaceElement } from "../surface/element.js";
  * @property {string} note
  * @property {object | null} surface
  * @property {string[]} imageHosts
- * @property {object | null} dataModel
+ * @property {Record<string, any> | null} dataModel
  * @property {string | null} chosen
- * @property {Record<string, import("../surface/loader.js").LoaderState>} loaders
+ * @property {Record<string, import("../surface/display.js").LoaderState>} loaders
  * @property {ShownResult | null} result
  * @property {string | null} nextId
  * @property {boolean} canAnswer
@@ -23,7 +24,8 @@ import { SurfaceElement } from "../surface/element.js";
  * @property {boolean} canCancel
  * @property {boolean} canRunAgain
  *
- * @typedef {object} AskChannel How a host reaches the server. A failure with `final` set is not worth retrying.
+ * @typedef {object} AskChannel How a host reaches the server. A failure with `final` set is not worth retrying,
+ * and one with `errors` has a message for each field at fault.
  * @property {(id: string, seen?: string) => Promise<AskView>} next Resolves once the ask differs from `seen`.
  * @property {(id: string, componentId: string, dataModel: object) => Promise<AskView>} answer
  * @property {(id: string, deed: "cancel" | "run-again") => Promise<AskView>} [act]
@@ -42,7 +44,7 @@ class Draft {
   constructor(id) {
     // Only on Toolpane's own pages can two people type into one ask.
     this.#key = `toolpane-draft ${id} ${document.body.dataset.person ?? ""}`;
-    this.#attempt(() => Object.assign(this.values, JSON.parse(sessionStorage.getItem(this.#key) ?? "{}")));
+    this.#attempt(() => Object.assign(this.values, parseJson(sessionStorage.getItem(this.#key) ?? "{}")));
   }
 
   /** @param {{ path: string, value: unknown }} edit */
@@ -50,7 +52,7 @@ class Draft {
     this.values[path] = value;
     // If the storage is full, no draft is better than an old one.
     this.forget();
-    this.#attempt(() => sessionStorage.setItem(this.#key, JSON.stringify(this.values)));
+    this.#attempt(() => sessionStorage.setItem(this.#key, writeJson(this.values)));
   }
 
   forget() {
@@ -90,6 +92,9 @@ export class AskElement extends HTMLElement {
   /** @type {AskView | undefined} */
   #view;
   #draft;
+  /** The ask whose answer led to this one. @type {AskElement | undefined} */
+  #previous;
+  #hasSent = false;
 
   /** @param {AskChannel} channel @param {string} id @param {AskView} [view] */
   constructor(channel, id, view) {
@@ -132,14 +137,21 @@ export class AskElement extends HTMLElement {
     const pressed = /** @type {HTMLElement | null | undefined} */ (this.#surface.shadowRoot?.activeElement);
     this.#surface.interactive = false;
     textOrHide(this.#problem, "");
+    this.#hasSent = true;
+    let failure;
     try {
       const view = await request();
       this.#show(view);
       if (wasInterrupted) this.#follow(view.id);
     } catch (/** @type {any} */ error) {
-      textOrHide(this.#problem, error.message);
+      failure = error;
     }
     this.#surface.interactive = this.#takesInput();
+    if (this.#surface.showErrors(failure?.errors)) return;
+    if (failure) {
+      textOrHide(this.#problem, failure.message);
+      this.#problem.scrollIntoView({ block: "nearest" });
+    }
     // A control that is disabled or drawn again loses the focus, which would send a keyboard back to the page's top.
     if (hadFocus && (this.matches(":focus-within") || document.activeElement === document.body))
       ((this.#takesInput() && pressed) || this.#status).focus({ preventScroll: true });
@@ -158,19 +170,38 @@ export class AskElement extends HTMLElement {
     // Drawing again would lose what the person has typed, so it happens only when the answer arrives.
     if (!before || view.chosen !== before.chosen) {
       const { imageHosts, dataModel, chosen } = view;
-      this.#surface.show(this.#source, { imageHosts, dataModel: dataModel ?? undefined, chosen: chosen ?? undefined });
+      const surface = chosen ? withoutErrors(this.#source) : this.#source;
+      this.#surface.show(surface, { imageHosts, dataModel: dataModel ?? undefined, chosen: chosen ?? undefined });
     }
     if (view.status !== "pending") this.#draft.forget();
     else if (!before && view.canAnswer) {
       for (const [path, value] of Object.entries(this.#draft.values)) this.#surface.write(path, value);
     }
     this.#surface.interactive = this.#takesInput();
-    for (const [id, state] of Object.entries(view.loaders)) this.#surface.setLoader(id, state);
+    for (const { id } of componentsOf(this.#source).filter(({ component }) => component === "Loader")) {
+      // The server keeps no state for a Loader that cannot end its ask.
+      const state = view.loaders[id] ?? { done: view.status !== "pending" };
+      const error = view.chosen === `${id}` ? view.dataModel?.[`__loader_${id}_error`] : undefined;
+      this.#surface.setLoader(`${id}`, { ...state, error, stopped: state.done && view.chosen !== `${id}` });
+    }
+    if (!before && this.#previous && isSentBack(this.#source, this.#previous.#source)) this.#replace(this.#previous);
     if (before?.revision === view.revision) return;
     this.#status.replaceChildren(...this.#statusOf(view));
-    if (view.nextId) this.#sequel.replaceChildren(new AskElement(this.#channel, view.nextId));
-    else if (view.result) this.#sequel.replaceChildren(resultNode(view.result, view.imageHosts));
+    if (view.nextId) {
+      const next = new AskElement(this.#channel, view.nextId);
+      next.#previous = this;
+      this.#sequel.replaceChildren(next);
+    } else if (view.result) this.#sequel.replaceChildren(resultNode(view.result, view.imageHosts));
     this.dispatchEvent(new CustomEvent("askchange", { detail: view, bubbles: true }));
+  }
+
+  /** Takes the place of the answered form, which would read as if it had been accepted. @param {AskElement} previous */
+  #replace(previous) {
+    // The person who sent it is taken to the error, unless they are typing something else by now.
+    const { activeElement } = /** @type {any} */ (this.getRootNode());
+    if (previous.#hasSent && !activeElement?.value) this.#surface.focusError();
+    previous.#surface.remove();
+    previous.#status.remove();
   }
 
   /** @param {AskView} view */
@@ -191,6 +222,23 @@ export class AskElement extends HTMLElement {
       parts.push(smallButton("Run again", () => this.#send(() => act(view.id, "run-again"))));
     return parts;
   }
+}
+
+/** @param {any} surface */
+const componentsOf = (surface) => asList(surface?.components).filter(isRecord);
+
+/** A form's errors are those of the answer before, so they go once it is answered again. @param {any} surface */
+function withoutErrors(surface) {
+  if (!surface?.errors) return surface;
+  const components = componentsOf(surface).filter((each) => each.component !== "Alert" || each.variant !== "error");
+  return { ...surface, components, errors: null };
+}
+
+/** Whether a surface is the form before it again, with errors. @param {any} surface @param {any} before */
+function isSentBack(surface, before) {
+  /** @param {any} each */
+  const paths = (each) => `${componentsOf(each).flatMap(({ value }) => value?.path ?? [])}`;
+  return !!surface?.errors && paths(surface) === paths(before);
 }
 
 /** Replies can cross on the way, and an ask never goes back. @param {AskView} view @param {AskView} shown */

@@ -1,10 +1,10 @@
-import { asFlag, asNumber, asText, clamp, isRecord, member } from "./values.js";
+import { asFlag, asList, asName, asNumber, asText, clamp, isRecord, member } from "./values.js";
 
 /** @param {any} value @returns {value is {path: string, default?: any}} */
 export const isBinding = (value) => isRecord(value) && typeof value.path === "string";
 
 /** The keys of an RFC 6901 pointer. What is not one leads nowhere. @param {string} path */
-function pointerKeys(path) {
+export function pointerKeys(path) {
   const [first, ...keys] = path.split("/").map((key) => key.replaceAll("~1", "/").replaceAll("~0", "~"));
   return first || keys.length > 64 ? ["__proto__"] : keys;
 }
@@ -79,8 +79,10 @@ export class DataModel {
 
 /** One component's props, resolved against the data model. */
 export class Part {
-  /** @param {import("./tree.js").Place} place @param {import("./view.js").View} view */
-  constructor({ spec, id, tab }, view) {
+  /** @param {Omit<Place, "depth">} place @param {import("./element.js").View} view */
+  constructor({ spec, id, tab }, view, depth = 0) {
+    /** How many inputs hold it. */
+    this.depth = depth;
     this.spec = spec;
     this.id = id;
     this.tab = tab;
@@ -112,7 +114,61 @@ export class Part {
     return asFlag(this.value(name) ?? fallback);
   }
 
+  /** Where an input has its value, unresolved. */
+  get binding() {
+    const kind = asText(this.spec.component);
+    return this.given(/CheckBox|Switch/.test(kind) ? "checked" : "value", kind.startsWith("Text") ? "text" : "value");
+  }
+
   get disabled() {
     return !this.view.live || this.flag("disabled");
   }
+}
+
+/** @typedef {Record<string, any>} Spec */
+/** @typedef {{spec: Spec, id: string, parent?: Place, tab?: Spec, depth: number}} Place */
+
+/** Each component once, parents first. No recursion: a chain may be thousands deep. @param {any} components @param {DataModel} model */
+export function drawingOrder(components, model) {
+  /** @type {Map<string | Spec, Spec>} */
+  const waiting = new Map();
+  for (const spec of asList(components).filter(isRecord)) {
+    const key = asName(spec.id) || spec;
+    if (!waiting.has(key)) waiting.set(key, spec);
+  }
+  // Many components may be bound to one long list, so each list is read once.
+  const unread = new Map();
+  /** @param {any} value */
+  function once(value) {
+    const list = asList(model.resolve(value));
+    if (!unread.has(list)) unread.set(list, list.values());
+    return unread.get(list);
+  }
+  /** @param {Spec} spec @returns {Generator<[string | Spec, Spec?]>} */
+  function* children(spec) {
+    for (const tab of once(spec.component === "Tabs" && spec.tabs)) {
+      for (const id of once(tab?.children)) yield [asName(id), tab];
+    }
+    for (const id of once(spec.children)) yield [asName(id)];
+  }
+
+  const listed = new Set([...waiting.values()].flatMap((spec) => [...children(spec)].map(([id]) => id)));
+  const keys = [...waiting.keys()];
+  unread.clear();
+  /** @type {{parent?: Place, rest: Iterator<any[]>}[]} */
+  const stack = [{ rest: [...keys.filter((key) => !listed.has(key)), ...keys].map((key) => [key]).values() }];
+  /** @type {Place[]} */
+  const places = [];
+  while (stack.length) {
+    const { parent, rest } = stack[stack.length - 1];
+    const { done, value: [key, tab] = [] } = rest.next();
+    if (done) stack.pop();
+    const spec = waiting.get(key);
+    if (!spec) continue;
+    waiting.delete(key);
+    const place = { spec, id: asName(key), parent, tab, depth: stack.length };
+    places.push(place);
+    stack.push({ parent: place, rest: children(spec) });
+  }
+  return places;
 }
