@@ -1,10 +1,16 @@
 """Who makes a call, and in which site."""
 
+import unicodedata
 from typing import Any, Literal
 
 from msgspec import Struct
 
 Role = Literal["viewer", "member", "admin"]
+
+
+def normal_email(email: str) -> str:
+    """Return an address as it is stored and compared. Keyboards differ in how they encode an accent."""
+    return unicodedata.normalize("NFC", email.strip().lower())
 
 
 class User(Struct, frozen=True):

@@ -113,6 +113,27 @@ def test_a_reset_works_once_and_ends_other_sessions_and_all_connections(org):
     assert browser.post(path, data=NEW).status_code == 404
 
 
+def test_issuing_a_reset_shuts_out_whoever_holds_the_account(org):
+    thief = org.browser(email := org.newcomer(role="admin", password=PASSWORD))
+    token, invitation = org.setup.token(email, "acme", "pantry"), invite(org, email, new_address())
+    path = org.setup.write(links.reset, actor(org, ROOT), email)
+    thief.post("/account/password", data=NEW | {"current": PASSWORD})
+    assert (signed_in_as(thief), sign_in(thief, email).status_code) == (None, 401)
+    eventually(lambda: not org.accepts(token), 1)
+    assert [org.http.get(each).status_code for each in (invitation, path)] == [404, 200]
+
+
+def test_a_demoted_admins_invitation_is_not_open(org):
+    def is_open():
+        listed = org.setup.write(members.list_invitations, org.setup.site_id("acme"))
+        return email in [each.email for each in listed], org.setup.write(links.is_invited, email)
+
+    invite(org, issuer := org.newcomer(role="admin"), email := new_address())
+    assert is_open() == (True, True)
+    org.setup.change(issuer, "acme", "member")
+    assert is_open() == (False, False)
+
+
 def test_the_operators_new_password_ends_connections_unless_it_is_the_first(org):
     def is_known():
         return org.setup.write(tokens.find, token, "access") is not None

@@ -24,6 +24,8 @@ def files_in(folder):
         (["orders/", "orders/app.py", "orders/lib/a.py", "__MACOSX/orders/._app.py", ".DS_Store"], "orders"),
         (["orders\\", "orders\\app.py", "orders\\lib\\a.py", "orders\\.env"], "orders"),
         (["./app.py", "./lib/a.py"], "My-upload"),
+        (["desktop.ini", "README.txt", "orders/app.py", "orders/lib/a.py", "orders/Thumbs.db"], "orders"),
+        (["orders-main/orders/app.py", "orders-main/orders/lib/a.py", "orders-main/Desktop.ini"], "orders"),
     ],
 )
 def test_zips_as_each_system_makes_them_give_the_same_files(tmp_path, names, folder):
@@ -36,6 +38,14 @@ def test_a_path_that_leaves_the_folder_is_refused(tmp_path, name):
     with pytest.raises(Refused, match="leaves the app's folder"):
         uploads.extract(zipped({"app.py": "", name.format(scratch=tmp_path): ""}), "a.zip", tmp_path)
     assert files_in(tmp_path) == []
+
+
+@pytest.mark.parametrize("name", ["men\u00fa.txt", "menu\u0301.txt"])
+@pytest.mark.parametrize("is_flagged", [True, False])
+def test_an_accent_in_a_name_arrives_as_code_spells_it(tmp_path, name, is_flagged):
+    stand_in = "x" * len(name.encode())
+    archive = zipped({"app.py": "", name if is_flagged else stand_in: ""}).replace(stand_in.encode(), name.encode())
+    assert files_in(uploads.extract(archive, "a.zip", tmp_path)) == ["app.py", "men\u00fa.txt"]
 
 
 def test_links_are_left_out(tmp_path):
@@ -52,9 +62,11 @@ def test_links_are_left_out(tmp_path):
         (zipped({"a/" * 40 + "a": ""}), "nested folders"),
         (zipped({"a": ""}, zipfile.ZIP_BZIP2), "unusual compression"),
         (zipped({"a": "", "a/b": ""}), "cannot be written"),
+        (zipped({"a/notes.txt": ""}), "holds no app"),
+        (zipped({"a/app.py": "", "b/index.yml": ""}), "several apps: `a`, `b`"),
         (b"plain text", "cannot be read as a zip"),
     ],
-    ids=["bytes", "files", "depth", "method", "clash", "text"],
+    ids=["bytes", "files", "depth", "method", "clash", "none", "two", "text"],
 )
 def test_what_is_over_a_limit_or_broken_is_refused(tmp_path, monkeypatch, archive, message):
     monkeypatch.setattr(uploads, "MAX_BYTES", 1000)

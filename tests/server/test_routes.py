@@ -89,7 +89,7 @@ TABLE = {
     **rows("POST", "/admin/", "sites people/org-admin people/reset people/delete", ORG_ADMINS),
     **rows("POST", "/admin/library/", "upload bundled delete", ORG_ADMINS),
     f"GET {SITE}": SITE_ADMINS,
-    **rows("GET", f"{SITE}/", "apps apps/{app} members settings audit", SITE_ADMINS),
+    **rows("GET", f"{SITE}/", "apps apps/{app} apps/{app}/upgrade members settings audit", SITE_ADMINS),
     **rows("POST", f"{SITE}/", "install purge remove image-hosts", SITE_ADMINS),
     **rows("POST", f"{SITE}/products/", "connect disconnect", SITE_ADMINS),
     **rows("POST", f"{SITE}/", "products/add products/remove webhook/set webhook/remove", SITE_ADMINS),

@@ -1,6 +1,7 @@
 """A person's connections: their consents to clients, and their personal tokens."""
 
 import time
+from collections.abc import Iterable
 
 from msgspec import Struct
 from sqlalchemy import ColumnElement, Connection, delete, func, or_, select
@@ -35,6 +36,10 @@ class ListedConnection(Struct, frozen=True):
     email: str
     # A client pushes this back each time that it refreshes.
     expires_at: float | None
+
+    def lacks(self, scopes: Iterable[str]) -> list[str]:
+        """Return those of an app's scopes that the person has not agreed to. With any, the connection does not work."""
+        return sorted(set(scopes) - set(self.scopes))
 
 
 def personal_token(
@@ -77,6 +82,11 @@ def list_connections(
     )
     query = page.of(query, connections.c.created_at, connections.c.id, descending=True)
     return [ListedConnection(*row) for row in connection.execute(query)]
+
+
+def list_broken(connection: Connection, site_id: str, app: AppModel) -> list[ListedConnection]:
+    """List a site's connections that do not work with this version of an app."""
+    return [each for each in list_connections(connection, site_id=site_id, app=app.name) if each.lacks(app.scopes)]
 
 
 def revoke(connection: Connection, actor: Actor, connection_id: str) -> None:

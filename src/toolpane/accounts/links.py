@@ -9,12 +9,13 @@ from msgspec import Struct
 from sqlalchemy import Connection, delete, insert, select, update
 
 from toolpane.accounts import passwords, sessions
+from toolpane.accounts.connections import revoke_all
 from toolpane.accounts.people import set_org_admin, user_named
 from toolpane.accounts.tokens import hashed
 from toolpane.errors import Forbidden, NotFound, Refused
 from toolpane.people import Role
 from toolpane.sites import members
-from toolpane.sites.authority import OPERATOR, Actor, administer, record, role_in, site_named
+from toolpane.sites.authority import OPERATOR, Actor, administer, record, site_named
 from toolpane.sites.directory import add_site
 from toolpane.store.database import insert_new
 from toolpane.store.tables import links, sites, users
@@ -60,23 +61,28 @@ def invitation(connection: Connection, actor: Actor, email: str, site_id: str, r
 
 
 def reset(connection: Connection, actor: Actor, email: str) -> str:
-    """Make a link that sets a new or first password, and return its path."""
-    if not _may_issue(connection, actor, None):
+    """Make a link that sets a new or first password, and return its path.
+
+    The account may be in the wrong hands, so its password, sessions and connections end now, as do the links it issued.
+    """
+    if not actor.is_org_admin:
         raise Forbidden("People span sites, so only an org admin can reset a password.")
-    if not members.find_user(connection, email := members.checked_email(email)):
+    if not (user_id := members.find_user(connection, email := members.checked_email(email))):
         raise NotFound(f"Nobody has the address {email}.")
+    if passwords.can_sign_in(connection, user_id):
+        passwords.set_password(connection, user_id, None)
+        revoke_all(connection, actor, user_id)
+        connection.execute(delete(links).filter_by(issuer_id=user_id))
     return _add(connection, actor, "reset", email=email)
 
 
 def find(connection: Connection, kind: Kind, token: str) -> Link:
     """Return the link with this token. It is good only while its issuer could issue it again."""
-    query = select(links, sites.c.slug).select_from(links.outerjoin(sites))
+    query = select(links, sites.c.slug).select_from(links.outerjoin(sites)).where(members.LINK_IS_BACKED)
     row = connection.execute(query.where(links.c.hash == hashed(token), links.c.kind == kind)).first()
     if row and row.expires_at > time.time() and not (kind == "setup" and _has_org_admin(connection)):
-        issuer = _issuer(connection, row.issuer_id)
-        if _may_issue(connection, issuer, row.site_id):
-            user_id = members.find_user(connection, row.email)
-            return Link(issuer, row.email, user_id, row.site_id, row.slug, row.role, row.groups)
+        issuer, user_id = _issuer(connection, row.issuer_id), members.find_user(connection, row.email)
+        return Link(issuer, row.email, user_id, row.site_id, row.slug, row.role, row.groups)
     raise NotFound(_GONE + _NEW_ONE[kind])
 
 
@@ -91,7 +97,7 @@ def take(connection: Connection, kind: Kind, token: str) -> Link:
 
 def is_invited(connection: Connection, email: str) -> bool:
     query = select(links).filter_by(kind="invitation", email=email).where(links.c.expires_at > time.time())
-    return connection.execute(query).first() is not None
+    return connection.execute(query.where(members.LINK_IS_BACKED)).first() is not None
 
 
 def _add(connection: Connection, actor: Actor, kind: Kind, **terms: Any) -> str:
@@ -108,10 +114,6 @@ def _add(connection: Connection, actor: Actor, kind: Kind, **terms: Any) -> str:
 def _issuer(connection: Connection, user_id: str | None) -> Actor:
     row = connection.execute(select(users).where(users.c.id == user_id)).first()
     return Actor(row.id, row.email, "link", row.is_org_admin) if row else OPERATOR
-
-
-def _may_issue(connection: Connection, actor: Actor, site_id: str | None) -> bool:
-    return actor.is_org_admin or role_in(connection, site_id, actor) == "admin"
 
 
 def _has_org_admin(connection: Connection) -> bool:

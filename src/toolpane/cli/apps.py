@@ -8,12 +8,13 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
+from toolpane.accounts import connections
 from toolpane.apps.model import APP_NAME
 from toolpane.cli.operator import AppName, Names, SiteName, Yes, confirm, on_server, on_site
 from toolpane.cli.output import AsJson, print_json, print_rows, say
 from toolpane.core import Core
 from toolpane.errors import NotFound, Refused
-from toolpane.installs import installations, library, switches
+from toolpane.installs import installations, library, switches, upgrades
 from toolpane.installs.versions import Versions
 from toolpane.people import Site
 from toolpane.sites.authority import OPERATOR
@@ -27,21 +28,28 @@ All = Annotated[bool, Parameter(name="--all")]
 
 @commands.command(version_flags=())
 async def install(
-    source: str, /, *, site: SiteName, product: str = DEFAULT_PRODUCT, version: str | None = None
+    source: str, /, *, site: SiteName, product: str = DEFAULT_PRODUCT, version: str | None = None, dry_run: bool = False
 ) -> None:
-    """Install an app in a site, or change its version there. New tools start hidden.
+    """Install an app in a site, or upgrade it there. New tools start hidden; exposed ones run the new code at once.
 
     Args:
         source: An app's folder or zip file, the name of an app that the server has, or `surfaces` for the stock tools.
         product: The product to install it in. It is added if it is new.
         version: With an app's name, the version to install in place of the latest.
+        dry_run: Say what would change, and leave the site as it is. A folder or zip is still added to the server.
     """
     async with on_site(site) as (core, found):
         app = source
         if version is None and (path := _path_of(source)):
             added = await _add(core.database, path)
             app, version = added.app, added.version
-        await _install(core.database, core.versions, found, app, product, version)
+        if not dry_run:
+            await _install(core.database, core.versions, found, app, product, version)
+        elif upgrade := await upgrades.preview(core.database, core.versions, found.id, app, product, version):
+            say(f"This would {'roll back' if upgrade.is_roll_back else 'upgrade'} {app} to {upgrade.new_version}.")
+            await _describe(core.database, found, upgrade)
+        else:
+            say(f"This would not replace a version of {app} that serves {site}.")
 
 
 @commands.command
@@ -226,9 +234,17 @@ async def _install(
     database: Database, versions: Versions, site: Site, app: str, product: str, version: str | None
 ) -> None:
     known = await _tools_so_far(database, versions, site, app)
+    upgrade = await upgrades.preview(database, versions, site.id, app, product, version)
     change = await installations.install(database, versions, OPERATOR, site.id, app, product, version)
-    did = f"Rolled back {app} to" if change.event == "roll back" else f"Installed {app}"
+    if change.event == "roll back":
+        did = f"Rolled back {app} to"
+    elif upgrade or change.event == "upgrade":
+        did = f"Upgraded {app} to"
+    else:
+        did = f"Installed {app}" if change.event else f"Nothing changed: {app} is already"
     say(f"{did} {change.version} on {site.slug} ({product}).")
+    if upgrade:
+        await _describe(database, site, upgrade)
     if change.cancelled:
         say(f"Cancelled {change.cancelled} pending ask{'s' * (change.cancelled > 1)} that would run the later code.")
     served = await switches.find_served(database, versions, site, app)
@@ -239,6 +255,24 @@ async def _install(
         which = f"--tool {shlex.join(new)}" if known else "--all"
         say(f"New, and hidden: {', '.join(new)}\nTo expose them: toolpane app expose {app} --site {site.slug} {which}")
     await _warn_of_gone(database, served)
+
+
+async def _describe(database: Database, site: Site, upgrade: upgrades.Upgrade) -> None:
+    if upgrade.undoes_roll_back:
+        say("The site has had this version before, and went back from it.")
+    if not upgrade.is_compared:
+        say(f"Version {upgrade.old_version} no longer loads, so the two cannot be compared.")
+    for tool in upgrade.tools:
+        say(f"  {tool.name}: {' '.join(tool.differences)}")
+    broken = await database.scan(connections.list_broken, site.id, upgrade.app)
+    for label, names in {
+        "Exposed, and so live at once": upgrade.live,
+        "Scopes added": upgrade.added_scopes,
+        "Scopes dropped": upgrade.dropped_scopes,
+        "Connections that lack a scope, and must be made again": [f"{each.name} of {each.email}" for each in broken],
+    }.items():
+        if names:
+            say(f"{label}: {', '.join(names)}")
 
 
 async def _tools_so_far(database: Database, versions: Versions, site: Site, app: str) -> set[str] | None:

@@ -1,5 +1,6 @@
 """`toolpane secret` and `toolpane token`, which manage apps' secrets and people's tokens."""
 
+from contextlib import suppress
 from typing import Annotated
 
 from cyclopts import App, Parameter
@@ -8,9 +9,11 @@ from toolpane.accounts import connections
 from toolpane.accounts.people import user_named
 from toolpane.cli.operator import AppName, Email, SiteName, on_server, on_site, read_hidden, site_id_of
 from toolpane.cli.output import AsJson, print_json, print_rows, say
+from toolpane.errors import Refused
 from toolpane.installs import secrets as app_secrets
 from toolpane.installs.installations import installations_of
 from toolpane.installs.switches import find_served
+from toolpane.people import Site
 from toolpane.sites.authority import OPERATOR
 from toolpane.sites.members import member_named
 
@@ -78,6 +81,11 @@ async def list_tokens(
     async with on_server() as core:
         site_id, user_id = await site_id_of(core.database, site), email and await core.database.read(user_named, email)
         found = await core.database.scan(connections.list_connections, site_id=site_id, user_id=user_id, app=app)
+        for each in found:
+            with suppress(Refused):  # its version no longer loads
+                served = await find_served(core.database, core.versions, Site(each.site_id, each.site), each.app)
+                if lacking := each.lacks(served.app.scopes):
+                    say(f"{each.id} is broken: {each.app} now also asks for {', '.join(lacking)}.")
     print_rows(found, as_json, "There are none.", ["id", "email", "site", "app", "name", "created_at", "expires_at"])
 
 

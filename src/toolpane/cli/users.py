@@ -8,7 +8,9 @@ from toolpane.accounts import links, people
 from toolpane.accounts.passwords import can_sign_in, hash_password
 from toolpane.cli.operator import Email, Names, SiteName, Yes, confirm, on_server, on_site, read_hidden
 from toolpane.cli.output import AsJson, print_json, print_rows, say
-from toolpane.people import Role
+from toolpane.core import Core
+from toolpane.installs.switches import find_empty_groups
+from toolpane.people import Role, Site, User
 from toolpane.sites import members
 from toolpane.sites.authority import OPERATOR
 
@@ -50,6 +52,7 @@ async def change(
         before = await core.database.read(members.member_named, found, email)
         await core.database.write(members.change_member, OPERATOR, found.id, email, role, groups)
         now = await core.database.read(members.member_named, found, email)
+        await _warn_of_emptied(core, found, before)
     say(f"Changed {email} in {site}. Role: {now.role}. Groups: {', '.join(now.groups) or 'none'}.")
     if left := [name for name in before.groups if name not in now.groups]:
         say(f"That replaced all their groups, so they have left: {', '.join(left)}")
@@ -59,7 +62,9 @@ async def change(
 async def remove(email: Email, /, *, site: SiteName) -> None:
     """Take a member out of a site, and end their connections to it."""
     async with on_site(site) as (core, found):
+        before = await core.database.read(members.member_named, found, email)
         await core.database.write(members.remove_member, OPERATOR, found.id, email)
+        await _warn_of_emptied(core, found, before)
     say(f"Removed {email} from {site}.")
 
 
@@ -113,7 +118,7 @@ async def withdraw(email: Email, /, *, site: SiteName) -> None:
 
 @commands.command
 async def reset(email: Email, /, *, as_json: AsJson = False) -> None:
-    """Print a one-time link by which someone chooses a new password."""
+    """End someone's password, sessions and connections, and print a one-time link that sets a new password."""
     async with on_server() as core:
         path = await core.database.write(links.reset, OPERATOR, email)
     _print_link(core.public_url + path, as_json)
@@ -129,6 +134,12 @@ async def org_admin(email: Email, /, *, remove: bool = False) -> None:
     async with on_server() as core:
         await core.database.write(people.set_org_admin, OPERATOR, email, not remove)
     say(f"{email} is {'no longer' if remove else 'now'} an org admin.")
+
+
+async def _warn_of_emptied(core: Core, site: Site, before: User) -> None:
+    for group in await find_empty_groups(core.database, core.versions, site) if before.groups else ():
+        if group.name in before.groups:
+            say(str(group))
 
 
 def _print_link(url: str, as_json: bool) -> None:

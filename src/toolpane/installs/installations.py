@@ -2,14 +2,14 @@
 
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any, Literal, TypeVar
 
 from msgspec import Struct
 from sqlalchemy import Connection, bindparam, delete, insert, select, union, update
 
 from toolpane.apps.model import AppModel, Tool
-from toolpane.errors import NotFound, Refused
+from toolpane.errors import Conflict, NotFound, Refused
 from toolpane.installs.library import list_versions, load_version, version_named
 from toolpane.installs.versions import ROLLED_BACK, Versions, serving
 from toolpane.people import Site
@@ -57,17 +57,32 @@ class Change(Struct, frozen=True):
     cancelled: int = 0
 
 
+class Unreviewed(Conflict):
+    """An install would replace a version, and the admin has not been shown what that changes."""
+
+
 class _NotLoaded(Exception):
     """Names the version whose tools a change needs to know."""
 
 
 async def install(
-    database: Database, stored: Versions, actor: Actor, site_id: str, app: str, product: str, version: str | None = None
+    database: Database,
+    stored: Versions,
+    actor: Actor,
+    site_id: str,
+    app: str,
+    product: str,
+    version: str | None = None,
+    *,
+    replaces: Container[str] | None = None,
 ) -> Change:
-    """Put a version of the app, by default its latest, in a product, which is added if new."""
+    """Put a version of the app, by default its latest, in a product, which is added if new.
+
+    With `replaces`, it raises `Unreviewed` rather than put a version out of service that is not among those.
+    """
     digest = await database.read(version_named, app, version)
     loaded = {digest: await load_version(stored, digest)}
-    return await _change(database, stored, loaded, _install, actor, site_id, app, product, digest)
+    return await _change(database, stored, loaded, _install, actor, site_id, app, product, digest, replaces)
 
 
 async def uninstall(
@@ -152,7 +167,14 @@ async def _change(
 
 
 def _install(
-    connection: Connection, loaded: dict[str, AppModel], actor: Actor, site_id: str, app: str, product: str, digest: str
+    connection: Connection,
+    loaded: dict[str, AppModel],
+    actor: Actor,
+    site_id: str,
+    app: str,
+    product: str,
+    digest: str,
+    replaces: Container[str] | None,
 ) -> Change:
     administer(connection, actor, site_id)
     if product not in [each.name for each in list_products(connection, site_id)]:
@@ -161,7 +183,11 @@ def _install(
     old = connection.execute(select(installations).filter_by(**key)).first()
     if old and old.version == digest:
         return Change(digest)
+    before = serving(connection, site_id, app)
     upsert(connection, installations, **key, version=digest, installed_at=old.installed_at if old else time.time())
+    after = serving(connection, site_id, app)
+    if before and after and before.version != after.version and replaces is not None and before.version not in replaces:
+        raise Unreviewed(f"Version {before.version[:8]} of `{app}` now serves the site. Look at what changes from it.")
     connection.execute(insert(install_history).values(**key, version=digest))
     hide_what_is_gone(connection, actor, site_id, app, _served(connection, loaded, site_id, app))
     order = [each.version for each in list_versions(connection, app)]

@@ -1,6 +1,8 @@
 """A site's switches for an app: what is exposed, what is public, and what needs approval."""
 
+from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Literal
 
 from msgspec import Struct
@@ -9,7 +11,7 @@ from sqlalchemy import Connection, func, select
 from toolpane.approval import Approver, answerer_fault
 from toolpane.apps.model import AppModel
 from toolpane.errors import NotFound, Refused
-from toolpane.installs.installations import installations_of, switchable
+from toolpane.installs.installations import installations_of, list_installed, switchable
 from toolpane.installs.library import load_version
 from toolpane.installs.versions import Versions
 from toolpane.people import Site
@@ -43,6 +45,22 @@ class Switch(Struct, frozen=True):
     app_approval: str | None
 
 
+class EmptyGroup(Struct, frozen=True):
+    """A group that must approve calls, and has no member. Its text is the warning for an admin."""
+
+    name: str
+    app: str
+    tools: list[str]
+    # The site's groups, one of which may be this one spelt differently.
+    others: list[str]
+
+    def __str__(self) -> str:
+        tools = ", ".join(f"`{name}`" for name in self.tools)
+        alike = [each for each in self.others if each.casefold() == self.name.casefold()]
+        hint = f" Letter case counts, so `{alike[0]}` is another group." if alike else ""
+        return f"The group `{self.name}` has no member, so nobody can approve {tools} of `{self.app}`.{hint}"
+
+
 async def find_served(database: Database, stored: Versions, site: Site, app: str) -> Served:
     version = (await database.read(installations_of, site, app))[0].version
     return Served(site, await load_version(stored, version), version)
@@ -68,6 +86,24 @@ def list_gone(connection: Connection, served: Served) -> list[Switch]:
         query.where(switches.c.approval.is_not(None), switches.c.name.not_in(switchable(served.app)))
     )
     return [Switch(row.name, "", "hidden", row.approval, None) for row in rows]
+
+
+def list_empty_groups(connection: Connection, served: Served) -> list[EmptyGroup]:
+    groups, needed = list_groups(connection, served.site.id), defaultdict[str, list[str]](list)
+    for switch in list_switches(connection, served):
+        for group in {Approver.parse(word).group for word in (switch.approval, switch.app_approval) if word}:
+            needed[group].append(switch.name)
+    return [EmptyGroup(name, served.app.name, needed[name], groups) for name in sorted(needed.keys() - {"", *groups})]
+
+
+async def find_empty_groups(database: Database, stored: Versions, site: Site) -> list[EmptyGroup]:
+    """List the empty approver groups of all the site's apps that load."""
+    found = []
+    for each in await database.read(list_installed, site.id):
+        if each.serves:
+            with suppress(Refused):
+                found += await database.scan(list_empty_groups, await find_served(database, stored, site, each.app))
+    return found
 
 
 def count_exposed(connection: Connection, site_id: str) -> dict[str, int]:

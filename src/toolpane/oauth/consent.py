@@ -15,6 +15,7 @@ from toolpane.oauth import OAuthError, clients, grants, redirects
 from toolpane.web.inputs import form_fields
 from toolpane.web.pages import core_of, page, redirect, with_query
 from toolpane.web.sessions import login_path, visitor
+from toolpane.web.submissions import once
 
 _CHALLENGE = re.compile(r"[A-Za-z0-9_-]{43}")
 _DENIED = OAuthError("access_denied", "The person did not allow it.")
@@ -39,7 +40,7 @@ async def authorize(request: Request) -> Response:
     core, query = core_of(request), request.query_params
     # Signing in comes first, so that a stranger cannot have the server fetch a client's document.
     if not (person := await visitor(request)):
-        return redirect(login_path(request))
+        return redirect(login_path(request, posts_to_itself=True))
     auth = await _checked_client(core, query)
     try:
         _check(query)
@@ -97,4 +98,4 @@ def _screen(
     return page(request, "consent.html", 409 if problem else 200, here=f"/authorize?{request.url.query}", **values)
 
 
-routes = [Route("/authorize", authorize, methods=["GET", "POST"])]
+routes = [Route("/authorize", once(authorize), methods=["GET", "POST"])]

@@ -7,11 +7,11 @@ from secrets import token_hex
 from typing import get_args
 
 from msgspec import Struct
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, delete, or_, select
 
 from toolpane.approval import GROUP_NAME, Approver
-from toolpane.errors import NotFound, Refused
-from toolpane.people import Role, Site, User
+from toolpane.errors import Conflict, NotFound, Refused
+from toolpane.people import Role, Site, User, normal_email
 from toolpane.sites.authority import Actor, administer, lock_site, record_change
 from toolpane.sites.products import forget_person
 from toolpane.store import tables
@@ -27,6 +27,12 @@ OAUTH = "oauth/"
 
 _EMAIL = re.compile(r"[^@\s<>,;]{1,64}@[^@\s<>,;]{1,189}")
 _MEMBERS = select(users.c.id, users.c.email, members.c.role, members.c.groups).join_from(members, users)
+# A link is good only while its issuer could issue it again. The operator's have none.
+LINK_IS_BACKED = or_(
+    links.c.issuer_id.is_(None),
+    select(users).where(users.c.id == links.c.issuer_id, users.c.is_org_admin).exists(),
+    select(members).filter_by(user_id=links.c.issuer_id, site_id=links.c.site_id, role="admin").exists(),
+)
 
 
 class Invitation(Struct, frozen=True):
@@ -38,7 +44,7 @@ class Invitation(Struct, frozen=True):
 
 def checked_email(email: str) -> str:
     """The address in the form in which it is stored."""
-    address = email.strip().lower()
+    address = normal_email(email)
     if not (_EMAIL.fullmatch(address) and address.isprintable()):
         raise Refused(f"`{email[:100]}` is not an email address. Write one such as name@example.com.")
     return address
@@ -96,6 +102,17 @@ def change_member(
     set_member(connection, actor, site_id, member.id, role or member.role, member.groups if groups is None else groups)
 
 
+def change_groups(
+    connection: Connection, actor: Actor, site_id: str, email: str, groups: Iterable[str], seen: Iterable[str]
+) -> None:
+    """Replace a member's groups, unless someone has changed them from those that the actor has seen."""
+    held = sorted(member_named(connection, administer(connection, actor, site_id), email).groups)
+    if held not in (checked_groups(seen), wanted := checked_groups(groups)):
+        now = ", ".join(held) or "none"
+        raise Conflict(f"Not saved: these groups have meanwhile been changed to: {now}. Press Enter to replace them.")
+    change_member(connection, actor, site_id, email, None, wanted)
+
+
 def remove_member(connection: Connection, actor: Actor, site_id: str, email: str) -> None:
     """Remove a member, with their connections, their pending asks and any invitation that would let them back in."""
     site = administer(connection, actor, site_id)
@@ -127,7 +144,7 @@ def withdraw_invitation(connection: Connection, actor: Actor, site_id: str, emai
 def list_invitations(connection: Connection, site_id: str, page: Page = ALL_ROWS) -> list[Invitation]:
     query = select(links.c.email, links.c.role, links.c.groups, links.c.expires_at).filter_by(site_id=site_id)
     query = query.where(links.c.expires_at > time.time(), page.finds(links.c.email, links.c.role, links.c.groups))
-    return [Invitation(*row) for row in connection.execute(page.of(query, links.c.email))]
+    return [Invitation(*row) for row in connection.execute(page.of(query.where(LINK_IS_BACKED), links.c.email))]
 
 
 def member_named(connection: Connection, site: Site, email: str) -> User:

@@ -98,7 +98,7 @@ users = Table(
     "users",
     metadata,
     required("id", primary_key=True),
-    # In lower case.
+    # In lower case, and in NFC.
     required("email", unique=True),
     required("created_at", Double),
     required("is_org_admin", Boolean, default=False),
@@ -201,6 +201,15 @@ links = Table(
     # The operator's links have none.
     Column("issuer_id", Text, ForeignKey("users.id", ondelete="CASCADE")),
     required("expires_at", Double),
+)
+
+# Forms that have been sent. A reply is encrypted with a secret from its own request, and not with the server's key.
+submissions = Table(
+    "submissions",
+    metadata,
+    required("id", primary_key=True),
+    required("expires_at", Double),
+    Column("reply", Text),
 )
 
 sign_in_attempts = Table(

@@ -19,6 +19,7 @@ from toolpane.web.listings import listing
 from toolpane.web.login import WrongPassword, check_password, still_has
 from toolpane.web.pages import core_of, page, redirect
 from toolpane.web.sessions import admit, signed_in
+from toolpane.web.submissions import once
 
 _LIFETIMES = {"30 days": 30, "90 days": 90, "1 year": 365, "Never": None}
 _NOTICES = {
@@ -34,7 +35,11 @@ async def show(request: Request) -> Response:
 
 
 async def revoke(request: Request) -> Response:
-    await core_of(request).database.write(connections.revoke, await signed_in(request), request.path_params["id"])
+    person = await signed_in(request)
+    try:
+        await core_of(request).database.write(connections.revoke, person, request.path_params["id"])
+    except Refused as refusal:
+        return await _page(request, person, refusal.status, problem=str(refusal))
     return redirect("/account?done=revoked")
 
 
@@ -64,7 +69,10 @@ async def set_credential(request: Request) -> Response:
 
 async def remove_credential(request: Request) -> Response:
     core, person, form = core_of(request), await signed_in(request), await form_fields(request)
-    await core.database.write(products.remove_own_credential, person, core.vault, form["site"], form["product"])
+    try:
+        await core.database.write(products.remove_own_credential, person, core.vault, form["site"], form["product"])
+    except Refused as refusal:
+        return await _page(request, person, refusal.status, problem=str(refusal))
     return redirect("/account?done=forgotten")
 
 
@@ -89,12 +97,15 @@ def _change(connection: Connection, person: Actor, checked: str, password_hash: 
 
 async def _page(request: Request, person: Actor, status: int = 200, **outcome: Any) -> Response:
     core = core_of(request)
+    offers = await available_apps(core.database, core.access, person.id)
     values = {
+        "reload_at": "/account" if any(outcome.values()) else None,
+        "scopes": {(each.site.id, each.installation.app.name): each.installation.app.scopes for each in offers},
         "person": person,
         "connections": await listing(
             request, "connections", connections.KEY, connections.list_connections, user_id=person.id
         ),
-        "offers": await available_apps(core.database, core.access, person.id),
+        "offers": offers,
         "products": await core.database.scan(products.connected_for, person.id),
         "lifetimes": _LIFETIMES,
         "has_password": bool((await core.database.read(passwords.password_of, person.email))[1]),
@@ -104,9 +115,9 @@ async def _page(request: Request, person: Actor, status: int = 200, **outcome: A
 
 routes = [
     Route("/account", show),
-    Route("/account/connections/{id}/revoke", revoke, methods=["POST"]),
-    Route("/account/tokens", make_token, methods=["POST"]),
-    Route("/account/products/set", set_credential, methods=["POST"]),
-    Route("/account/products/remove", remove_credential, methods=["POST"]),
-    Route("/account/password", change_password, methods=["POST"]),
+    Route("/account/connections/{id}/revoke", once(revoke), methods=["POST"]),
+    Route("/account/tokens", once(make_token), methods=["POST"]),
+    Route("/account/products/set", once(set_credential), methods=["POST"]),
+    Route("/account/products/remove", once(remove_credential), methods=["POST"]),
+    Route("/account/password", once(change_password), methods=["POST"]),
 ]

@@ -15,8 +15,8 @@ from toolpane.sites.members import sites_of
 from toolpane.upstream.model import CALLBACK_PATH
 from toolpane.web.chat_api import HANDLERS, Handler
 from toolpane.web.inputs import json_body
-from toolpane.web.pages import core_of, json_reply, page, redirect
-from toolpane.web.sessions import SESSION, own_path, signed_in
+from toolpane.web.pages import core_of, json_reply, own_path, page, redirect
+from toolpane.web.sessions import SESSION, signed_in
 
 
 class Remote(Struct):

@@ -11,7 +11,8 @@ from toolpane.accounts.passwords import hash_password, off_the_loop
 from toolpane.errors import Refused
 from toolpane.web.inputs import form_fields
 from toolpane.web.pages import core_of, page, redirect
-from toolpane.web.sessions import admit, visitor
+from toolpane.web.sessions import admit, login_path, visitor
+from toolpane.web.submissions import once
 
 Fields = dict[str, str]
 Redeem = Callable[[Request, str, Fields], Awaitable[Response]]
@@ -25,7 +26,9 @@ async def _set_up(request: Request, token: str, form: Fields) -> Response:
 
 async def _accept(request: Request, token: str, form: Fields) -> Response:
     database = core_of(request).database
-    if "password" not in form and (person := await visitor(request)):
+    if "password" not in form:
+        if not (person := await visitor(request)):
+            return redirect(login_path(request, posts_to_itself=True))
         await database.write(links.join, token, person)
         return redirect("/")
     password_hash = await off_the_loop(hash_password, form["password"])
@@ -52,7 +55,7 @@ def _route(kind: links.Kind, redeem: Redeem) -> Route:
         values = {"link": link, "form": form, "problem": problem, "sso": bool(core.settings.oidc_issuer)}
         return page(request, f"{kind}.html", status, person=await visitor(request), **values)
 
-    return Route(f"/{kind}/{{token}}", respond, methods=["GET", "POST"])
+    return Route(f"/{kind}/{{token}}", once(respond), methods=["GET", "POST"])
 
 
 routes = [_route("setup", _set_up), _route("invitation", _accept), _route("reset", _reset)]

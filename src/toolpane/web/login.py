@@ -10,10 +10,12 @@ from starlette.routing import Route
 
 from toolpane.accounts import attempts, passwords, sessions
 from toolpane.errors import Refused, TooMany, Unauthorized
+from toolpane.people import normal_email
 from toolpane.store.audit import Record
 from toolpane.web.inputs import form_fields
-from toolpane.web.pages import core_of, page
-from toolpane.web.sessions import Cookie, admit, own_path
+from toolpane.web.pages import core_of, own_path, page
+from toolpane.web.sessions import Cookie, admit
+from toolpane.web.submissions import once
 
 # A browser that has signed in as an address gets a count of its own, so a stranger's guesses cannot lock it out.
 _KNOWN_BROWSER = Cookie("browser", 365 * 86_400)
@@ -30,7 +32,7 @@ async def show(request: Request) -> Response:
 
 async def sign_in(request: Request) -> Response:
     form = await form_fields(request)
-    email, onward = form["email"].strip().lower(), own_path(request.query_params.get("next"))
+    email, onward = normal_email(form["email"]), own_path(request.query_params.get("next"))
     try:
         checked = await check_password(request, email, form["password"])
         token = await core_of(request).database.write(_start, email, checked)
@@ -80,6 +82,6 @@ def _start(connection: Connection, email: str, checked: str) -> str:
 
 routes = [
     Route("/login", show),
-    Route("/login", sign_in, methods=["POST"]),
+    Route("/login", once(sign_in), methods=["POST"]),
     Route("/logout", sign_out, methods=["POST"]),
 ]

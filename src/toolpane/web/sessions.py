@@ -1,6 +1,5 @@
 """Our cookies, and who is at the browser. Only the session's cookie says so: a bearer token never does."""
 
-import re
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -11,10 +10,7 @@ from toolpane.accounts import sessions
 from toolpane.errors import Unauthorized
 from toolpane.signed import sign, verify
 from toolpane.sites.authority import Actor
-from toolpane.web.pages import core_of, redirect, show_error, wants_page
-
-# Browsers read `//host`, `/\host` and either with a tab or a newline inside as another origin.
-_OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
+from toolpane.web.pages import core_of, page_of_form, redirect, show_error, wants_page
 
 
 class Cookie:
@@ -23,12 +19,12 @@ class Cookie:
         self._seconds = seconds
 
     def get(self, request: Request) -> str:
-        return request.cookies.get(self._full_name(request), "")
+        return request.cookies.get(self.full_name(request), "")
 
     def set(self, request: Request, response: Response, value: str) -> None:
         """An empty value removes the cookie."""
         # Not `Strict`: a client or the provider sends people here from another site.
-        name, seconds = self._full_name(request), self._seconds if value else 0
+        name, seconds = self.full_name(request), self._seconds if value else 0
         response.set_cookie(name, value, seconds, secure=_is_secure(request), httponly=True, samesite="lax")
 
     def seal(self, request: Request, response: Response, value: Any) -> None:
@@ -37,7 +33,7 @@ class Cookie:
     def unseal(self, request: Request) -> Any:
         return verify(core_of(request).vault.key, f"cookie {self._name}", self.get(request), self._seconds)
 
-    def _full_name(self, request: Request) -> str:
+    def full_name(self, request: Request) -> str:
         return f"{'__Host-' if _is_secure(request) else ''}toolpane-{self._name}"
 
 
@@ -78,17 +74,13 @@ async def show_not_found(request: Request, error: Exception) -> Response:
     return await show_error(request, error)
 
 
-def login_path(request: Request) -> str:
-    """The sign-in page, set to come back here."""
-    if request.method not in ("GET", "HEAD"):
-        return "/login"
+def login_path(request: Request, *, posts_to_itself: bool = False) -> str:
+    """The sign-in page, set to come back here, or to the page of a form that found its session ended."""
     query = request.scope["query_string"].decode("latin-1")
-    return "/login?" + urlencode({"next": quote(request.scope["path"], safe="/:") + (query and f"?{query}")})
-
-
-def own_path(wanted: str | None) -> str:
-    """Where to go after signing in. It is never another origin."""
-    return wanted if wanted and _OWN_PATH.fullmatch(wanted) else "/"
+    here = quote(request.scope["path"], safe="/:") + (query and f"?{query}")
+    if request.method in ("GET", "HEAD"):
+        return "/login?" + urlencode({"next": here})
+    return "/login?" + urlencode({"next": here if posts_to_itself else page_of_form(request), "ended": 1})
 
 
 async def admit(request: Request, token: str, path: str) -> Response:

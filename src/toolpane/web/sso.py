@@ -22,8 +22,8 @@ from toolpane.egress import Egress, FetchFailed
 from toolpane.errors import Forbidden, NotFound, Refused
 from toolpane.store.audit import Record
 from toolpane.web.login import login_page
-from toolpane.web.pages import core_of, redirect, with_query
-from toolpane.web.sessions import Cookie, admit, own_path
+from toolpane.web.pages import core_of, own_path, redirect, with_query
+from toolpane.web.sessions import Cookie, admit
 
 T = TypeVar("T")
 

@@ -41,3 +41,12 @@ def new_site(org, tmp_path):
 @pytest.fixture
 def site(new_site):
     return new_site()
+
+
+@pytest.fixture
+def visit(org, page):
+    def visit(email, path):
+        page.context.add_cookies([{"name": "toolpane-session", "value": org.session(email), "url": org.url}])
+        page.goto(org.url + path)
+
+    return visit

@@ -148,7 +148,7 @@ def test_a_version_that_no_longer_loads_can_be_replaced_from_its_page(org, site,
     org.setup.install(write_files(tmp_path / "fragile", {"app.py": code}), site.slug)
     needed.unlink()
     assert "no longer loads" in org.browser(site.admin).get(site.page).text
-    admin(f"{site.base}/install", app=site.app, version=first)
+    admin(f"{site.base}/install", app=site.app, version=first, replaces=org.setup.audit(app=site.app)[-1].version)
     assert "Exposed: read" in org.browser(site.admin).get(site.page).text
 
 

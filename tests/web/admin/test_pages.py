@@ -16,15 +16,6 @@ from toolpane.sites.authority import OPERATOR
 from toolpane.store import audit
 
 
-@pytest.fixture
-def visit(org, page):
-    def visit(email, path):
-        page.context.add_cookies([{"name": "toolpane-session", "value": org.session(email), "url": org.url}])
-        page.goto(org.url + path)
-
-    return visit
-
-
 def press(page, name):
     page.get_by_role("button", name=name).click()
 
@@ -238,6 +229,7 @@ def test_the_page_tells_of_a_gone_tool_and_of_what_a_roll_back_cancelled(org, si
     expect(page.get_by_text("This version has no tool write")).to_be_visible()
     page.get_by_role("combobox", name="Version: default").select_option(index=1)
     press(page, "Use version")
+    press(page, "Roll back")
     expect(page.locator("#news")).to_contain_text("cancelled 1 pending ask")
     assert axe(page) == []
     press(page, "Drop: approval of amend")

@@ -17,8 +17,11 @@ export function patch(shown, fresh, kept) {
   for (const { name, value } of fresh.attributes)
     if (shown.getAttribute(name) !== value) shown.setAttribute(name, value);
 
-  const left = [...shown.childNodes].filter((node) => !(node instanceof Element && node.matches(kept)));
-  for (const node of [...fresh.childNodes]) {
+  /** @param {Element} parent */
+  const children = (parent) =>
+    [...parent.childNodes].filter((node) => !(node instanceof Element && node.matches(kept)));
+  const left = children(shown);
+  for (const node of children(fresh)) {
     const wanted = identity(node);
     const at = node instanceof Element ? left.findIndex((each) => identity(each) === wanted) : -1;
     if (at >= 0) {

@@ -51,10 +51,10 @@ async function show(response, kept) {
   return !!content;
 }
 
-/** Shows what others have changed. If the server cannot say, the page stays as it is. */
+/** Shows what others have changed. Forms keep their keys, so that trying again after a lost reply is a repeat. */
 const catchUp = () =>
   fetch(location.href, { headers: AS_JSON })
-    .then((response) => show(response, ".problem, #news"))
+    .then((response) => show(response, ".problem, #news, [name=form-key]"))
     .catch(() => false);
 
 /** @param {Response} response @param {HTMLFormElement} form */

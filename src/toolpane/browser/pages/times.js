@@ -7,6 +7,11 @@ function localize() {
     node.setAttribute("title", at.toISOString());
     node.textContent = format.format(at);
   }
+  // An option can hold no element, so its time comes as an attribute, in seconds.
+  for (const node of document.querySelectorAll("option[data-at]")) {
+    node.append(` · ${format.format(Number(node.getAttribute("data-at")) * 1000)}`);
+    node.removeAttribute("data-at");
+  }
 }
 
 localize();

@@ -5,9 +5,10 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import ColumnElement, Connection, func, select
 
 from toolpane.errors import Refused
+from toolpane.people import normal_email
 from toolpane.store.pagination import Page
 from toolpane.store.tables import asks, audit, sites
 
@@ -56,6 +57,11 @@ class Entry(Struct, frozen=True):
     # None once the site has been removed.
     site: str | None
 
+    @property
+    def is_rejection(self) -> bool:
+        """Whether it records the answer "Reject". An answer's outcome says only how it was given."""
+        return self.event == "answer" and (self.detail or "").startswith("reject (")
+
 
 class Found(Struct, frozen=True):
     # The newest first.
@@ -75,10 +81,13 @@ def search(connection: Connection, wanted: Filter, limit: int) -> Found:
 
 
 def _conditions(connection: Connection, wanted: Filter) -> list[ColumnElement[bool]]:
-    exact = {name: getattr(wanted, name) for name in ("site_id", "actor", "app", "target", "outcome")}
-    if not all(value.isprintable() for value in (*exact.values(), wanted.ask_id) if value):
+    exact = {name: getattr(wanted, name) for name in ("site_id", "app", "target", "outcome")}
+    if not all(value.isprintable() for value in (*exact.values(), wanted.actor, wanted.ask_id) if value):
         raise Refused("A filter cannot hold control characters.")
     conditions = [audit.c[name] == value for name, value in exact.items() if value]
+    if wanted.actor:
+        # SQLite lowers only ASCII, but an address is recorded in lower case.
+        conditions.append((func.lower(audit.c.actor) == normal_email(wanted.actor)) | (audit.c.actor == wanted.actor))
     if wanted.ask_id:
         # The log outlives the asks, and an ask may have no record of its own yet.
         recorded = select(audit.c.chain_id).filter_by(ask_id=wanted.ask_id).limit(1)

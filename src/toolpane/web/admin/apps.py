@@ -10,7 +10,7 @@ from toolpane import jsontext
 from toolpane.accounts import connections
 from toolpane.apps.model import APP_NAME
 from toolpane.errors import NotFound, Refused
-from toolpane.installs import installations, library, switches
+from toolpane.installs import installations, library, switches, upgrades
 from toolpane.installs import secrets as app_secrets
 from toolpane.installs.installations import switchable
 from toolpane.installs.versions import serving
@@ -18,6 +18,7 @@ from toolpane.sites import directory, members
 from toolpane.web.admin.requests import AdminRequest, require_typed, route
 from toolpane.web.inputs import form_body
 from toolpane.web.listings import listing
+from toolpane.web.pages import with_query
 
 
 class Configuration(Struct, frozen=True):
@@ -61,10 +62,26 @@ async def show_apps(admin: AdminRequest) -> Response:
 async def install(admin: AdminRequest) -> Response:
     core, fields = admin.core, await admin.fields()
     app, product = fields["app"], fields["product"] or directory.DEFAULT_PRODUCT
-    change = await installations.install(
-        core.database, core.versions, admin.actor, admin.site.id, app, product, fields["version"]
-    )
+    version = await core.database.read(library.version_named, app, fields["version"])
+    where = admin.site.id, app, product, version
+    try:
+        change = await installations.install(
+            core.database, core.versions, admin.actor, *where, replaces=[fields["replaces"]]
+        )
+    except installations.Unreviewed:
+        if fields["replaces"]:
+            raise
+        return admin.go(with_query(f"/apps/{app}/upgrade", {"product": product, "version": version}))
     return admin.go(f"/apps/{app}" + (f"?cancelled={change.cancelled}" if change.cancelled else ""))
+
+
+async def show_upgrade(admin: AdminRequest) -> Response:
+    core, app, query = admin.core, _app(admin), admin.request.query_params
+    product = query.get("product") or directory.DEFAULT_PRODUCT
+    version = await core.database.read(library.version_named, app, query.get("version"))
+    upgrade = await upgrades.preview(core.database, core.versions, admin.site.id, app, product, version)
+    broken = await core.database.scan(connections.list_broken, admin.site.id, upgrade.app) if upgrade else []
+    return admin.show("upgrade", name=app, product=product, version=version, upgrade=upgrade, broken=broken)
 
 
 async def purge(admin: AdminRequest) -> Response:
@@ -120,6 +137,9 @@ async def set_secret(admin: AdminRequest) -> Response:
     fields = await admin.fields()
     # Browsers send every line ending of a text area as CRLF.
     name, value = fields["name"].strip(), fields["value"].replace("\r\n", "\n")
+    # The field hides a line ending that came with a pasted token. A key of several lines may need its last one.
+    if "\n" not in (line := value.strip("\n")):
+        value = line
     await admin.change(app_secrets.set_secret, admin.core.vault, admin.site.id, _app(admin), name, value)
     return _back(admin)
 
@@ -149,6 +169,7 @@ async def _tools(admin: AdminRequest) -> dict[str, Any]:
         "tools": [each for each in listed if not each.name.startswith("/")],
         "endpoints": [each for each in listed if each.name.startswith("/")],
         "gone": await admin.core.database.read(switches.list_gone, served),
+        "empty_groups": await admin.core.database.scan(switches.list_empty_groups, served),
         "groups": [f"group:{group}" for group in groups],
     }
 
@@ -174,6 +195,7 @@ routes = [
     route("POST", "/sites/{site}/install", install),
     route("POST", "/sites/{site}/purge", purge),
     route("GET", "/sites/{site}/apps/{app}", show_app),
+    route("GET", "/sites/{site}/apps/{app}/upgrade", show_upgrade),
     route("POST", "/sites/{site}/apps/{app}/exposure", set_exposure),
     route("POST", "/sites/{site}/apps/{app}/approval", set_approval),
     route("POST", "/sites/{site}/apps/{app}/uninstall", uninstall),

@@ -3,6 +3,7 @@
 from starlette.responses import Response
 
 from toolpane.accounts import links, people
+from toolpane.installs.switches import find_empty_groups
 from toolpane.sites import members
 from toolpane.sites.members import find_member
 from toolpane.web.admin.organization import reset_link
@@ -19,6 +20,7 @@ async def show_members(admin: AdminRequest, once: ShownOnce | None = None) -> Re
         members=await listing(request, "members", ("email",), members.list_members, site_id),
         is_member=bool(await admin.core.database.read(find_member, site_id, admin.actor.id)),
         invitations=await listing(request, "invitations", ("email",), members.list_invitations, site_id),
+        empty_groups=await find_empty_groups(admin.core.database, admin.core.versions, admin.site),
         roles=members.ROLES,
     )
 
@@ -47,8 +49,12 @@ async def join(admin: AdminRequest) -> Response:
 async def change(admin: AdminRequest) -> Response:
     fields = await admin.fields()
     groups = fields["groups"].split(",") if "groups" in fields else None
-    await admin.change(members.change_member, admin.site.id, fields["email"], fields.get("role"), groups)
-    return admin.go("/members")
+    if groups is not None and "seen" in fields:
+        await admin.change(members.change_groups, admin.site.id, fields["email"], groups, fields["seen"].split(","))
+    else:
+        await admin.change(members.change_member, admin.site.id, fields["email"], fields.get("role"), groups)
+    has_stepped_down = fields["email"] == admin.actor.email and fields.get("role", "admin") != "admin"
+    return redirect("/") if has_stepped_down and not admin.actor.is_org_admin else admin.go("/members")
 
 
 async def remove(admin: AdminRequest) -> Response:

@@ -40,7 +40,8 @@ async def set_org_admin(admin: AdminRequest) -> Response:
 async def reset_link(admin: AdminRequest) -> ShownOnce:
     email = (await admin.fields())["email"]
     url = admin.core.public_url + await admin.change(links.reset, email)
-    return ShownOnce(f"Reset link for {email}", url, "Send it to them yourself. It works once, within a day.")
+    advice = "Their password, sessions and connections have ended. Send them this link. It works once, within a day."
+    return ShownOnce(f"Reset link for {email}", url, advice)
 
 
 async def reset(admin: AdminRequest) -> Response:

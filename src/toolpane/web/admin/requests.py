@@ -16,6 +16,7 @@ from toolpane.sites.authority import Actor, administered
 from toolpane.web.inputs import form_fields
 from toolpane.web.pages import core_of, page, redirect
 from toolpane.web.sessions import signed_in
+from toolpane.web.submissions import once
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -50,8 +51,8 @@ class AdminRequest:
     ) -> T:
         return await self.core.database.write(operation, self.actor, *args, **kwargs)
 
-    def show(self, template: str, once: ShownOnce | None = None, **values: Any) -> Response:
-        shared = {"actor": self.actor, "site": self.site_if_any, "base": self.base, "once": once}
+    def show(self, template: str, shown: ShownOnce | None = None, **values: Any) -> Response:
+        shared = {"actor": self.actor, "site": self.site_if_any, "base": self.base, "once": shown}
         return page(self.request, f"admin/{template}.html", 200, **shared, **values)
 
     def go(self, path: str) -> Response:
@@ -69,7 +70,7 @@ def route(method: str, path: str, handler: Handler) -> Route:
         site = None if slug is None else await core_of(request).database.read(administered, actor, slug)
         return await handler(AdminRequest(request, actor, site))
 
-    return Route("/admin" + path, endpoint, methods=[method], name=handler.__name__)
+    return Route("/admin" + path, once(endpoint), methods=[method], name=handler.__name__)
 
 
 def require_typed(typed: str, name: str) -> None:
