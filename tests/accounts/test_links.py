@@ -103,8 +103,8 @@ def test_who_may_issue_links(org):
 
 def test_a_reset_works_once_and_ends_other_sessions_and_all_connections(org):
     earlier, browser = org.browser(email := org.newcomer(password=PASSWORD)), org.browser()
-    token, path = org.setup.token(email, "acme", "pantry"), org.setup.write(links.reset, actor(org, ROOT), email)
     connected = (client := org.register()).connect(earlier)
+    token, path = org.setup.token(email, "acme", "pantry"), org.setup.write(links.reset, actor(org, ROOT), email)
     browser.post(path, data=NEW)
     assert (signed_in_as(browser), signed_in_as(earlier)) == (email, None)
     assert (org.accepts(token), org.accepts(connected["access_token"])) == (False, False)

@@ -272,6 +272,32 @@ def test_going_back_by_an_uninstall_cancels_them_too(run, setup, tmp_path, produ
     assert setup.write(asks.get, ask_id).status == "cancelled"
 
 
+def test_an_upgrade_is_called_one_and_says_what_it_changes(run, tmp_path):
+    run(f"app install {ledger(tmp_path)} --site acme")
+    run("app expose ledger --site acme --all")
+    run("user add a@example.com --site acme")
+    run("token create a@example.com --site acme --app ledger --name nightly")
+    code = source(2, ["amend"]).replace('title="Ledger"', 'title="Ledger", scopes=["write:books"]')
+    second = write_files(tmp_path / "second", {"app.py": code})
+    for option, start in [("--dry-run", "This would upgrade ledger"), ("", "Upgraded ledger to ")]:
+        run(f"app install {second} --site acme {option}")
+        assert run.said.startswith(start)
+        for told in ("write: Removed", "live at once: read\n", "added: write:books", "nightly of a@example.com"):
+            assert told in run.said
+    run("token list")
+    assert "is broken: ledger now also asks for write:books" in run.said
+    run("app install ledger --site acme")
+    assert run.said.startswith("Nothing changed")
+
+
+def test_emptying_an_approver_group_is_warned_of(run, tmp_path):
+    run(f"app install {ledger(tmp_path)} --site acme")
+    run("user add a@example.com --site acme --group finance")
+    run("app approval ledger --site acme --tool write --by group:finance")
+    run("user change a@example.com --site acme --group Finance")
+    assert "nobody can approve `write` of `ledger`. Letter case counts" in run.said
+
+
 def test_a_caller_is_told_when_nobody_can_approve(run, setup, tmp_path):
     run(f"app install {ledger(tmp_path)} --site acme")
     run("app approval ledger --site acme --tool write --by admin")

@@ -1,10 +1,13 @@
 import asyncio
+import runpy
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from alembic.operations import Operations
 
 from tests.servers import toolpane
 from toolpane.errors import Refused, Unavailable
@@ -26,6 +29,21 @@ async def test_data_from_a_newer_release_is_refused_untouched(database, connect)
     with pytest.raises(Refused, match="newer Toolpane"):
         connect()
     assert await database.read(lambda c: c.exec_driver_sql("SELECT * FROM alembic_version").scalar()) == "9999"
+
+
+async def test_stored_addresses_are_brought_into_nfc_unless_that_is_taken(database):
+    [path] = Path(tables.__file__).parent.glob("migrations/versions/*_form_submissions.py")
+
+    def migrate_again(connection):
+        tables.submissions.drop(connection)
+        for number, name in enumerate(["e\u0301", "a\u0301", "\u00e1"]):
+            connection.execute(tables.users.insert().values(id=str(number), email=f"{name}@x", created_at=0))
+        with Operations.context(MigrationContext.configure(connection)):
+            runpy.run_path(str(path))["upgrade"]()
+
+    await database.write(migrate_again)
+    rows = await database.read(lambda c: c.execute(tables.users.select().order_by("id")).all())
+    assert [row.email for row in rows] == ["\u00e9@x", "a\u0301@x", "\u00e1@x"]
 
 
 async def test_a_failing_change_takes_none_of_its_group_with_it(database):

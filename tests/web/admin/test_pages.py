@@ -140,6 +140,17 @@ def test_the_audit_shows_who_asked_who_answered_and_what_ran(org, site, page, vi
     assert "a private argument" not in page.content()
 
 
+def test_a_rejection_does_not_look_like_an_approval(org, site):
+    org.setup.expose(site.app, site.slug)
+    org.setup.approval(site.app, site.slug, "write", "admin")
+    ask = org.server.client(site.app, org.setup.token(site.member, site.slug, site.app)).ask("write", entry="x")
+    browser = org.browser(site.admin)
+    browser.post(f"/asks/{ask['id']}/answer", json={"componentId": "reject", "dataModel": {}})
+    log = browser.get(f"{site.base}/audit", params={"actor": site.admin.upper()}).text
+    assert ('"error">rejected, verified' in log, '"success"' in log) == (True, False)
+    assert "<code>yesterday</code> is not a date" in browser.get(f"{site.base}/audit?since=yesterday").text
+
+
 def test_a_long_list_is_paged_and_searched(org, site, page, visit, axe):
     def add_many(connection, site_id):
         for number in range(30):

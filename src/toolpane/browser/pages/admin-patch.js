@@ -5,7 +5,9 @@
 function identity(node) {
   if (!(node instanceof Element)) return node.nodeName;
   const labelled = node.matches("tr") ? node.querySelector("[aria-label]") : node;
-  const names = ["id", "class", "name", "action"].map((name) => node.getAttribute(name));
+  const names = (node.matches("option") ? ["value"] : ["id", "class", "name", "action"]).map((name) =>
+    node.getAttribute(name),
+  );
   return JSON.stringify([node.localName, labelled?.getAttribute("aria-label"), names]);
 }
 

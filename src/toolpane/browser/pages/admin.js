@@ -108,10 +108,11 @@ document.addEventListener("submit", async (event) => {
   if (form.method !== "post") return;
   event.preventDefault();
   const change = { form, url: form.action, sent: new FormData(form, event.submitter) };
-  const last = waiting.findLast((each) => each.form === form);
-  if (last && (!isInstant(form) || String([...last.sent]) === String([...change.sent]))) return;
   // A control that is flipped back and forth sends the same values twice, and means both.
   if (isInstant(form)) change.sent.delete("form-key");
+  // Enter in a field fires both `change` and `submit`.
+  const last = waiting.findLast((each) => each.form === form);
+  if (last && (!isInstant(form) || String([...last.sent]) === String([...change.sent]))) return;
   const [question, deed] = [form.dataset.confirm, event.submitter?.textContent ?? "Confirm"];
   if (question && !(await confirmed(document.body, question, deed))) return revert(form);
   announce("");

@@ -101,6 +101,7 @@ async def show_app(admin: AdminRequest) -> Response:
         "app",
         name=app,
         cancelled=admin.request.query_params.get("cancelled", "")[:9],
+        reload_at=admin.request.url.path if "cancelled" in admin.request.query_params else None,
         installed=installed,
         versions=await core.database.scan(library.list_versions, app),
         secrets=await core.database.scan(app_secrets.list_secrets, core.vault, site.id, app),

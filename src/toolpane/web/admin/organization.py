@@ -62,7 +62,7 @@ async def show_library(admin: AdminRequest, added: library.Added | None = None) 
 
 async def upload(admin: AdminRequest) -> Response:
     require_org_admin(admin.actor, "add an app's code")
-    parts = await multipart_body(admin.request, max_files=1, max_fields=0) if is_multipart(admin.request) else {}
+    parts = await multipart_body(admin.request, max_files=1, max_fields=2) if is_multipart(admin.request) else {}
     if not isinstance(file := parts.get("file"), Upload):
         raise Refused("Choose a zip file of the app's folder.")
     return await show_library(admin, await library.add_zip(admin.core.database, admin.actor, file.content, file.name))
