@@ -53,7 +53,7 @@ TABLE = {
     **rows("GET", "/", "setup/{token} reset/{token}", ABSENT),
     **rows("POST", "/", "setup/{token} reset/{token}", ABSENT),
     "GET /invitation/{token}": OPEN,
-    "POST /invitation/{token}": (400, 403, 403, 400),
+    "POST /invitation/{token}": (303, 403, 403, 303),
     "GET /account": SIGNED_IN,
     "POST /account/connections/{id}/revoke": NOT_THEIRS,
     **rows("POST", "/account/products/", "set remove", NOT_THEIRS),

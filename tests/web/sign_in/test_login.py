@@ -13,7 +13,7 @@ from toolpane.accounts import attempts, passwords
 from toolpane.errors import Refused
 from toolpane.server import retention
 from toolpane.store import tables
-from toolpane.web.sessions import own_path
+from toolpane.web.pages import own_path
 
 
 def test_a_page_leads_to_sign_in_and_back(org):

@@ -25,7 +25,7 @@ def test_the_first_start_prints_a_link_that_makes_the_first_admin(tmp_path, page
             page.get_by_label("Email").fill("first@example.com")
             page.get_by_label("Password").fill(PASSWORD)
             page.get_by_label("First site").fill(site)
-            page.get_by_role("button", name="Create admin").click()
+            page.get_by_role("button", name="Create admin").dblclick()
         page.get_by_role("link", name="Account").click()
         page.get_by_text("first@example.com · Org admin").wait_for()
         assert page.get_by_role("link", name="Admin").is_visible()
