@@ -1,3 +1,4 @@
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -65,7 +66,7 @@ def test_replies_do_not_tell_which_addresses_exist(org):
 
     def replies():
         pairs = [(each, sign_in(org.browser(), each, "not the password")) for each in addresses]
-        return {(reply.status_code, reply.text.replace(each, "")) for each, reply in pairs}
+        return {(reply.status_code, re.sub(f'{each}|"form-key" value="[^"]+', "", reply.text)) for each, reply in pairs}
 
     assert [status for status, _ in replies()] == [401]
     org.setup.write(
