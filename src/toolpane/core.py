@@ -27,7 +27,7 @@ from toolpane.store.database import Database
 from toolpane.store.encryption.keys import Keys
 from toolpane.store.encryption.signing import Signer
 from toolpane.store.encryption.vault import Vault
-from toolpane.store.server_metadata import PUBLIC_URL, get_metadata
+from toolpane.store.server_metadata import KEY_ID, PUBLIC_URL, get_metadata
 
 LOCAL_DRAIN_SECONDS = 10
 
@@ -78,7 +78,8 @@ async def open_core(
         url = settings.public_url or last_served_at or "http://127.0.0.1:8000"
         versions = Versions(database, folder / "versions")
         access = make_access(database, versions)
-        keys = Keys(folder, settings.secret_key, settings.next_secret_key)
+        has_key = await database.read(get_metadata, KEY_ID)
+        keys = Keys(folder, settings.secret_key, settings.next_secret_key, may_create=not has_key)
         vault = Vault(database, keys, local=isinstance(access, LocalAccess))
         core = Core(replace(settings, public_url=url.rstrip("/")), vault, versions, access)
         stack.push_async_callback(core.egress.close)

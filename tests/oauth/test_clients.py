@@ -1,6 +1,8 @@
 import datetime
 import json
+import secrets
 import ssl
+import time
 from ipaddress import ip_address
 
 import pytest
@@ -8,11 +10,13 @@ from cachetools import TLRUCache
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from sqlalchemy import delete, func, insert, select
 
 from tests.loopback import service
 from tests.people import CALLBACK, MEMBER, VERIFIER, OAuthClient, organisation
 from tests.sites.setup import Setup
-from toolpane.oauth import OAuthError, clients
+from toolpane.oauth import clients
+from toolpane.store import tables
 
 BOTH = ["authorization_code", "refresh_token"]
 
@@ -61,25 +65,27 @@ def test_bad_or_large_metadata_is_refused(org, metadata):
     assert (reply.status_code, reply.json()["error"]) == (400, "invalid_client_metadata")
 
 
-def test_registrations_push_out_only_clients_that_nobody_allowed(tmp_path, monkeypatch):
-    monkeypatch.setattr(clients, "MAX_NEVER_ALLOWED", 2)
+def test_no_number_of_registrations_ends_a_sign_in_under_way_or_shuts_out_the_next(org, member):
+    def count():
+        return org.setup.write(lambda connection: connection.scalar(select(func.count()).select_from(tables.clients)))
 
-    async def check(core):
-        async def register():
-            return (await clients.register(core.database, json.dumps({"redirect_uris": [CALLBACK]}).encode()))[
-                "client_id"
-            ]
-
-        await core.database.write(clients.mark_allowed, allowed := await register())
-        oldest, *newer = [await register() for _ in range(3)]
-        assert [(await clients.find(core.database, core.egress, each)).id for each in (allowed, *newer)] == [
-            allowed,
-            *newer,
-        ]
-        with pytest.raises(OAuthError, match="not registered"):
-            await clients.find(core.database, core.egress, oldest)
-
-    Setup(tmp_path).run(check)
+    early = org.register()
+    row = {"name": "flood", "redirect_uris": [CALLBACK], "created_at": time.time()}
+    flood = [row | {"id": f"flood{number}"} for number in range(clients.MAX_NEVER_ALLOWED)]
+    org.setup.write(lambda connection: connection.execute(insert(tables.clients), flood).close())
+    try:
+        stored, late, secretive = count(), org.register(), org.register(token_endpoint_auth_method="client_secret_post")
+        assert late.id != org.register().id and count() == stored
+        for client in (early, late, late):
+            assert org.accepts(client.refresh(client.connect(member)).json()["access_token"])
+        code = secretive.code(member)
+        assert secretive.redeem(code).json()["error"] == "invalid_client"
+        assert secretive.redeem(code, client_secret=secretive.registered["client_secret"]).status_code == 200
+        assert "not registered" in member.get(late.path(client_id=late.id[:-5])).text
+        long = {"redirect_uris": [f"https://client.example/{secrets.token_hex(200)}" for _ in range(20)]}
+        assert org.http.post("/register", json=long).json()["error"] == "temporarily_unavailable"
+    finally:
+        org.setup.write(lambda connection: connection.execute(delete(tables.clients).filter_by(name="flood")).close())
 
 
 def test_a_client_with_a_secret_must_show_it(org, member):
@@ -180,7 +186,7 @@ def test_only_the_latest_documents_are_kept(publisher, tmp_path, monkeypatch):
 
     async def find_each(core):
         for name in "abacab":
-            await clients.find(core.database, core.egress, f"https://{host.host}/{name}")
+            await clients.find(core.vault, core.egress, f"https://{host.host}/{name}")
 
     Setup(tmp_path, allow_hosts=host.host).run(find_each)
     assert [each.path for each in host.requests] == ["/a", "/b", "/c", "/b"]

@@ -18,8 +18,9 @@ from tests.sites.setup import PASSWORD, Setup
 from toolpane.access import Caller
 from toolpane.calls.call import Call
 from toolpane.cli import data as commands
-from toolpane.errors import Refused
+from toolpane.errors import Refused, Unavailable
 from toolpane.store import asks, backups, tables
+from toolpane.store.database import writer
 from toolpane.store.database.backend import backend_for
 from toolpane.store.database.migrate import FOLDER
 from toolpane.store.server_metadata import get_metadata, set_metadata
@@ -170,6 +171,64 @@ def test_a_restore_brings_back_nothing_that_was_revoked_or_answered_since(data, 
         assert office.client().wait(waiting, 0)["status"] == "pending"
         assert (leaver.send("tools/list").status_code, office.get("admin", "/asks").status_code) == (401, 401)
     assert len(ledger.read_text().splitlines()) == 1
+
+
+@pytest.mark.parametrize(("options", "status"), [([], "cancelled"), (["--move"], "pending")])
+def test_a_restore_into_an_empty_database_keeps_approvals_only_in_a_move(tmp_path, options, status):
+    setup = arrange(tmp_path / "old")
+    site_id, user_id = setup.site_id("acme"), setup.user(MEMBER, "acme")
+
+    async def hold(core):
+        caller = Caller(*await core.access.member(site_id, user_id), "test")
+        return (await core.calls.perform(Call(caller, "office", "pay", {"ledger": "unused", "amount": 1}))).ask
+
+    ask, file = setup.run(hold), back_up(setup.data, tmp_path / "backup.db")
+    run(tmp_path / "new", "restore", file, "--key-file", setup.data / "server/secret.key", *options)
+    assert Setup(tmp_path / "new").write(asks.get, ask.id).status == status
+
+
+@pytest.mark.anyio
+async def test_during_a_restore_changes_are_refused_with_the_cause_and_reads_go_on(connect, monkeypatch):
+    monkeypatch.setattr(writer, "RESTORE_PATIENCE_SECONDS", 0.1)
+    node, operator = connect(), connect()
+    await node.write(set_metadata, "a", "before")
+    async with operator.restoring():
+        await node.hear_others()
+        await operator.write(set_metadata, "a", "restored")
+        for each in (node, node, connect()):
+            with pytest.raises(Unavailable, match="is restoring a backup"):
+                await each.write(set_metadata, "a", "during")
+        assert await node.read(get_metadata, "a") == "restored"
+    monkeypatch.undo()
+    await (later := connect()).write(set_metadata, "a", "after")
+    async with operator.restoring():
+        await later.hear_others()
+        waiting = asyncio.create_task(later.write(set_metadata, "a", "waited"))
+        await asyncio.sleep(0)
+    await waiting
+    await node.write(set_metadata, "b", "after")
+    assert await node.read(get_metadata, "a") == "waited"
+
+
+def test_a_lost_key_is_not_replaced_until_the_operator_gives_it_up(tmp_path, monkeypatch, capsys):
+    setup = arrange(tmp_path / "data")
+    monkeypatch.setenv("TOOLPANE_DATA", str(setup.data))
+    monkeypatch.delenv("TOOLPANE_DATABASE_URL", raising=False)
+    with pytest.raises(Refused, match="is not lost"):
+        asyncio.run(commands.reset(yes=True))
+    (setup.data / "server/secret.key").unlink()
+    with pytest.raises(Refused, match=r"put its file back as .*secret\.key.*`toolpane key reset`"):
+        secret(setup)
+    with pytest.raises(Refused, match="--yes"):
+        asyncio.run(commands.reset())
+    commands.backup(tmp_path / "backup.db")
+    assert "That key is not here either" in capsys.readouterr().err
+    assert not list(setup.data.rglob("*.key"))
+
+    asyncio.run(commands.reset(yes=True))
+    assert secret(setup) is None
+    setup.secret("office", "acme", "token", "set again")
+    assert secret(setup) == "set again"
 
 
 def test_a_backup_is_of_one_moment(data, tmp_path):

@@ -1,4 +1,5 @@
 import asyncio
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -107,3 +108,30 @@ async def test_a_full_sqlite_refuses_writes_until_there_is_room(tmp_path):
         assert await database.read(server_metadata.get_metadata, "large") is None
         await database.write(limit, 10**6)
         await database.write(server_metadata.set_metadata, "large", "x" * 100_000)
+
+
+@pytest.mark.parametrize("name", ["toolpane.db", "toolpane.db-wal"])
+@pytest.mark.parametrize("is_replaced", [False, True])
+async def test_a_deleted_sqlite_file_fails_writes_and_is_named_in_the_log(
+    tmp_path, caplog, monkeypatch, name, is_replaced
+):
+    monkeypatch.setattr("toolpane.store.database.outages.LOG_EVERY_SECONDS", 0)
+    with closing(Database(tmp_path)) as database:
+        moved = (file := tmp_path / name).rename(tmp_path / "moved")
+        if is_replaced:
+            file.touch()
+        with pytest.raises(Unavailable, match="deleted or replaced"):
+            await database.write(server_metadata.set_metadata, "a", "lost")
+        with pytest.raises(Unavailable, match="deleted or replaced"):
+            await database.scan(server_metadata.get_metadata, "a")
+        assert str(file) in caplog.text and file.exists() == is_replaced
+        moved.replace(file)
+        await database.write(server_metadata.set_metadata, "b", "kept")
+        assert [await database.read(server_metadata.get_metadata, each) for each in "ab"] == [None, "kept"]
+
+
+async def test_an_old_sqlite_is_refused_by_its_version(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    with pytest.raises(Refused, match=r"needs SQLite 3\.35 or later"):
+        Database(tmp_path)
+    assert not list(tmp_path.iterdir())

@@ -107,7 +107,7 @@ def busy_data(request, new_data):
         data = new_data()
         if request.param == "restored":
             (key_file := data / "released.key").write_text(KNOWN["key"])
-            printed(data, "restore", shutil.copy(BUSY / "backup.db", data), "--key-file", key_file)
+            printed(data, "restore", shutil.copy(BUSY / "backup.db", data), "--key-file", key_file, "--move")
             return data, {}
         if url := settings_of(data).get("database_url"):
             copy_to_postgres(BUSY / "toolpane.db", url)

@@ -13,6 +13,11 @@ MAX_ATTEMPTS = 10
 SECONDS = 15 * 60
 
 
+def at_address(email: str | None, browser: str = "") -> str:
+    """The subject under which wrong passwords for an address count: from one browser, or from all unknown ones."""
+    return f"{browser}:{email}"
+
+
 def spend(connection: Connection, subject: str) -> int:
     """Count an attempt before it is checked, so that a burst gains nothing. Returns the minutes to wait, or 0."""
     # People type their password into the wrong field, so what was typed is not kept.

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import secrets
 import unicodedata
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
@@ -13,9 +13,9 @@ from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
 from sqlalchemy import Connection, delete, select, update
 
-from toolpane.accounts import sessions
+from toolpane.accounts import attempts, sessions
 from toolpane.accounts.connections import revoke_all
-from toolpane.errors import Refused
+from toolpane.errors import Refused, Unavailable
 from toolpane.sites.authority import Actor
 from toolpane.store.tables import links, users
 
@@ -26,11 +26,29 @@ MIN_LENGTH, MAX_LENGTH = 8, 1000
 _HASHER = PasswordHasher()
 # A hash takes 64 MB and several cores, so a rush of sign-ins queues here instead of starving tool calls.
 _THREAD = ThreadPoolExecutor(1, "toolpane-passwords")
-_QUEUE = asyncio.Semaphore(50)
 
 
-class Busy(Refused):
-    status = 503
+class Queue:
+    """Those who wait to have a password hashed, in the order in which they came."""
+
+    def __init__(self, places: int) -> None:
+        self._places = asyncio.Semaphore(places)
+        self._front = asyncio.Lock()
+
+    @property
+    def is_full(self) -> bool:
+        return self._places.locked()
+
+    @contextlib.asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        if self.is_full:
+            raise Unavailable("Too many people are signing in at once. Try again in a moment.")
+        async with self._places, self._front:
+            yield
+
+
+# The two take turns, so no number of strangers holds up someone with a link, a session or a known browser.
+STRANGERS, KNOWN = Queue(500), Queue(50)
 
 
 def hash_password(password: str) -> str:
@@ -48,18 +66,23 @@ def matches(password_hash: str | None, password: str) -> bool:
 
 
 async def off_the_loop(work: Callable[..., T], *arguments: str | None) -> T:
-    if _QUEUE.locked():
-        raise Busy("Too many people are signing in at once. Try again in a moment.")
-    async with _QUEUE:
-        return await asyncio.get_running_loop().run_in_executor(_THREAD, work, *arguments)
+    """Hash a password for someone who has a link or a session."""
+    async with KNOWN.turn():
+        return await in_turn(work, *arguments)
+
+
+async def in_turn(work: Callable[..., T], *arguments: str | None) -> T:
+    """Hash a password for whoever is at the front of a `Queue`."""
+    return await asyncio.get_running_loop().run_in_executor(_THREAD, work, *arguments)
 
 
 def set_password(connection: Connection, user_id: str, password_hash: str | None) -> None:
-    """Set a password, sign the person out everywhere, and void their reset links."""
+    """Set a password, sign the person out everywhere, void their reset links, and lift a lock on their address."""
     changed = update(users).where(users.c.id == user_id).values(password_hash=password_hash)
     email = connection.scalar(changed.returning(users.c.email))
     connection.execute(delete(links).filter_by(kind="reset", email=email))
     sessions.end_all(connection, user_id)
+    attempts.forgive(connection, attempts.at_address(email))
 
 
 def replace_password(connection: Connection, actor: Actor, user_id: str, password_hash: str | None) -> None:

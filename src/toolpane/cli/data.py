@@ -7,18 +7,21 @@ from typing import Annotated
 from cyclopts import App, Parameter, validators
 from sqlalchemy import Connection
 
-from toolpane.cli.operator import on_server, site_id_of
+from toolpane.cli.operator import Yes, confirm, on_server, site_id_of
 from toolpane.cli.output import AsJson, print_rows, say
 from toolpane.errors import Refused
-from toolpane.server.data import server_folder
+from toolpane.server.data import require_shared_key, server_folder
 from toolpane.settings import from_environment
 from toolpane.sites.authority import OPERATOR, record_change
 from toolpane.store import backups, rotation
 from toolpane.store.audit.search import Filter, Kind, search
 from toolpane.store.backups import Revoked
-from toolpane.store.database import operator_errors, sqlite
+from toolpane.store.database import Database, operator_errors, sqlite
 from toolpane.store.database.backend import backend_for
+from toolpane.store.database.signals import announce
 from toolpane.store.encryption import keys
+from toolpane.store.encryption.vault import KEY_CHANGED
+from toolpane.store.server_metadata import KEY_ID, get_metadata, set_metadata
 
 _COLUMNS = ["at", "site", "actor", "door", "event", "app", "target", "outcome", "ask_id", "detail"]
 
@@ -93,13 +96,22 @@ def backup(file: Path, /, *, replace: bool = False) -> None:
         raise Refused(f"There is no data in {folder}. Check TOOLPANE_DATA and TOOLPANE_DATABASE_URL.")
     with operator_errors("make the backup"), contextlib.closing(backend_for(folder, settings.database_url)) as source:
         key_id = backups.back_up(source, file)
-    kept_in = "TOOLPANE_SECRET_KEY" if settings.secret_key or settings.database_url else folder / keys.FILE_NAME
+    held = keys.Keys(folder, settings.secret_key, settings.next_secret_key, may_create=False)
     say(f"Saved {file}. Its secrets are encrypted with the key {key_id}, which it does not hold.")
-    say(f"To restore them you need that key, so keep a copy of {kept_in}, apart from the backup.")
+    if kept_in := key_id and held.place_of(key_id):
+        say(f"To restore them you need that key, so keep a copy of {kept_in}, apart from the backup.")
+    else:
+        say("That key is not here either. Unless you have it elsewhere, this backup needs `restore --without-secrets`.")
 
 
 async def restore(
-    file: Path, /, *, replace: bool = False, key_file: Path | None = None, without_secrets: bool = False
+    file: Path,
+    /,
+    *,
+    replace: bool = False,
+    key_file: Path | None = None,
+    without_secrets: bool = False,
+    move: bool = False,
 ) -> None:
     """Load a backup into this server's database, whole or not at all. Running nodes follow.
 
@@ -108,21 +120,25 @@ async def restore(
         replace: Delete the data that the server has now, but for its later audit records.
         key_file: A file with the key of the server that made the backup, if this one lacks it.
         without_secrets: Leave out all that is encrypted, since its key is lost.
+        move: Keep the backup's pending asks, since the server that made it has not run since.
     """
 
     def change(connection: Connection) -> Revoked:
-        ended = backups.restore(connection, saved, core.vault, replace=replace, with_secrets=not without_secrets)
+        ended = backups.restore(
+            connection, saved, core.vault, replace=replace, with_secrets=not without_secrets, is_move=move
+        )
         record_change(connection, OPERATOR, "restore", detail=file.name)
         return ended
 
     with operator_errors("restore the backup"), backups.opened(file) as saved:
         async with on_server() as core:
             core.vault.keys.add_files(*filter(None, [key_file]))
-            ended = await core.database.write(change)
+            async with core.database.restoring():
+                ended = await core.database.write(change)
     secrets = "were left out" if without_secrets else "are now encrypted with this server's key"
     say(f"Restored {file}. Its secrets {secrets}.")
     if ended.asks:
-        say(f"Cancelled the asks that had ended since: {len(ended.asks):,}. The audit shows what they did.")
+        say(f"Cancelled the asks that have or may have ended since the backup: {len(ended.asks):,}. See the audit.")
 
 
 @key_commands.command
@@ -146,3 +162,27 @@ async def rotate() -> None:
         say(f"Keep the old key, {old}, for as long as you keep backups from before now.")
     else:
         say(f"It is in {held.folder / keys.FILE_NAME}. Earlier backups need {held.retired_file(old)}.")
+
+
+@key_commands.command
+async def reset(*, yes: Yes = False) -> None:
+    """Give up a key that is lost: delete all that it encrypted, and go on with a new one."""
+
+    def change(connection: Connection) -> None:
+        rotation.forget_sealed(connection)
+        set_metadata(connection, KEY_ID, new)
+        announce(connection, KEY_CHANGED)
+        record_change(connection, OPERATOR, "reset key", detail=f"from {lost} to {new}")
+
+    settings = from_environment()
+    require_shared_key(settings)
+    held = keys.Keys(server_folder(settings), settings.secret_key, settings.next_secret_key, may_create=False)
+    with operator_errors("reset the key"), contextlib.closing(Database(held.folder, settings.database_url)) as database:
+        if not (lost := await database.read(get_metadata, KEY_ID)):
+            raise Refused("There is no data with a key. Check TOOLPANE_DATA and TOOLPANE_DATABASE_URL.")
+        if place := held.place_of(lost):
+            raise Refused(f"The key is not lost: it is in {place}. To change it, run `toolpane key rotate`.")
+        confirm(yes, "every secret, stored credential and webhook, and the key that signs tokens for remotes")
+        new = keys.key_id(held.configured or held.replace_file())
+        await database.write(change)
+    say(f"The key is now {new}, in {held.place_of(new)}. Set the secrets, credentials and webhooks again.")

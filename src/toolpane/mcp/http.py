@@ -62,7 +62,7 @@ class Endpoint:
             peer = Peer(self._core, caller, app, _UNKNOWN_CLIENT, reply.push if reply.takes_stream else None)
             exchange = _Exchange(peer, installation, headers, CancelOnDisconnect(self._monitor, receive), reply)
             if scope["method"] == "POST":
-                status, body = await exchange.post(parse(await read_body(receive)))
+                status, body = await exchange.post(parse(await read_body(receive, headers.get(b"content-length"))))
             else:
                 status, body = await exchange.other(scope["method"])
         except RpcError as error:

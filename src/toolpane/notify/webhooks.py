@@ -74,7 +74,7 @@ async def deliver(vault: Vault, egress: Egress, lease: Lease) -> None:
     """Do the job `delivery`: try once to send a queued message."""
     query = select(deliveries).filter_by(id=lease.job.subject)
     delivery = await vault.database.read(lambda connection: connection.execute(query).first())
-    webhook = delivery and await vault.database.read(_stored, vault.of(delivery.site_id, HOLDER))
+    webhook = await vault.database.read(_stored, vault.of(delivery.site_id, HOLDER)) if delivery else None
     if webhook and (pause := webhook.paused_until - time.time()) > 0:
         # Spread out, so that the messages which have waited do not all arrive at once.
         await vault.database.write(lease.reschedule, pause + random.uniform(0, min(pause, 60)))

@@ -13,12 +13,11 @@ from starlette.routing import Route
 
 from toolpane.access import Access
 from toolpane.accounts import attempts, tokens
-from toolpane.bodies import read_body
 from toolpane.errors import NotFound, Refused, Unavailable
 from toolpane.mcp.http import ENDPOINT
 from toolpane.oauth import OAuthError, clients, grants
 from toolpane.store.database import Database
-from toolpane.web.inputs import form_fields
+from toolpane.web.inputs import SMALL_BYTES, body_of, form_fields
 from toolpane.web.pages import core_of, json_reply
 
 # For each grant: the kind of its credential, and the field that holds it.
@@ -73,7 +72,7 @@ def _endpoint_path(request: Request) -> str:
 
 
 async def register(request: Request) -> dict[str, Any]:
-    return await clients.register(core_of(request).database, await read_body(request.receive))
+    return await clients.register(core_of(request).vault, await body_of(request, SMALL_BYTES))
 
 
 async def token(request: Request) -> dict[str, Any]:

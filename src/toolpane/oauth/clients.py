@@ -11,13 +11,17 @@ from typing import Annotated, Any
 import msgspec
 from cachetools import TLRUCache
 from msgspec import Meta, Struct
-from sqlalchemy import Connection, delete, insert, select, update
+from msgspec.structs import replace
+from sqlalchemy import Connection, select, update
 
 from toolpane import jsontext
 from toolpane.accounts.tokens import hashed
 from toolpane.egress import Egress
+from toolpane.errors import Unavailable
 from toolpane.oauth import OAuthError, redirects
-from toolpane.store.database import Database
+from toolpane.signed import sign, verify
+from toolpane.store.database import insert_new
+from toolpane.store.encryption.vault import Vault
 from toolpane.store.tables import clients
 
 GRANTS = ("authorization_code", "refresh_token")
@@ -25,13 +29,17 @@ AUTH_METHODS = ("none", "client_secret_post", "client_secret_basic")
 
 MAX_BYTES = 16_000
 MAX_NAME = 80
-# Anyone may register, so only this many clients that nobody has allowed are kept.
+# Anyone may register, so only this many clients that nobody has allowed are stored. A further one is given an
+# id that holds its own registration, signed, and is stored once somebody allows it. So none has to make way.
 MAX_NEVER_ALLOWED = 5_000
+# An id must fit in a URL, and in an index of PostgreSQL's.
+MAX_ID = 2000
 MAX_DOCUMENTS = 500
 # How long a document is used again. A redirect URI that its publisher has withdrawn must not work for long.
 DEFAULT_SECONDS, MAX_SECONDS = 300, 3600
 
 _DOCUMENT_URL = re.compile(r"https://([A-Za-z0-9.-]+(?::\d+)?)/[\w.~/?=&%+:@-]{1,500}", re.ASCII)
+_ID = re.compile(r"[\w.-]+", re.ASCII)
 _UNKNOWN = "This client is not registered here. Remove the server from the client, and add it again."
 
 
@@ -42,6 +50,7 @@ class Client(Struct, frozen=True):
     redirect_uris: list[str]
     # The host that serves its document.
     publisher: str | None = None
+    secret_hash: str | None = None
 
 
 # This worker's valid documents by URL, each with the time until which it is fresh.
@@ -63,15 +72,20 @@ class _Metadata(Struct):
         return shown[:MAX_NAME] or "Unnamed client"
 
 
-async def register(database: Database, body: bytes) -> dict[str, Any]:
+async def register(vault: Vault, body: bytes) -> dict[str, Any]:
     """Register a client, and return the reply. What it asks for and we lack is left out, and is no error."""
     metadata = _read(body)
     for uri in metadata.redirect_uris:
         redirects.check(uri)
     method = metadata.token_endpoint_auth_method
     secret = secrets.token_urlsafe(32) if method in AUTH_METHODS[1:] else None
-    client = Client(secrets.token_hex(16), metadata.name, metadata.redirect_uris)
-    await database.write(_add, client, secret)
+    client = Client(secrets.token_hex(16), metadata.name, metadata.redirect_uris, secret_hash=secret and hashed(secret))
+    if await vault.database.read(_has_room):
+        await vault.database.write(_add, client)
+    else:
+        client = replace(client, id=sign(vault.key, "client", msgspec.to_builtins(client)))
+    if len(client.id) > MAX_ID:
+        raise Unavailable("Too many clients are registering. Try again with fewer or shorter `redirect_uris`.")
     return {
         "client_id": client.id,
         "client_id_issued_at": int(time.time()),
@@ -83,11 +97,13 @@ async def register(database: Database, body: bytes) -> dict[str, Any]:
     } | ({"client_secret": secret, "client_secret_expires_at": 0} if secret else {})
 
 
-async def find(database: Database, egress: Egress, client_id: str) -> Client:
+async def find(vault: Vault, egress: Egress, client_id: str) -> Client:
     if client_id.startswith("https://"):
         return await _from_document(egress, client_id)
-    row = await database.read(_row, client_id)
-    return Client(row.id, row.name, row.redirect_uris)
+    if len(client_id) <= MAX_ID and (signed := verify(vault.key, "client", client_id)):
+        return replace(msgspec.convert(signed, Client), id=client_id)
+    row = await vault.database.read(_row, client_id)
+    return Client(row.id, row.name, row.redirect_uris, secret_hash=row.secret_hash)
 
 
 def authenticate(connection: Connection, client_id: str, secret: str) -> None:
@@ -97,22 +113,26 @@ def authenticate(connection: Connection, client_id: str, secret: str) -> None:
         raise OAuthError("invalid_client", "The client's secret is missing or wrong.")
 
 
-def mark_allowed(connection: Connection, client_id: str) -> None:
-    connection.execute(update(clients).where(clients.c.id == client_id).values(was_allowed=True))
+def mark_allowed(connection: Connection, client: Client) -> None:
+    if not client.publisher:
+        _add(connection, client)
+        connection.execute(update(clients).where(clients.c.id == client.id).values(was_allowed=True))
 
 
 def _row(connection: Connection, client_id: str) -> Any:
-    if client_id.isalnum() and (row := connection.execute(select(clients).filter_by(id=client_id)).first()):
+    if _ID.fullmatch(client_id) and (row := connection.execute(select(clients).filter_by(id=client_id)).first()):
         return row
     raise OAuthError("invalid_client", _UNKNOWN)
 
 
-def _add(connection: Connection, client: Client, secret: str | None) -> None:
+def _has_room(connection: Connection) -> bool:
+    last = select(clients.c.created_at).filter_by(was_allowed=False).offset(MAX_NEVER_ALLOWED - 1).limit(1)
+    return connection.scalar(last) is None
+
+
+def _add(connection: Connection, client: Client) -> None:
     row = {"id": client.id, "name": client.name, "redirect_uris": client.redirect_uris, "created_at": time.time()}
-    connection.execute(insert(clients).values(secret_hash=secret and hashed(secret), **row))
-    newest = select(clients.c.created_at).filter_by(was_allowed=False).order_by(clients.c.created_at.desc())
-    if cutoff := connection.scalar(newest.offset(MAX_NEVER_ALLOWED).limit(1)):
-        connection.execute(delete(clients).filter_by(was_allowed=False).where(clients.c.created_at <= cutoff))
+    insert_new(connection, clients, secret_hash=client.secret_hash, was_allowed=False, **row)
 
 
 async def _from_document(egress: Egress, url: str) -> Client:

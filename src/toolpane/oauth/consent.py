@@ -62,7 +62,7 @@ async def authorize(request: Request) -> Response:
 async def _checked_client(core: Core, query: QueryParams) -> Authorization:
     """Check the client and its redirect URI. Until then, an error cannot safely be sent to any address."""
     try:
-        client = await clients.find(core.database, core.egress, query.get("client_id", ""))
+        client = await clients.find(core.vault, core.egress, query.get("client_id", ""))
     except OAuthError as error:
         raise Refused(str(error)) from None
     uri = query.get("redirect_uri") or (client.redirect_uris[0] if len(client.redirect_uris) == 1 else "")

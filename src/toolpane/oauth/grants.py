@@ -39,7 +39,7 @@ def allow(connection: Connection, client: Client, choice: AvailableApp, terms: C
     app, version, site_id = choice.installation.app, choice.installation.version, choice.site.id
     who = site_id, choice.user.id, app.name
     connection_id = tokens.add_connection(connection, *who, name=client.name, scopes=app.scopes, client_id=client.id)
-    mark_allowed(connection, client.id)
+    mark_allowed(connection, client)
     detail = f"To {destination}. Scopes: {', '.join(app.scopes) or 'none'}."
     person = Actor(choice.user.id, choice.user.email, "page")
     record(connection, person, "consent", site_id, app=app.name, version=version, target=client.name, detail=detail)

@@ -17,14 +17,18 @@ def server_folder(settings: Settings) -> Path:
     return settings.folder / "server"
 
 
-@asynccontextmanager
-async def open_server_core(settings: Settings, *, takes_jobs: bool = False) -> AsyncIterator[Core]:
-    """Open the server's data. Only a worker `takes_jobs`: a command must not take on work that others have left."""
+def require_shared_key(settings: Settings) -> None:
     if settings.database_url and not settings.secret_key:
         raise Refused(
             "With TOOLPANE_DATABASE_URL, every node and command needs the same TOOLPANE_SECRET_KEY. "
             "Make one with `openssl rand -hex 32`, and keep it apart from the database."
         )
+
+
+@asynccontextmanager
+async def open_server_core(settings: Settings, *, takes_jobs: bool = False) -> AsyncIterator[Core]:
+    """Open the server's data. Only a worker `takes_jobs`: a command must not take on work that others have left."""
+    require_shared_key(settings)
     async with open_core(settings, server_folder(settings), StoredAccess, settings.database_url) as core:
         await core.vault.check_key()
         if takes_jobs:

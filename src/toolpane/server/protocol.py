@@ -10,37 +10,62 @@ from typing import cast
 
 import uvicorn
 from starlette.types import ASGIApp
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
+from toolpane.bodies import Budget
 from toolpane.core import Core
 
 MAX_HEAD_BYTES = 500_000
+# Heads past the first size share a budget of the second. A header takes the third beyond its text, once it is parsed.
+USUAL_HEAD_BYTES, LONG_HEADS_BYTES, HEADER_BYTES = 8000, 30_000_000, 150
+
+# A body gets so many seconds, and one more for each `BYTES_A_SECOND` of it that arrive.
+BODY_SECONDS, BYTES_A_SECOND = 20, 10_000
+# In place of `BODY_SECONDS` once the reply is out. A client that still sends would not get to read it at 0.
+LINGER_SECONDS = 2
 
 # Longer than common proxies keep a connection idle, so that it is they who close it.
 IDLE_SECONDS = 75
 
+_TOO_SLOW = (
+    b"HTTP/1.1 408 Request Timeout\r\ncontent-type: text/plain\r\nconnection: close\r\n\r\n"
+    b"The request's body arrived too slowly.\n"
+)
+
+_long_heads = Budget(LONG_HEADS_BYTES)
+
 
 class Http(HttpToolsProtocol):
-    # What has arrived since a request began, or since the last part of its body. The parser keeps all of it.
+    # What has arrived of a request, less its body. The parser keeps all of it.
     _kept_bytes = 0
+    # The request whose body is being waited for, and what has come of that body in how long.
+    _timed: RequestResponseCycle | None = None
+    _body_bytes = _body_seconds = 0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.transport = cast(asyncio.Transport, _Joining(transport, self.loop))
         self._idle_since = monotonic()
 
+    def connection_lost(self, exc: Exception | None) -> None:
+        _long_heads.release(self._evict)
+        super().connection_lost(exc)
+
     def data_received(self, data: bytes) -> None:
-        request = self.scope
-        self._kept_bytes += len(data)
+        request, earlier, body_bytes = self.scope, self._kept_bytes, self._body_bytes
         super().data_received(data)
-        if self.scope is not request:
-            self._kept_bytes = 0
-        elif self._kept_bytes > MAX_HEAD_BYTES:
-            self.send_400_response(f"The request's headers are over the limit of {MAX_HEAD_BYTES:,} bytes.")
+        self._kept_bytes = len(data) - (self._body_bytes - body_bytes) + (earlier if self.scope is request else 0)
+        if self._kept_bytes > USUAL_HEAD_BYTES:
+            self._weigh_head()
 
     def on_body(self, body: bytes) -> None:
-        self._kept_bytes = 0
+        self._body_bytes += len(body)
         super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        """uvicorn would leave `more_body` set for good if the reply came first."""
+        self.cycle.more_body = False
+        self.cycle.message_event.set()
 
     def on_response_complete(self) -> None:
         """uvicorn would set a timer here, and cancel it at the next byte. `close_if_idle` does that job for less."""
@@ -54,6 +79,34 @@ class Http(HttpToolsProtocol):
         """A client that is slow to finish a request's head counts as idle."""
         is_answering = self.cycle and not self.cycle.response_complete
         if not is_answering and monotonic() - self._idle_since > self.timeout_keep_alive:
+            self.transport.close()
+
+    def close_if_body_is_late(self) -> None:
+        """It is called once a second. Calls are counted, not time, so that a stalled worker does not blame clients."""
+        cycle = self.cycle
+        if not cycle or not cycle.more_body or self.flow.read_paused:
+            return
+        if self._timed is not cycle:
+            self._timed, self._body_seconds, self._body_bytes = cycle, 0, 0
+        self._body_seconds += 1
+        allowed = LINGER_SECONDS if cycle.response_complete else BODY_SECONDS
+        if self._body_seconds > allowed + self._body_bytes / BYTES_A_SECOND:
+            if not cycle.response_started and not self.pipeline:
+                self.transport.write(_TOO_SLOW)
+            self.transport.close()
+
+    def _weigh_head(self) -> None:
+        if self._kept_bytes > MAX_HEAD_BYTES:
+            self.send_400_response(f"The request's headers are over the limit of {MAX_HEAD_BYTES:,} bytes.")
+        else:
+            # uvicorn keeps a head until the next request, so it counts for as long as the connection lasts.
+            _long_heads.hold(self._evict, self._kept_bytes + HEADER_BYTES * len(self.headers or ()))
+
+    def _evict(self) -> None:
+        """Close the connection, but let a request that has arrived whole have its reply."""
+        if self.cycle and self.cycle.scope is self.scope and not self.cycle.more_body:
+            self.shutdown()
+        else:
             self.transport.close()
 
 
@@ -129,6 +182,7 @@ class Server(uvicorn.Server):
         if counter % 10 == 0:  # once a second
             for connection in list(self.server_state.connections):
                 cast(Http, connection).close_if_idle()
+                cast(Http, connection).close_if_body_is_late()
         return await super().on_tick(counter) or self._core.jobs.stopping
 
 

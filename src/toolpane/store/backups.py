@@ -28,12 +28,11 @@ _LEFT_OUT = {"alembic_version", "signals"}
 # Rows in memory at a time. One row of most tables can be megabytes, and a version far more.
 _BATCH, _BATCHES = 100, {"versions": 1, "audit": 5000}
 
-
-_REASON = "This had already ended when an earlier backup was restored, so it may have run. Check before you repeat it."
+_REASON = "This came back with a backup, and may have ended since, so it may have run. Check before you repeat it."
 
 
 class Revoked(Struct, frozen=True):
-    """What is valid in a backup and has ended since. A restore ends it again."""
+    """What is valid in a backup and has ended since, or may have. A restore ends it again."""
 
     connections: list[str]
     sessions: list[str]
@@ -74,8 +73,19 @@ def opened(path: Path) -> Iterator[Connection]:
         yield backup
 
 
-def restore(connection: Connection, backup: Connection, vault: Vault, *, replace: bool, with_secrets: bool) -> Revoked:
-    """Make the data that of the backup. The server keeps its key, its address and its later audit records."""
+def restore(
+    connection: Connection,
+    backup: Connection,
+    vault: Vault,
+    *,
+    replace: bool,
+    with_secrets: bool,
+    is_move: bool = False,
+) -> Revoked:
+    """Make the data that of the backup. The server keeps its key, its address and its later audit records.
+
+    In a move, the server that made the backup has not run since, so what was pending there still is.
+    """
     targets = _tables(connection, names := _names(backup))
     if is_postgres := connection.dialect.name == "postgresql":
         listed = ", ".join(map(connection.dialect.identifier_preparer.format_table, targets))
@@ -84,7 +94,7 @@ def restore(connection: Connection, backup: Connection, vault: Vault, *, replace
         raise Refused("This server already has data. To delete all of it and restore the backup, add --replace.")
     key_id, public_url = get_metadata(connection, KEY_ID), get_metadata(connection, PUBLIC_URL)
     assert key_id
-    ended = _revoked_since(backup, connection)
+    ended = _revoked_since(backup, connection, is_move=is_move)
     with _keeping_later_audit(connection, backup):
         for table in reversed(targets):
             connection.execute(delete(table))
@@ -175,16 +185,20 @@ def _halt_work(connection: Connection) -> None:
     connection.execute(update(jobs).where(jobs.c.lease.is_not(None)).values(lease=None, due_at=0))
 
 
-def _revoked_since(backup: Connection, live: Connection) -> Revoked:
-    """Of a person whom the live data lacks, nothing is known, so what they had is restored."""
+def _revoked_since(backup: Connection, live: Connection, *, is_move: bool) -> Revoked:
+    """Of a person whom the live data lacks, what they had is restored. An ask that it lacks may have run."""
     known = set(live.scalars(select(users.c.id)))
 
     def revoked(key: Column[str]) -> list[str]:
         alive, then = set(live.scalars(select(key))), backup.execute(select(key, key.table.c.user_id))
         return [each for each, user_id in then if user_id in known and each not in alive]
 
-    pending = set(backup.scalars(select(asks.c.id).filter_by(status="pending")))
-    ended = [each for each in live.scalars(select(asks.c.id).where(asks.c.status != "pending")) if each in pending]
+    pending = select(asks.c.id).filter_by(status="pending")
+    then = set(backup.scalars(pending))
+    if is_move:
+        ended = [each for each in live.scalars(select(asks.c.id).where(asks.c.status != "pending")) if each in then]
+    else:
+        ended = sorted(then.difference(live.scalars(pending)))
     return Revoked(revoked(connections.c.id), revoked(sessions.c.hash), ended)
 
 

@@ -219,7 +219,7 @@ clients = Table(
     required("redirect_uris", Json),
     Column("secret_hash", Text),
     required("created_at", Double),
-    # Whether anyone has ever allowed it. Until then, newer registrations may push it out.
+    # Whether anyone has ever allowed it. Until then, retention may delete it.
     required("was_allowed", Boolean, default=False),
     Index(None, "was_allowed", "created_at"),
 )

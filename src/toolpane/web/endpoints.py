@@ -13,7 +13,6 @@ from starlette.routing import Route
 from toolpane import jsontext
 from toolpane.access import Caller
 from toolpane.apps.endpoints import match_endpoint
-from toolpane.bodies import read_body
 from toolpane.calls.call import Call
 from toolpane.calls.results import Result
 from toolpane.errors import Forbidden, NotFound, Refused, Unauthorized
@@ -21,7 +20,7 @@ from toolpane.people import Anonymous, Site
 from toolpane.sites.authority import site_named
 from toolpane.sites.members import sites_of
 from toolpane.web.forgery import is_cross_origin
-from toolpane.web.inputs import Upload, fields_in, is_multipart, multipart_body
+from toolpane.web.inputs import Upload, body_of, fields_in, is_multipart, multipart_body
 from toolpane.web.pages import core_of, json_reply
 from toolpane.web.sessions import signed_in
 
@@ -44,6 +43,7 @@ _HEADER = re.compile(r"[\w-]+: [ -~]*", re.ASCII)
 async def call_endpoint(request: Request) -> Response:
     core, app, path = core_of(request), request.path_params["app"], request.path_params["path"]
     caller = await _caller(request)
+    request.state.is_signed_in = not isinstance(caller.user, Anonymous)
     installation = await core.access.installation(caller.site.id, app)
     if not (found := installation and match_endpoint(installation.app.endpoints, path)):
         raise _no_endpoint(request)
@@ -100,7 +100,7 @@ def _no_endpoint(request: Request) -> NotFound:
 async def _body(request: Request) -> Any:
     if is_multipart(request):
         return {name: _part(part) for name, part in (await multipart_body(request)).items()}
-    body, kind = await read_body(request.receive), request.headers.get("content-type", "").lower()
+    body, kind = await body_of(request), request.headers.get("content-type", "").lower()
     if "x-www-form-urlencoded" in kind:
         return dict(fields_in(body))
     if "json" not in kind and body:

@@ -12,12 +12,14 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
 from toolpane import jsontext
-from toolpane.bodies import read_body
+from toolpane.bodies import MAX_BYTES, read_body, read_strangers_body
 from toolpane.errors import Refused
 
 T = TypeVar("T")
 
 MAX_FIELDS = 10_000
+# For a route that anyone may post to, and that takes only a few short values. The longest password fits twice.
+SMALL_BYTES = 32_000
 
 
 class Upload(Struct, frozen=True):
@@ -26,9 +28,19 @@ class Upload(Struct, frozen=True):
     content: bytes
 
 
-async def json_body(request: Request, shape: type[T]) -> T:
+async def body_of(request: Request, limit: int = MAX_BYTES) -> bytes:
+    """The body as it was sent. Until a route has found out who is there, the request counts as a stranger's."""
+    read = read_body if _is_signed_in(request) else read_strangers_body
+    return await read(request.receive, request.headers.get("content-length"), limit)
+
+
+def _is_signed_in(request: Request) -> bool:
+    return getattr(request.state, "is_signed_in", False)
+
+
+async def json_body(request: Request, shape: type[T], limit: int = MAX_BYTES) -> T:
     try:
-        return msgspec.convert(jsontext.decode(await read_body(request.receive)), shape)
+        return msgspec.convert(jsontext.decode(await body_of(request, limit)), shape)
     except msgspec.DecodeError as error:
         raise Refused(f"The request's body is not valid: {error}") from None
 
@@ -41,8 +53,8 @@ def query_of(request: Request, shape: type[T]) -> T:
 
 
 async def form_body(request: Request) -> FormData:
-    """The fields of a URL-encoded form."""
-    body = await read_body(request.receive)
+    """The fields of a URL-encoded form. Only someone who has signed in may send a long one."""
+    body = await body_of(request, MAX_BYTES if _is_signed_in(request) else SMALL_BYTES)
     if b"\0" in body or b"%00" in body:
         raise Refused("A form may have no NUL character.")
     return FormData([*fields_in(body)])
@@ -70,7 +82,7 @@ async def multipart_body(request: Request, **limits: int) -> dict[str, str | Upl
     async def whole() -> AsyncGenerator[bytes]:
         yield body
 
-    body = await read_body(request.receive)
+    body = await body_of(request)
     try:
         form = await MultiPartParser(request.headers, whole(), max_part_size=len(body), **limits).parse()
     except (MultiPartException, ValueError) as error:

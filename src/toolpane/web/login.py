@@ -53,13 +53,20 @@ def login_page(request: Request, onward: str, refusal: Refused | None = None, em
 async def check_password(request: Request, email: str, password: str) -> str:
     """Returns the hash that the password fits. An unknown address takes the same steps as a known one."""
     core, known = core_of(request), _KNOWN_BROWSER.unseal(request)
-    subject = f"{known[1] if known and known[0] == email else ''}:{email}"
-    if minutes := await core.database.write(attempts.spend, subject):
-        raise TooMany(f"There were too many wrong passwords for this address. Try again in {minutes} min.")
-    user_id, stored = await core.database.read(passwords.password_of, email)
-    if await passwords.off_the_loop(passwords.matches, stored, password) and stored:
-        await core.database.write(attempts.forgive, subject)
-        return stored
+    browser = known[1] if known and known[0] == email else ""
+    is_known = browser or getattr(request.state, "session", None)
+    # An attempt counts only once its turn has come, so neither a busy server nor giving up the wait locks anyone out.
+    async with (passwords.KNOWN if is_known and not passwords.KNOWN.is_full else passwords.STRANGERS).turn():
+        if await request.is_disconnected():
+            raise Refused("The client hung up before its password was checked.")
+        user_id, stored = await core.database.read(passwords.password_of, email)
+        # A browser's count starts afresh with each new password, since a reset cannot know which browsers there are.
+        subject = attempts.at_address(email, browser and f"{browser} {stored}")
+        if minutes := await core.database.write(attempts.spend, subject):
+            raise TooMany(f"There were too many wrong passwords for this address. Try again in {minutes} min.")
+        if await passwords.in_turn(passwords.matches, stored, password) and stored:
+            await core.database.write(attempts.forgive, subject)
+            return stored
     core.calls.audit.note(
         Record(time.time(), None, email if user_id else "anonymous", "page", "sign in", outcome="refused")
     )

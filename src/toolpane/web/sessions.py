@@ -64,6 +64,7 @@ async def visitor(request: Request) -> Actor | None:
 
 async def signed_in(request: Request) -> Actor:
     if person := await visitor(request):
+        request.state.is_signed_in = True
         return person
     raise SignInFirst
 

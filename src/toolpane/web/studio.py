@@ -12,11 +12,10 @@ from starlette.routing import Route
 from toolpane import agents
 from toolpane.access import Caller
 from toolpane.agents.directory import require_author
-from toolpane.bodies import read_body
 from toolpane.errors import Forbidden
 from toolpane.web.chat import chosen, member_route, memberships
 from toolpane.web.chat_api import shown_tool
-from toolpane.web.inputs import json_body
+from toolpane.web.inputs import body_of, json_body
 from toolpane.web.pages import HEADERS, core_of, page
 
 
@@ -65,7 +64,7 @@ async def probe(request: Request, caller: Caller) -> object:
 
 
 async def import_file(request: Request, caller: Caller) -> object:
-    source, replacing = await read_body(request.receive), "replace" in request.query_params
+    source, replacing = await body_of(request), "replace" in request.query_params
     return {"id": (await agents.import_agent(core_of(request), caller, source, replace=replacing)).id}
 
 

@@ -10,7 +10,7 @@ from toolpane.access import Caller
 from toolpane.errors import Refused, Unauthorized
 from toolpane.people import Visitor
 from toolpane.web import asks, chat_api
-from toolpane.web.inputs import json_body
+from toolpane.web.inputs import SMALL_BYTES, json_body
 from toolpane.web.pages import core_of, json_reply
 
 PREFIX = "/widget/"
@@ -30,8 +30,8 @@ async def script(request: Request) -> Response:
 
 async def token(request: Request) -> Response:
     """For the host's back end. It has no CORS headers, so a page that gave its key away could not even use it."""
-    key = _bearer(request, "the widget's key")
-    made = await agents.visitor_token(core_of(request).vault, key, (await json_body(request, TokenRequest)).visitor)
+    key, wanted = _bearer(request, "the widget's key"), await json_body(request, TokenRequest, SMALL_BYTES)
+    made = await agents.visitor_token(core_of(request).vault, key, wanted.visitor)
     return json_reply({"token": made, "expiresIn": agents.VISITOR_SECONDS})
 
 

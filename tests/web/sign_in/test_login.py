@@ -1,6 +1,8 @@
+import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx2
 import pytest
 from ada_url import join_url
 from hypothesis import given
@@ -8,10 +10,12 @@ from hypothesis import strategies as st
 from sqlalchemy import func, select, update
 
 from tests.people import MEMBER, new_address, sign_in, signed_in_as
-from tests.sites.setup import PASSWORD
+from tests.sites.setup import PASSWORD, Setup
 from toolpane.accounts import attempts, passwords
 from toolpane.errors import Refused
 from toolpane.server import retention
+from toolpane.server.serve import server_pages
+from toolpane.sites.authority import OPERATOR
 from toolpane.store import tables
 from toolpane.web.sessions import own_path
 
@@ -88,6 +92,38 @@ def test_guesses_are_counted_across_processes_and_spare_a_known_browser(org):
     waited = update(tables.sign_in_attempts).values(at=time.time() - attempts.SECONDS)
     org.setup.write(lambda connection: connection.execute(waited).close())
     assert sign_in(stranger, email).status_code == 303
+
+
+def test_a_new_password_lifts_the_lock_on_every_browser(org):
+    email, known = org.newcomer(password=PASSWORD), org.browser()
+    assert sign_in(known, email).status_code == 303
+    org.setup.write(lambda connection: [attempts.spend(connection, f":{email}") for _ in range(attempts.MAX_ATTEMPTS)])
+    for _ in range(attempts.MAX_ATTEMPTS):
+        sign_in(known, email, "x" * 1001)
+    assert [sign_in(each, email).status_code for each in (known, org.browser())] == [429, 429]
+    user_id, _ = org.setup.write(passwords.password_of, email)
+    org.setup.write(passwords.replace_password, OPERATOR, user_id, passwords.hash_password("a new password"))
+    assert [sign_in(each, email, "a new password").status_code for each in (known, org.browser())] == [303, 303]
+
+
+def test_strangers_who_fill_the_queue_neither_lock_a_member_out_nor_hold_up_her_browser(tmp_path, monkeypatch):
+    (setup := Setup(tmp_path)).site("acme")
+    setup.user(MEMBER, "acme", password=PASSWORD)
+    monkeypatch.setattr(passwords, "STRANGERS", queue := passwords.Queue(2))
+
+    async def check(core):
+        options = {"transport": httpx2.ASGITransport(server_pages(core)), "base_url": core.public_url}
+        async with httpx2.AsyncClient(**options) as known, httpx2.AsyncClient(**options) as new:
+            await sign_in(known, MEMBER)
+            async with queue.turn():
+                waiting = asyncio.create_task(sign_in(new, new_address()))
+                while not queue.is_full:
+                    await asyncio.sleep(0)
+                busy = {(await sign_in(new, MEMBER)).status_code for _ in range(attempts.MAX_ATTEMPTS + 1)}
+                assert (busy, (await sign_in(known, MEMBER)).status_code) == ({503}, 303)
+            assert ((await waiting).status_code, (await sign_in(new, MEMBER)).status_code) == (401, 303)
+
+    setup.run(check)
 
 
 def test_a_password_typed_as_the_email_is_kept_nowhere(org):

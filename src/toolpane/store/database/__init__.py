@@ -6,7 +6,7 @@ database is down or full, and works again once it is back.
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -19,8 +19,8 @@ from toolpane.errors import Refused
 from toolpane.store.database.backend import backend_for
 from toolpane.store.database.migrate import migrate
 from toolpane.store.database.outages import Outage
-from toolpane.store.database.signals import Signals
-from toolpane.store.database.writer import Writer
+from toolpane.store.database.signals import Signals, announce
+from toolpane.store.database.writer import RESTORE, Writer
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -36,6 +36,7 @@ class Database:
         self._backend = backend_for(folder, url)
         with operator_errors("open the database"), contextlib.ExitStack() as on_failure:
             on_failure.callback(self._backend.close)
+            self._backend.check()
             migrate(self._backend)
             self._backend.start(self.signals)
             self._writer = Writer(self._backend, self.signals)
@@ -63,6 +64,14 @@ class Database:
         """Run `change` on this thread, with no help from the event loop. Each of its statements commits by itself."""
         with self._backend.engine.connect() as connection:
             return change(connection, *args, **kwargs)
+
+    @contextlib.asynccontextmanager
+    async def restoring(self) -> AsyncIterator[None]:
+        """Have other workers refuse changes with `Restoring`, which would otherwise hang on this one's locks."""
+        with self._backend.restore_lock(), self._writer.restoring():
+            await self.write(announce, RESTORE)
+            await asyncio.sleep(3 * TICK_SECONDS)  # for them to hear of it
+            yield
 
     async def hear_others(self) -> None:
         """Deliver every signal committed so far. What a cache says next is as fresh as the database."""

@@ -1,6 +1,7 @@
 """The interface of all that differs between SQLite and PostgreSQL. Queries do not."""
 
 from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -16,6 +17,14 @@ T = TypeVar("T")
 class Backend(Protocol):
     # Its connections are in autocommit, and raise an `Outage` where the query is not at fault.
     engine: Engine
+
+    def check(self) -> None:
+        """Refuse a database that lacks something which a worker relies on. It changes nothing."""
+
+    def restore_lock(self) -> AbstractContextManager[None]:
+        """Hold the lock by which `is_restoring` knows. It ends with its process, however that ends."""
+
+    def is_restoring(self, connection: Connection) -> bool: ...
 
     def begin(self, connection: Connection, *, is_group: bool = False) -> None: ...
 

@@ -37,6 +37,14 @@ class Unwritable(Outage):
     message = "The database's disk is full or failing. Try again once the operator has made room."
 
 
+class Deleted(Outage):
+    message = "The database's file has been deleted or replaced, so nothing can be saved. Tell the server's operator."
+
+
+class Restoring(Outage):
+    message = "The server is restoring a backup, and saves nothing until that is done. Try again in a minute."
+
+
 class Busy(Outage):
     message = "The database is too busy. Try again shortly."
 
@@ -50,4 +58,7 @@ class Unconfirmed(Outage):
 
 
 class Unrecorded(Outage):
-    message = "The call may have taken effect, but the database is down or full. Check before you repeat it."
+    message = (
+        "The call may have taken effect, but the database is down or full, or a backup is being restored. "
+        "Check before you repeat it."
+    )

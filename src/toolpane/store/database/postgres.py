@@ -1,12 +1,13 @@
 """The PostgreSQL backend, shared by any number of nodes. Every query runs on a thread, never on the event loop."""
 
 import asyncio
+import contextlib
 import secrets
 import selectors
 import socket
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -39,7 +40,7 @@ _SESSION = (
     "SET default_transaction_isolation = 'read committed'"
 )
 _NO_TIMEOUTS = "SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL lock_timeout = 0"
-_MIGRATION_LOCK = int.from_bytes(b"toolpane")
+_MIGRATION_LOCK, _RESTORE_LOCK = int.from_bytes(b"toolpane"), int.from_bytes(b"tprestor")
 
 # By SQLSTATE.
 _OUTAGES: dict[str, type[Outage]] = {
@@ -55,6 +56,13 @@ _OUTAGES: dict[str, type[Outage]] = {
 HEARTBEAT_SECONDS = 0.25
 # With the time between two checks added, no cache outlives a second.
 TRUST_SECONDS = 0.75
+# A heartbeat that has not come by then never will.
+DEAF_SECONDS = 5
+_DEAF = (
+    "a notification that was sent did not arrive, so this node would not hear of revoked tokens. "
+    "If TOOLPANE_DATABASE_URL names a pooler such as PgBouncer, set its `pool_mode` to `session`, "
+    "or name PostgreSQL itself."
+)
 
 _NOTIFY = "SELECT pg_notify('toolpane', payload) FROM unnest(%s::text[]) AS payload"
 
@@ -82,6 +90,27 @@ class Postgres:
         self._readers = ThreadPoolExecutor(READERS, "toolpane-reader")
         self._scanners = ThreadPoolExecutor(SCANNERS, "toolpane-scanner")
         self._listener: Listener | None = None
+
+    def check(self) -> None:
+        """Refuse a connection that loses notifications, as one through a pooler in transaction mode does."""
+        try:
+            with contextlib.closing(Subscription(self._connect)) as subscription:
+                subscription.beat()
+                with contextlib.closing(subscription.connection.notifies(timeout=DEAF_SECONDS)) as notices:
+                    if not any(each.channel == subscription.heartbeats for each in notices):
+                        raise Unreachable(_DEAF)
+        except psycopg.Error as error:
+            raise Unreachable(error) from None
+
+    @contextlib.contextmanager
+    def restore_lock(self) -> Iterator[None]:
+        with self.engine.connect() as connection:
+            connection.detach()  # so that it is closed, which frees the lock
+            connection.exec_driver_sql(f"SELECT pg_advisory_lock({_RESTORE_LOCK})").close()
+            yield
+
+    def is_restoring(self, connection: Connection) -> bool:
+        return not connection.exec_driver_sql(f"SELECT pg_try_advisory_xact_lock_shared({_RESTORE_LOCK})").scalar()
 
     def begin(self, connection: Connection, *, is_group: bool = False) -> None:
         # A group takes its locks in no order, and PostgreSQL looks for a deadlock only after a second.
@@ -177,6 +206,24 @@ def _explain(context: ExceptionContext) -> Refused | None:
     return None
 
 
+class Subscription:
+    """A connection that listens, and another that sends it heartbeats.
+
+    A connection can answer queries, and even hear itself, while it loses what others send.
+    """
+
+    def __init__(self, connect: Callable[[], psycopg.Connection[Any]]) -> None:
+        self.heartbeats = f"toolpane_{secrets.token_hex(8)}"
+        with contextlib.ExitStack() as opened:
+            self.connection = opened.enter_context(contextlib.closing(connect()))
+            self._sender = opened.enter_context(contextlib.closing(connect()))
+            self.connection.execute(f"LISTEN toolpane; LISTEN {self.heartbeats}")
+            self.close = opened.pop_all().close
+
+    def beat(self) -> None:
+        self._sender.execute(f"NOTIFY {self.heartbeats}", prepare=False)
+
+
 class Listener:
     """Hears other nodes by LISTEN, on a thread of its own, and says `EVERYTHING` if it may have missed any."""
 
@@ -203,45 +250,48 @@ class Listener:
         self._wakeup_sender.close()
         self._thread.join(1)
 
-    def _subscribe(self) -> psycopg.Connection[Any] | None:
-        connection = None
+    def _subscribe(self) -> Subscription | None:
         try:
-            connection = self._connect()
-            connection.execute("LISTEN toolpane")
-            return connection
+            return Subscription(self._connect)
         except psycopg.Error as error:
             Unreachable(error).report()
-            if connection:
-                connection.close()
             return None
 
-    def _listen(self, connection: psycopg.Connection[Any] | None) -> None:
+    def _listen(self, subscription: Subscription | None) -> None:
         with self._wakeup:
             while True:
-                if connection:
-                    self._follow(connection)
+                if subscription:
+                    self._follow(subscription)
                 if self._closed.wait(HEARTBEAT_SECONDS):
                     return
-                if connection := self._subscribe():
+                if subscription := self._subscribe():
                     self._signals.deliver_soon([EVERYTHING])
 
-    def _follow(self, connection: psycopg.Connection[Any]) -> None:
-        """Deliver notifications until the connection is lost, or the listener closed."""
+    def _follow(self, subscription: Subscription) -> None:
+        """Deliver notifications until the connection is lost or deaf, or the listener closed."""
         try:
-            with connection, selectors.DefaultSelector() as sockets:
-                sockets.register(connection.fileno(), selectors.EVENT_READ)
+            with contextlib.closing(subscription), selectors.DefaultSelector() as sockets:
+                sockets.register(subscription.connection.fileno(), selectors.EVENT_READ)
                 sockets.register(self._wakeup, selectors.EVENT_READ)
-                beat_at = 0.0
+                beat_at, was_heard = 0.0, True
                 while not self._closed.is_set():
-                    if (now := time.monotonic()) - beat_at >= HEARTBEAT_SECONDS:
-                        connection.execute("")
-                        self._fresh_at = beat_at = now
-                    self._deliver(connection)
-                    sockets.select(beat_at + HEARTBEAT_SECONDS - time.monotonic())
+                    if was_heard and (now := time.monotonic()) - beat_at >= HEARTBEAT_SECONDS:
+                        subscription.beat()
+                        beat_at, was_heard = now, False
+                    if self._deliver(subscription):
+                        self._fresh_at, was_heard = beat_at, True
+                    elif not was_heard and time.monotonic() - beat_at > DEAF_SECONDS:
+                        return Unreachable(_DEAF).report()
+                    sockets.select(beat_at + (HEARTBEAT_SECONDS if was_heard else DEAF_SECONDS) - time.monotonic())
         except psycopg.Error as error:
             Unreachable(error).report()
 
-    def _deliver(self, connection: psycopg.Connection[Any]) -> None:
-        while heard := [each.payload.partition(" ") for each in connection.notifies(timeout=0)]:
+    def _deliver(self, subscription: Subscription) -> bool:
+        """Deliver the signals that have come. Returns whether a heartbeat has, and so all that were sent before it."""
+        has_beaten = False
+        while notices := list(subscription.connection.notifies(timeout=0)):
+            has_beaten |= any(each.channel == subscription.heartbeats for each in notices)
+            heard = [each.payload.partition(" ") for each in notices if each.channel != subscription.heartbeats]
             if topics := {topic for sender, _, topic in heard if sender != self._signals.sender}:
                 self._signals.deliver_soon(topics)
+        return has_beaten

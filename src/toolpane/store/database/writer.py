@@ -6,7 +6,7 @@ import queue
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,7 @@ from sqlalchemy import Connection
 from sqlalchemy.exc import IntegrityError, SQLAlchemyError
 
 from toolpane.store.database.backend import Backend
-from toolpane.store.database.outages import Deadlock, Outage, Unconfirmed, Unreachable
+from toolpane.store.database.outages import Deadlock, Outage, Restoring, Unconfirmed, Unreachable
 from toolpane.store.database.signals import Signals
 
 MAX_GROUP = 256
@@ -23,6 +23,11 @@ MAX_GROUP = 256
 MAX_TRIES = 5
 # How long a change waits for a database that is away, so that work under way outlasts a restart.
 PATIENCE_SECONDS = 5
+# How much of a restore changes wait out. One that is small, or is refused, then fails none of them.
+RESTORE_PATIENCE_SECONDS = 2
+
+# The signal that a restore is about to lock the database.
+RESTORE = "restore"
 
 
 class _Job(Struct):
@@ -40,6 +45,12 @@ class Writer:
         self._jobs: deque[_Job] = deque()
         # Wakes the thread, and says whether it is to go on afterwards.
         self._wakeup: queue.SimpleQueue[bool] = queue.SimpleQueue()
+        # Set while another process may be restoring. Only then is the database asked whether one is.
+        self._restore_suspected = threading.Event()
+        self._restore_suspected.set()
+        self._restore_seen_at: float | None = None
+        self._is_restorer = False
+        signals.listen(RESTORE, self._restore_suspected.set)
         self._thread = threading.Thread(target=self._write_forever, name="toolpane-writer", daemon=True)
         self._thread.start()
 
@@ -49,6 +60,15 @@ class Writer:
         # At the loop's next turn, so that the changes of this one share a commit.
         loop.call_soon(self._wakeup.put, True)
         return job.future
+
+    @contextlib.contextmanager
+    def restoring(self) -> Iterator[None]:
+        """Let changes through although the restore lock is held, since this process holds it."""
+        self._is_restorer = True
+        try:
+            yield
+        finally:
+            self._is_restorer = False
 
     def close(self) -> None:
         self._wakeup.put(False)
@@ -77,6 +97,8 @@ class Writer:
 
     def _transact(self, jobs: list[_Job]) -> list[Any]:
         self._announced.clear()
+        if self._restore_suspected.is_set() and not self._is_restorer:
+            self._wait_out_restore()
         self._backend.begin(self._connection, is_group=len(jobs) > 1)
         values = [job.change(self._connection) for job in jobs]
         if self._announced:
@@ -84,13 +106,25 @@ class Writer:
         self._backend.commit(self._connection)
         return values
 
+    def _wait_out_restore(self) -> None:
+        # Cleared first, so that a signal which comes during the last look is not lost.
+        self._restore_suspected.clear()
+        while self._backend.is_restoring(self._connection):
+            self._restore_seen_at = self._restore_seen_at or time.monotonic()
+            if time.monotonic() - self._restore_seen_at > RESTORE_PATIENCE_SECONDS:
+                self._restore_suspected.set()
+                raise Restoring("`toolpane restore` is running")
+            time.sleep(0.05)
+        self._restore_seen_at = None
+
     def _recover(self, jobs: list[_Job], error: Exception, tries: int) -> None:
+        has_waited = time.monotonic() - jobs[-1].queued_at > PATIENCE_SECONDS
         if isinstance(error, Unconfirmed):
             # It must not run again. It may yet take effect, and then its signals must not pass for ones heard already.
             self._signals.change_sender()
             self._tell_listeners()
             _fail(jobs, error)
-        elif isinstance(error, Unreachable) and time.monotonic() - jobs[-1].queued_at > PATIENCE_SECONDS:
+        elif isinstance(error, Restoring) or (isinstance(error, Unreachable) and has_waited):
             _fail(jobs, error)
         elif isinstance(error, Unreachable):
             time.sleep(0.2)

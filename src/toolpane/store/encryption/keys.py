@@ -25,10 +25,13 @@ def key_id(key: str) -> str:
 
 
 class Keys:
-    def __init__(self, folder: Path, configured: str = "", next_key: str = "") -> None:
-        """Load the folder's key, unless one is `configured`. `next_key` is the one to rotate to."""
+    def __init__(self, folder: Path, configured: str = "", next_key: str = "", *, may_create: bool = True) -> None:
+        """Load the folder's key, unless one is `configured`. `next_key` is the one to rotate to.
+
+        Data that already has a key must not be given a new one, which would pass for the one that was lost.
+        """
         self.folder, self.configured, self.next_key = folder, configured, next_key
-        self.own = configured or _load(folder)
+        self.own = configured or (_load(folder) if may_create else "")
         self._known = {key_id(key): key for key in (self.own, next_key) if key}
         self._missed: set[str] = set()
 
@@ -47,8 +50,14 @@ class Keys:
 
     def add_files(self, *others: Path) -> None:
         for path in (*self.folder.glob("secret*.key"), *others):
-            key = path.read_text("utf-8-sig", "replace").strip()
+            key = _read(path)
             self._known[key_id(key)] = key
+
+    def place_of(self, wanted: str) -> str | None:
+        """Name the variable or the file that has a key, if any does."""
+        places = {self.configured: "TOOLPANE_SECRET_KEY", self.next_key: "TOOLPANE_NEXT_SECRET_KEY"}
+        files = {_read(path): str(path) for path in sorted(self.folder.glob("secret*.key"))}
+        return next((place for key, place in (files | places).items() if key and key_id(key) == wanted), None)
 
     def retired_file(self, retired: str) -> Path:
         return self.folder / f"secret-{retired}.key"
@@ -56,8 +65,8 @@ class Keys:
     def replace_file(self) -> str:
         """Put a new key in the folder, and return it. The old one stays beside it, so a crash loses neither."""
         path = self.folder / FILE_NAME
-        with contextlib.suppress(FileExistsError):
-            self.retired_file(key_id(_load(self.folder))).hardlink_to(path)
+        with contextlib.suppress(FileExistsError, FileNotFoundError):
+            self.retired_file(key_id(_read(path))).hardlink_to(path)
         _write_new(self.folder, lambda draft: draft.replace(path))
         return _load(self.folder)
 
@@ -68,7 +77,11 @@ def _load(folder: Path) -> str:
         # A link appears whole or not at all, so workers that start together agree on one key.
         with contextlib.suppress(FileExistsError):
             _write_new(folder, path.hardlink_to)
-    return path.read_text().strip()
+    return _read(path)
+
+
+def _read(path: Path) -> str:
+    return path.read_text("utf-8-sig", "replace").strip()
 
 
 def _write_new(folder: Path, put_in_place: Callable[[Path], object]) -> None:

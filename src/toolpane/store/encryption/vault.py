@@ -19,7 +19,7 @@ from toolpane import jsontext
 from toolpane.errors import Refused, Unavailable
 from toolpane.store.database import Database, insert_new, upsert
 from toolpane.store.database.signals import until
-from toolpane.store.encryption.keys import ID_BYTES, Keys, key_id
+from toolpane.store.encryption.keys import FILE_NAME, ID_BYTES, Keys, key_id
 from toolpane.store.server_metadata import KEY_ID, get_metadata
 from toolpane.store.tables import secrets, server_metadata
 
@@ -97,8 +97,9 @@ class Vault:
         await self._learn_key()
         if not self.keys.find(self._in_use):
             raise Refused(
-                f"This data was encrypted with another key, whose id is {self._in_use}. "
-                "Set TOOLPANE_SECRET_KEY to that key, or put its `secret.key` back into the data folder."
+                f"This data was encrypted with a key that this server lacks, whose id is {self._in_use}. "
+                f"Set TOOLPANE_SECRET_KEY to that key, or put its file back as {self.keys.folder / FILE_NAME}. "
+                "If it is lost for good, `toolpane key reset` deletes the secrets and keeps all else."
             )
 
     async def follow_key(self) -> None:
