@@ -1,12 +1,17 @@
 """JSON in and out, with the one nesting limit that holds for all input."""
 
 import math
+import re
 from datetime import UTC, datetime
+from decimal import Decimal
 from typing import Any
 
 import msgspec
 
 MAX_DEPTH = 100
+
+# JavaScript holds any whole number of up to 15 digits.
+_LONG_INTEGER = re.compile(rb"[:,\[]-?\d{16,}[,\]}]")
 
 
 class LongNumber(float):
@@ -42,6 +47,8 @@ def _model(value: Any) -> Any:
 
 
 encode = msgspec.json.Encoder(enc_hook=_model).encode
+# Gives the same bytes for objects whose keys differ only in their order.
+encode_sorted = msgspec.json.Encoder(enc_hook=_model, order="sorted").encode
 _decode_exact = msgspec.json.Decoder(float_hook=read_number).decode
 
 
@@ -52,6 +59,31 @@ def iso(at: float) -> str:
 
 def dumps(value: Any) -> str:
     return encode(value).decode()
+
+
+def for_relay(value: Any) -> Any:
+    """The value, or its JSON text if a JavaScript host that passes it on would round a number in it."""
+    return encoded.decode() if _LONG_INTEGER.search(encoded := encode(value)) else value
+
+
+def exact_number(numeral: str) -> int | float | str:
+    """The number that a numeral stands for, or else the numeral, where a float would lose a digit."""
+    if numeral.lstrip("+-").isdigit():
+        return int(numeral)
+    if not 0 < abs(nearest := float(numeral)) < math.inf:
+        return numeral if numeral.lower().partition("e")[0].strip("+-0.") else nearest
+    if (amount := Decimal(numeral)) == Decimal(repr(nearest)):
+        return nearest
+    return int(amount) if amount == int(amount) else numeral
+
+
+def entered(value: Any) -> Any:
+    """A copy of what a person entered as plain JSON, with each `LongNumber` as `exact_number` reads it."""
+    return msgspec.to_builtins(value, enc_hook=lambda long: exact_number(long.digits))
+
+
+def decode_entered(data: bytes | str) -> Any:
+    return entered(decode(data, exact=True))
 
 
 def decode(data: bytes | str, *, exact: bool = False) -> Any:

@@ -43,8 +43,7 @@ def in_renderer(node, function, cases):
     """What a JavaScript function, which may use the renderer's modules, returns for each case."""
     folder = (Path(toolpane.__file__).parent / "browser/surface").as_uri()
     script = f"""
-        import {{ DataModel }} from "{folder}/model.js";
-        import {{ drawingOrder }} from "{folder}/tree.js";
+        import {{ DataModel, drawingOrder }} from "{folder}/model.js";
         import {{ asFlag, asNumber }} from "{folder}/values.js";
         import {{ json }} from "node:stream/consumers";
         console.log(JSON.stringify((await json(process.stdin)).map({function})));"""

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from toolpane import jsontext
 from toolpane.apps.context import Context
 from toolpane.apps.model import VIEW_TOOL, WAIT_TOOL, PythonHandler, Tool
 from toolpane.apps.schemas import InputSchema
@@ -14,6 +15,7 @@ from toolpane.asks.outcomes import additions, outcome, wait_for_outcome
 from toolpane.asks.views import next_view, view_of
 from toolpane.calls.results import Result, text_block
 from toolpane.problems import Place
+from toolpane.surfaces import InvalidAnswer
 
 _WAIT_SCHEMA = {
     "properties": {
@@ -78,7 +80,10 @@ async def _view(asks: Asks, arguments: dict[str, Any], context: Context) -> Resu
     ask, user = await asks.find(arguments["id"], context.user.id, within=(context.site.id, context.app))
     if "componentId" in arguments:
         # Some clients let the model call this tool, so its answers are only ever relayed.
-        ask = await asks.answer(ask, user, arguments["componentId"], arguments.get("dataModel"), verified=False)
+        try:
+            ask = await asks.answer(ask, user, arguments["componentId"], arguments.get("dataModel"), verified=False)
+        except InvalidAnswer as error:
+            return Result([text_block(str(error))], dict(error.details), is_error=True)
         view = await view_of(asks, ask, user, with_surface=False)
     else:
         view = await next_view(asks, ask, user, arguments.get("seen"))
@@ -86,4 +91,4 @@ async def _view(asks: Asks, arguments: dict[str, Any], context: Context) -> Resu
     told = await outcome(asks, ask, user.id)
     text = "\n".join([told.text, *additions(told, asks.public_url).values()])
     # The view is in `structuredContent` because some hosts do not pass `_meta` on.
-    return Result([text_block(text)], {"view": msgspec.to_builtins(view)})
+    return Result([text_block(text)], {"view": jsontext.for_relay(msgspec.to_builtins(view))})

@@ -5,14 +5,17 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from toolpane.access import Caller, Installation
 from toolpane.approval import CALLER, Approval, stages_of
+from toolpane.apps.arguments import restore_call
 from toolpane.apps.context import Progress
 from toolpane.apps.model import AppModel, Handler, Tool
 from toolpane.errors import Forbidden
 from toolpane.store.asks import Ask
 from toolpane.store.jobs import Lease
+from toolpane.ui.forms import sent_back
 
 if TYPE_CHECKING:
     from toolpane.automations import Step
@@ -121,7 +124,11 @@ class FollowUp(Continuation, kw_only=True):
 
 
 class ApprovedCall(FollowUp):
-    """The call that an approval held."""
+    """The call that an approval held. Its `arguments` are the recorded values, with their secrets in place."""
+
+    def prepare(self, app: AppModel, tool: Tool) -> tuple[Handler, dict[str, Any]]:
+        assert self.ask.call
+        return tool.handler, restore_call(tool, replace(self.ask.call, values=self.arguments))
 
     def stages(self, installation: Installation, tool: Tool) -> tuple[Approval, ...]:
         approved_by = {stage.by for stage in self.ask.stages}
@@ -141,3 +148,11 @@ class OnAction(FollowUp):
 
     def prepare(self, app: AppModel, tool: Tool) -> tuple[Handler, dict[str, Any]]:
         return app.functions[self.target], self.arguments
+
+    def form_again(self, error: ValueError) -> dict[str, Any] | None:
+        """Make the ask's form again with its errors, if the function failed because the form's model refused it."""
+        ask, answer = self.ask, self.ask.answer
+        if not (surface := answer and sent_back(ask.surface, answer.component_id, answer.data_model, error)):
+            return None
+        answered_by = ask.answered_by and str(ask.answered_by)
+        return {"__surface": surface | {"on_action": ask.on_action, "state": ask.state, "answered_by": answered_by}}

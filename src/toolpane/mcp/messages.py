@@ -118,9 +118,9 @@ def _converted(value: Any) -> Message | RpcError:
 def _with_plain_answers(message: Message) -> Message:
     """Only a tool's arguments may hold a `LongNumber`."""
     if message.result is not UNSET:
-        message.result = jsontext.rounded(message.result)
+        message.result = jsontext.entered(message.result)
     if message.params:
-        message.params.input_responses = jsontext.rounded(message.params.input_responses)
+        message.params.input_responses = jsontext.entered(message.params.input_responses)
     return message
 
 

@@ -98,7 +98,7 @@ def wire_result(result: Result, client: Client, public_url: str) -> dict[str, An
         if not (ask and ask.needs_server):
             wire["__surface"] = surface
         if client.apps:
-            meta["toolpane/surface"] = {"surface": surface, "imageHosts": result.image_hosts}
+            meta["toolpane/surface"] = jsontext.for_relay({"surface": surface, "imageHosts": result.image_hosts})
     if added:
         wire["content"] = [*result.content, text_block("\n\n".join(added.values()))]
     if ask:

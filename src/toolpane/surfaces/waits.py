@@ -13,6 +13,8 @@ OUR_KEYS = ("on_action", "state", "answered_by")
 
 
 class LoaderSpec(Struct, frozen=True):
+    """A Loader that can end its ask, and when it does."""
+
     id: str
     action: str
     # Seconds. None when there is a `poll`, which wins.

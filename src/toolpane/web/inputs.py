@@ -40,7 +40,7 @@ def _is_signed_in(request: Request) -> bool:
 
 async def json_body(request: Request, shape: type[T], limit: int = MAX_BYTES) -> T:
     try:
-        return msgspec.convert(jsontext.decode(await body_of(request, limit)), shape)
+        return msgspec.convert(jsontext.decode_entered(await body_of(request, limit)), shape)
     except msgspec.DecodeError as error:
         raise Refused(f"The request's body is not valid: {error}") from None
 

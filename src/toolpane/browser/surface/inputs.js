@@ -1,185 +1,283 @@
-import { box, fill, freshId, htmlNode, setAttributes, textOrHide } from "./dom.js";
-import { isBinding } from "./model.js";
-import { asFlag, asList, asName, asNumber, asText, isBlank, isRecord } from "./values.js";
+// The inputs that hold one value, and the button.
+import { box, fill, htmlNode, setAttributes } from "./dom.js";
+import {
+  asFlag,
+  asList,
+  asName,
+  asNumber,
+  asText,
+  compareNumerals,
+  DECIMAL_MARK,
+  exactNumber,
+  inCommonUnit,
+  isBlank,
+  isNumeral,
+  isRecord,
+  parseJson,
+  plainNumeral,
+} from "./values.js";
 
-/** @import {Draw, Drawing, Part} from "./model.js" */
+/** @import {Control, MakeControl} from "./fields.js" */
+/** @import {Draw, Part} from "./model.js" */
 
-/**
- * @typedef {object} Control
- * @property {HTMLInputElement | HTMLTextAreaElement | HTMLSelectElement} input
- * @property {() => any} read
- * @property {(value: any) => void} write
- * @property {() => unknown} [configure] Applies the other props. Returns `true` if that may have lost the value.
- * @property {(label: HTMLElement) => HTMLElement[]} [arrange]
- */
+// A browser's own number and email inputs change what was typed, so those are text inputs.
+const NATIVE_TYPES = /^(password|tel|url|search|date|time|datetime-local)$/;
+/** @type {[string, string, number[]][]} Each limit, its words, and the comparisons that break it. */
+const LIMITS = [
+  ["exclusiveMin", "more than", [-1, 0]],
+  ["exclusiveMax", "less than", [0, 1]],
+  ["min", "at least", [-1]],
+  ["max", "at most", [1]],
+];
 
-/** The props that may hold each input's value. @type {Record<string, string[]>} */
-export const VALUE_PROPS = {
-  TextField: ["value", "text"],
-  TextArea: ["value", "text"],
-  Select: ["value"],
-  Slider: ["value"],
-  CheckBox: ["checked", "value"],
-  Switch: ["checked", "value"],
-};
+/** @param {any} value */
+const localNumeral = (value) => asText(value).replace(".", isNumeral(value) ? DECIMAL_MARK : ".");
 
-const FIELD_TYPES = /^(email|password|number|tel|url|search|date|time|datetime-local)$/;
-
-/** A labelled control, kept in step with the data model. @param {Part} part @param {Control} control @returns {Drawing} */
-function drawField(part, { input, read, write, configure, arrange = (label) => [label, input] }) {
-  const names = VALUE_PROPS[part.spec.component];
-  const binding = part.given(...names);
-  const { model } = part.view;
-  input.id = freshId();
-  const label = htmlNode("label", { class: "label", for: input.id });
-  const problem = htmlNode("div", { class: "problem", id: `${input.id}p`, role: "alert", hidden: "" });
-  /** @type {any} */
-  let value = binding;
-  let drawn = false;
-  let touched = false;
-
-  function complaint() {
-    if (input.disabled) return "";
-    if (input.validity.badInput || (touched && !input.validity.valid)) return input.validationMessage;
-    if (!part.flag("required")) return "";
-    if (input.type === "checkbox") return asFlag(value) ? "" : "Check this to continue.";
-    return isBlank(value) || isBlank(input.value) ? "This field is required." : "";
-  }
-  function check() {
-    const text = complaint();
-    textOrHide(problem, text);
-    setAttributes(input, { "aria-invalid": !!text && "true", "aria-describedby": !!text && problem.id });
-    return !text;
-  }
-  function update() {
-    const name = part.text("label");
-    const required = part.flag("required");
-    textOrHide(label, name);
-    label.classList.toggle("required", required);
-    input.disabled = part.disabled;
-    setAttributes(input, {
-      "aria-label": !name && (part.text("placeholder") || part.id),
-      "aria-required": required && input.type !== "range" && "true",
-    });
-    const reset = configure?.() === true;
-    // A default does not refill an input that the person emptied.
-    const next = !isBinding(binding) ? value : model.get(binding.path) === null ? null : model.resolve(binding);
-    // Writing back what was just typed would move the caret, and turn "7." into "7".
-    if (!drawn || reset || next !== value) write(next);
-    value = next;
-    drawn = true;
-    if (!problem.hidden) check();
-  }
-
-  input.oninput = () => {
-    value = read();
-    touched = true;
-    if (isBinding(binding)) {
-      model.set(binding.path, value);
-      // A bound type may be a password on show.
-      if (input.type !== "password" && !isBinding(part.spec.type)) {
-        input.dispatchEvent(new CustomEvent("edit", { composed: true, detail: { path: binding.path, value } }));
-      }
-    }
-    if (!problem.hidden) check();
-  };
-  part.view.fields.push({ input, check, update });
-  return { node: box("field", ...arrange(label), problem), update };
+/** What the text may mean: `12,50` has one reading, and `1,250` has two where a comma groups digits. @param {string} text */
+function readingsOf(text) {
+  const marks = text.includes(DECIMAL_MARK) && plainNumeral(text, DECIMAL_MARK) ? [DECIMAL_MARK] : [".", ","];
+  return [...new Set(marks.flatMap((mark) => plainNumeral(text, mark) ?? []))];
 }
 
-/** @type {Draw} */
-export function drawTextField(part) {
-  const input = htmlNode("input", { class: "input" });
+/** @param {Part} part @param {string} text @param {boolean} touched */
+function numberFault(part, text, touched) {
+  const [number, other] = readingsOf(text);
+  if (!number) return touched && "Enter a number.";
+  if (other) return `Write ${localNumeral(number)} or ${localNumeral(other)}: this could mean either.`;
+  /** @param {string} name */
+  const limit = (name) => (isNumeral(part.text(name)) ? part.text(name) : "");
+  for (const [name, words, broken] of LIMITS.slice(0, touched ? 4 : 2)) {
+    if (limit(name) && broken.includes(Math.sign(compareNumerals(number, limit(name)))))
+      return `This must be ${words} ${localNumeral(limit(name))}.`;
+  }
+  if (!touched || !(+limit("step") > 0)) return;
+  const [value, from, step] = inCommonUnit(number, limit("min") || 0, limit("step"));
+  const rest = (value - from) % step;
+  // A step such as a third is itself rounded.
+  const slack = +limit("step") % 1 ? step / 10_000_000n : 0n;
+  if (rest <= slack || step - rest <= slack) return;
+  return limit("step") === "1" && !(+limit("min") % 1)
+    ? "Enter a whole number."
+    : `This goes in steps of ${localNumeral(limit("step"))}${from ? ` from ${localNumeral(limit("min"))}` : ""}.`;
+}
+
+/** False only where the server would agree, and that is quick to find out. It checks the rest. @param {string} pattern @param {string} text */
+function mayMatch(pattern, text) {
+  const bare = pattern.replace(/\\[^1-9kp]|\[(?:\\.|[^\]\\[&~])*\]/gi, "x").replaceAll("(?:", "(");
+  if (/[^ -~]/.test(text) || /\(\?|\)[*+{]|[[\\]/.test(bare) || pattern.includes("--")) return true;
+  const choices = (bare.match(/[*+|?]|,\d*\}/g) ?? []).map((each) => (/[|?]/.test(each) ? 2 : text.length + 1));
+  try {
+    return choices.reduce((a, b) => a * b, text.length) > 1e7 || new RegExp(pattern, "u").test(text);
+  } catch {
+    return true;
+  }
+}
+
+/** @param {Part} part @param {string} text */
+function textFault(part, text) {
+  const [{ length }, least, most] = [[...text], part.number("minLength"), part.number("maxLength")];
+  if (!length) return;
+  if (length < (least ?? 0)) return `This must be at least ${least} characters.`;
+  if (length > (most ?? length)) return `This must be at most ${most} characters, and has ${length}.`;
+  const example = part.text("example") && ` For example: ${part.text("example")}`;
+  return !mayMatch(part.text("pattern"), text) && `This is not in the right format.${example}`;
+}
+
+/** @param {Part} part @param {HTMLElement} input */
+function submitOnEnter(part, input) {
   input.onkeydown = (event) => {
     if (event.key !== "Enter" || event.isComposing) return;
     event.preventDefault();
     part.view.pressDefault(input);
   };
-  return drawField(part, {
-    input,
-    read: () => (input.type === "number" ? (asNumber(input.value) ?? null) : input.value),
-    write: (value) => Object.assign(input, { value: asText(value) }),
-    configure() {
-      const type = part.text("type").toLowerCase();
-      setAttributes(input, { min: part.number("min"), max: part.number("max"), step: part.number("step") || "any" });
-      setAttributes(input, { type: FIELD_TYPES.test(type) ? type : "text", placeholder: part.text("placeholder") });
-    },
-  });
 }
 
-/** @param {string} text */
-function jsonFault(text) {
-  try {
-    JSON.parse(text.trim() || "0");
-    return "";
-  } catch (error) {
-    return `This must be JSON. ${/** @type {Error} */ (error).message}`;
+/** A date and time with an offset from UTC. @type {MakeControl} */
+function momentControl(part) {
+  const input = htmlNode("input", { class: "input", type: "datetime-local", step: "any" });
+  const zone = htmlNode("select", { class: "input zone", "aria-label": "Time zone" });
+  submitOnEnter(part, input);
+  function localOffset() {
+    const minutes = -Math.round(new Date(input.value).getTimezoneOffset());
+    return `${minutes < 0 ? "-" : "+"}${new Date(Math.abs(minutes) * 60_000).toISOString().slice(11, 16)}`;
   }
+  return {
+    input,
+    read: () => input.value && input.value.padEnd(19, ":00") + (zone.value || localOffset()),
+    write(value) {
+      const [, time = "", offset = ""] =
+        /^(.{16}(?::\d\d(?:\.\d{1,3})?)?)\d*(Z|[-+]\d\d:\d\d)?$/.exec(asText(value)) ?? [];
+      const others = [...new Set(["Z", offset || "Z"])].map((each) => new Option(`UTC${each.replace("Z", "")}`, each));
+      zone.replaceChildren(
+        new Option(`Local time (${Intl.DateTimeFormat().resolvedOptions().timeZone})`, ""),
+        ...others,
+      );
+      [input.value, zone.value] = [time, offset];
+    },
+    configure: () => Object.assign(zone, { disabled: input.disabled }),
+    fault: () => input.validity.badInput && input.validationMessage,
+    arrange: (label, notes) => [label, box("moment", input, zone), ...notes],
+  };
 }
 
-/** @type {Draw} */
-export function drawTextArea(part) {
-  const input = htmlNode("textarea", { class: "input" });
-  return drawField(part, {
+/** @type {MakeControl} */
+export function textFieldControl(part, field) {
+  const type = () => part.text("type").toLowerCase();
+  if (type() === "datetime") return momentControl(part, field);
+  /** @type {HTMLInputElement | HTMLTextAreaElement} */
+  let input = htmlNode("input", { class: "input" });
+
+  /** An `<input>` would turn line breaks into spaces, so a `<textarea>` takes its place. @param {string} text */
+  function makeRoomFor(text) {
+    if (input.type === "textarea" || !/[\r\n]/.test(text) || /^(number|email|url|tel|date|time)/.test(type())) return;
+    const attributes = Object.fromEntries([...input.attributes].map(({ name, value }) => [name, value]));
+    const area = htmlNode("textarea", { ...attributes, rows: 4 });
+    area.value = input.value;
+    area.setSelectionRange(input.selectionStart, input.selectionEnd);
+    input.replaceWith(area);
+    control.input = input = area;
+    return true;
+  }
+  /** @param {Event} event @param {string} text */
+  function insert(event, text) {
+    // A cell copied from a spreadsheet ends in a line break.
+    if (!makeRoomFor(text.trimEnd())) return;
+    event.preventDefault();
+    input.focus();
+    input.setRangeText(text, input.selectionStart ?? 0, input.selectionEnd ?? 0, "end");
+    field.edit();
+  }
+  input.onpaste = (event) => insert(event, event.clipboardData?.getData("text") ?? "");
+  input.ondrop = (event) => insert(event, event.dataTransfer?.getData("text") ?? "");
+  input.onbeforeinput = (event) => insert(event, event.data ?? "");
+  // A number is shown as it was understood.
+  input.onchange = () => {
+    const [number, other] = type() === "number" ? readingsOf(input.value) : [];
+    if (number && !other) input.value = localNumeral(number);
+  };
+  submitOnEnter(part, input);
+
+  /** @type {Control} */
+  const control = {
     input,
     read() {
-      input.setCustomValidity(part.text("format") === "json" ? jsonFault(input.value) : "");
-      return input.value;
+      if (type() !== "number") return type() === "email" ? input.value.trim() : input.value;
+      const [number, other] = readingsOf(input.value);
+      return number && !other ? exactNumber(number) : null;
     },
-    write: (value) => Object.assign(input, { value: asText(value) }).setCustomValidity(""),
-    configure: () => setAttributes(input, { rows: part.number("rows") ?? 3, placeholder: part.text("placeholder") }),
-  });
-}
-
-/** @type {Draw} */
-export function drawSelect(part) {
-  const input = htmlNode("select", { class: "input" });
-  const prompt = htmlNode("option", { value: "" });
-  /** @type {any[]} */
-  let values = [];
-  /** @type {any} */
-  let listed = input;
-  return drawField(part, {
-    input,
-    read: () => (input.selectedIndex ? values[input.selectedIndex - 1] : ""),
     write(value) {
-      const exact = values.indexOf(value);
-      input.selectedIndex = 1 + (exact < 0 ? values.map(asText).indexOf(asText(value)) : exact);
+      makeRoomFor(asText(value));
+      input.value = type() === "number" ? localNumeral(value) : asText(value);
     },
     configure() {
-      prompt.textContent = part.text("placeholder") || "Select…";
-      prompt.disabled = part.flag("required");
-      if (listed === part.value("options")) return false;
-      listed = part.value("options");
-      const options = asList(listed).map((option) => (isRecord(option) ? option : { value: option }));
-      values = options.map(({ value }) => value ?? null);
-      const nodes = options.map(({ label }, at) => new Option(asText(label ?? values[at]), asText(values[at])));
-      fill(input, [prompt, ...nodes]);
-      return true;
+      // A phone's decimal pad has no minus.
+      const isDecimal = type() === "number" && (part.number("min") ?? -1) >= 0;
+      setAttributes(input, {
+        type: NATIVE_TYPES.test(type()) ? type() : "text",
+        inputmode: isDecimal ? "decimal" : type() === "email" && "email",
+        spellcheck: /email|number|password/.test(type()) && "false",
+        step: "any",
+        placeholder: part.text("placeholder"),
+      });
     },
-  });
+    fault() {
+      if (input.validity.badInput || (field.touched && !input.validity.valid)) return input.validationMessage;
+      if (type() === "number") return !isBlank(input.value) && numberFault(part, input.value, field.touched);
+      const isAmiss = type() === "email" && field.touched && !/^([^@\s]+@[^@\s]+)?$/.test(field.value);
+      return isAmiss ? "Enter an email address, such as name@example.com." : textFault(part, asText(field.value));
+    },
+    isEmpty: () => isBlank(input.value),
+  };
+  return control;
 }
 
-/** @type {Draw} */
-export function drawCheckBox(part) {
+/** @type {MakeControl} */
+export function textAreaControl(part, field) {
+  const input = htmlNode("textarea", { class: "input" });
+  return {
+    input,
+    read: () => input.value,
+    write: (value) => Object.assign(input, { value: asText(value) }),
+    configure: () => setAttributes(input, { rows: part.number("rows") ?? 3, placeholder: part.text("placeholder") }),
+    fault() {
+      if (part.text("format") !== "json") return textFault(part, asText(field.value));
+      try {
+        if (field.touched) parseJson(input.value.trim() || "0");
+      } catch (/** @type {any} */ error) {
+        return `This must be JSON. ${error.message}`;
+      }
+    },
+  };
+}
+
+/** @param {Part} part @returns {{value: any, label: string}[]} */
+export const optionsOf = (part) =>
+  asList(part.value("options"))
+    .map((option) => (isRecord(option) ? option : { value: option }))
+    .map(({ value, label }) => ({ value: value ?? label ?? null, label: asText(label ?? value) }));
+
+/** `2` finds `"2"` if nothing is exact. @param {{value: any}[]} options @param {any} wanted */
+export function optionIndex(options, wanted) {
+  const exact = options.findIndex(({ value }) => value === wanted);
+  return exact < 0 ? options.findIndex(({ value }) => asText(value) === asText(wanted)) : exact;
+}
+
+/** A `configure` that calls `draw` when the options are other than before. @param {Part} part @param {() => unknown} draw @param {() => unknown} rest */
+export function onNewOptions(part, draw, rest) {
+  /** @type {any} */
+  let listed = part;
+  return () => {
+    rest();
+    if (listed === part.value("options")) return false;
+    listed = part.value("options");
+    draw();
+    return true;
+  };
+}
+
+/** @param {Part} part @param {() => {value?: any, label: string}[]} entries */
+export function dropdown(part, entries) {
+  const input = htmlNode("select", { class: "input" });
+  const prompt = htmlNode("option", { value: "" });
+  const configure = onNewOptions(
+    part,
+    () => fill(input, [prompt, ...entries().map(({ label, value = label }) => new Option(label, asText(value)))]),
+    () => Object.assign(prompt, { text: part.text("placeholder") || "Select…", disabled: part.flag("required") }),
+  );
+  return { input, configure };
+}
+
+/** @type {MakeControl} */
+export function selectControl(part) {
+  const { input, configure } = dropdown(part, () => optionsOf(part));
+  return {
+    input,
+    configure,
+    read: () => (input.selectedIndex ? optionsOf(part)[input.selectedIndex - 1].value : ""),
+    write: (value) => Object.assign(input, { selectedIndex: 1 + optionIndex(optionsOf(part), value) }),
+    isEmpty: () => isBlank(input.value),
+  };
+}
+
+/** @type {MakeControl} */
+export function checkBoxControl(part) {
   const input = htmlNode("input", { type: "checkbox", role: part.spec.component === "Switch" && "switch" });
-  return drawField(part, {
+  return {
     input,
     read: () => input.checked,
     write: (value) => Object.assign(input, { checked: asFlag(value) }),
-    arrange: (label) => [box("check", input, label)],
-  });
+    arrange: (label, notes) => [box("check", input, label), ...notes],
+  };
 }
 
-/** @type {Draw} */
-export function drawSlider(part) {
+/** @type {MakeControl} */
+export function sliderControl(part, field) {
   const input = htmlNode("input", { type: "range" });
   const figure = htmlNode("span", { "aria-hidden": "true" });
   // An empty slider rests at its minimum, where a click or Home moves nothing and so fires no input event.
-  const choose = () => input.dispatchEvent(new Event("input"));
-  input.onclick = choose;
-  input.onkeydown = ({ key }) => void (/^(Arrow|Home|Page)/.test(key) && choose());
-  return drawField(part, {
+  input.onclick = () => field.edit();
+  input.onkeydown = ({ key }) => void (/^(Arrow|Home|Page)/.test(key) && field.edit());
+  return {
     input,
     read() {
       figure.textContent = input.value;
@@ -194,8 +292,8 @@ export function drawSlider(part) {
       setAttributes(input, { min, max, step });
       return true;
     },
-    arrange: (label) => [label, box("slider", input, figure)],
-  });
+    arrange: (label, notes) => [label, box("slider", input, figure), ...notes],
+  };
 }
 
 /** @type {Draw} */
