@@ -10,6 +10,7 @@ from typing import cast
 
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 from toolpane.bodies import Budget
@@ -59,8 +60,13 @@ class Http(HttpToolsProtocol):
             self._weigh_head()
 
     def on_body(self, body: bytes) -> None:
+        """As uvicorn's, less its look for a WebSocket, which costs more than the count."""
         self._body_bytes += len(body)
-        super().on_body(body)
+        if not (cycle := self.cycle).response_complete:
+            cycle.body += body
+            if len(cycle.body) > HIGH_WATER_LIMIT:
+                self.flow.pause_reading()
+            cycle.message_event.set()
 
     def on_message_complete(self) -> None:
         """uvicorn would leave `more_body` set for good if the reply came first."""
