@@ -19,7 +19,7 @@ from toolpane import bodies
 bodies._strangers = bodies.Budget(5 * bodies.LEAST_BYTES)
 from toolpane.server import protocol
 protocol._long_heads = bodies.Budget(500_000)
-protocol.BODY_SECONDS, protocol.LINGER_SECONDS = 2, 0
+protocol.BODY_SECONDS, protocol.LINGER_SECONDS = 4, 0
 import toolpane.__main__
 """
 

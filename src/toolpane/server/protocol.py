@@ -54,7 +54,7 @@ class Http(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         request, earlier, body_bytes = self.scope, self._kept_bytes, self._body_bytes
-        super().data_received(data)
+        HttpToolsProtocol.data_received(self, data)  # `super()` costs as much as the rest of this method
         self._kept_bytes = len(data) - (self._body_bytes - body_bytes) + (earlier if self.scope is request else 0)
         if self._kept_bytes > USUAL_HEAD_BYTES:
             self._weigh_head()

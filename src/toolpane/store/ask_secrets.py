@@ -32,7 +32,7 @@ def unmasked(
     if not paths:
         return values
     if not (sealed := connection.scalar(select(ask_secrets.c.sealed).filter_by(ask_id=ask_id))):
-        raise Refused("Its secret values were left out when a backup was restored.")
+        raise Refused("Its secret values were deleted, since their key was lost.")
     return _swap(values, paths, msgspec.json.decode(vault.open(sealed, ask_id)))[0]
 
 
