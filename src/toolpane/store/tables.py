@@ -98,7 +98,7 @@ users = Table(
     "users",
     metadata,
     required("id", primary_key=True),
-    # In lower case.
+    # In lower case, and in NFC.
     required("email", unique=True),
     required("created_at", Double),
     required("is_org_admin", Boolean, default=False),
@@ -203,6 +203,15 @@ links = Table(
     required("expires_at", Double),
 )
 
+# Forms that have been sent. A reply is encrypted with a secret from its own request, and not with the server's key.
+submissions = Table(
+    "submissions",
+    metadata,
+    required("id", primary_key=True),
+    required("expires_at", Double),
+    Column("reply", Text),
+)
+
 sign_in_attempts = Table(
     "sign_in_attempts",
     metadata,
@@ -219,7 +228,7 @@ clients = Table(
     required("redirect_uris", Json),
     Column("secret_hash", Text),
     required("created_at", Double),
-    # Whether anyone has ever allowed it. Until then, newer registrations may push it out.
+    # Whether anyone has ever allowed it. Until then, retention may delete it.
     required("was_allowed", Boolean, default=False),
     Index(None, "was_allowed", "created_at"),
 )
