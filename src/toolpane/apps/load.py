@@ -13,6 +13,8 @@ FORMATS = {
     "index.yml": "workspace.loader",
     "index.yaml": "workspace.loader",
     "app.py": "python.app",
+    "server.yml": "server.loader",
+    "server.yaml": "server.loader",
 }
 
 
@@ -21,7 +23,7 @@ def load_app(folder: Path, report: Report, *, default_name: str | None = None) -
     folder = folder.resolve()
     found = [file for file in FORMATS if (folder / file).is_file()]
     if not found:
-        fix = "an app has a `manifest.yml`, an `index.yml` or an `app.py`; `toolpane new` writes one"
+        fix = "an app has a `manifest.yml`, an `index.yml`, an `app.py` or a `server.yml`; `toolpane new` writes one"
         report.error(Place("."), f"no app here; {fix}" if folder.is_dir() else "not a folder")
         return None
     file = found[0]

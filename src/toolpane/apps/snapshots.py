@@ -58,6 +58,16 @@ def take_snapshot(folder: Path, app: AppModel) -> Snapshot:
     return Snapshot(digest.hexdigest()[:16], buffer.getvalue())
 
 
+def with_file(snapshot: Snapshot, name: str, content: bytes) -> Snapshot:
+    """Make a snapshot that has this file too, in place of any of that name."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(snapshot.archive)) as old, zipfile.ZipFile(buffer, "w") as new:
+        files = {each: old.read(each) for each in old.namelist()} | {name: content}
+        for each, data in files.items():
+            new.writestr(zipfile.ZipInfo(each), data, zipfile.ZIP_DEFLATED, 1)
+    return Snapshot(hashlib.sha256(snapshot.digest.encode() + content).hexdigest()[:16], buffer.getvalue())
+
+
 def unpack(archive: bytes, target: Path) -> None:
     """The folder appears whole or not at all, also when several workers unpack it at once."""
     target.parent.mkdir(parents=True, exist_ok=True)

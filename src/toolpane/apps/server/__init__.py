@@ -1,0 +1,1 @@
+"""The format `server.yml`: an MCP server that someone else wrote."""
