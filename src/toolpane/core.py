@@ -28,6 +28,7 @@ from toolpane.store.encryption.keys import Keys
 from toolpane.store.encryption.signing import Signer
 from toolpane.store.encryption.vault import Vault
 from toolpane.store.server_metadata import PUBLIC_URL, get_metadata
+from toolpane.upstream.pins import Pins
 
 LOCAL_DRAIN_SECONDS = 10
 
@@ -41,6 +42,7 @@ class Core:
         self.watches = Watches(self.database.signals)
         services = Services(vault, self.egress, Signer(vault), Products(vault, self.egress, settings.public_url))
         self.calls = Pipeline(settings, services, access, versions, self.jobs)
+        self.pins = Pins(self.database, versions, self.calls.gateway)
         self.asks = Asks(settings, vault, access, self.calls, self.jobs, self.watches)
         self.builtin_tools = builtin_tools(self.asks)
 

@@ -80,6 +80,12 @@ class Settings(Struct, frozen=True, kw_only=True):
     node_processes: Annotated[
         int, Meta(ge=2, description="How many JavaScript calls may run at once, on each worker.")
     ] = 32
+    server_processes: Annotated[
+        int, Meta(gt=0, description="How many processes of other MCP servers may run at once, on each worker.")
+    ] = 64
+    server_idle_seconds: Annotated[
+        float, Meta(gt=0, description="How long an unused process or session of another MCP server is kept.")
+    ] = 900
     calls_per_minute: Annotated[int, Meta(gt=0, description="Each user's limit under `serve`, on each worker.")] = 600
     ask_days: Annotated[float, Meta(gt=0, description="How long an ask waits before it expires.")] = 7
     keep_days: Annotated[

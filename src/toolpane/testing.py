@@ -89,12 +89,16 @@ class Client:
         settings = Settings(data=data, calls_per_minute=10**9)
         async with open_core(settings, settings.folder, _Site) as core:
             self._site = cast(_Site, core.access)
-            self._site.installations[self._app.name] = local.all_exposed(self._app, snapshot.digest)
             core.take_jobs()
-            core.versions.adopt(self._app, snapshot)
             await local.add_local_user(core.database)
             for name, value in self._secrets.items():
                 await core.vault.of(local.SITE.id, self._app.name).set(name, value)
+            caller, report = Caller(self._site.admit(self.user), local.SITE, "test"), Report()
+            self._app, snapshot = await core.pins.follow(caller, self._app, snapshot, report)
+            if report.failed:
+                raise Refused("\n".join(["The app does not load.", *map(str, report.problems)]))
+            self._site.installations[self._app.name] = local.all_exposed(self._app, snapshot.digest)
+            core.versions.adopt(self._app, snapshot)
             yield core
 
     async def _answer(self, ask: Ask, by: User | str | None, button: str, data_model: Any) -> "Reply":

@@ -35,6 +35,8 @@ class Installation(Struct, frozen=True, eq=False, weakref=True):
     public: frozenset[str] = frozenset()
     product: str = "default"
     has_webhook: bool = False
+    # The tools that the app's MCP server no longer lists as this version has pinned them.
+    withheld: frozenset[str] = frozenset()
 
 
 class Access(Protocol):
@@ -87,6 +89,13 @@ async def is_trusted(access: Access, caller: Caller, author_id: str) -> bool:
     return author is not None and author[0].role == "admin"
 
 
+def changed_tool(caller: Caller, app: str, tool: str, public_url: str) -> Forbidden:
+    return Forbidden(
+        f"`{tool}` is withheld, since its server has changed it. An admin of the site can review and accept that at "
+        f"{public_url}/admin/sites/{caller.site.slug}/apps/{app}/changes."
+    )
+
+
 def refusal(caller: Caller, installation: Installation, tool: Tool, public_url: str) -> Forbidden | None:
     """Say why the caller may not call the tool, if they may not."""
     # An endpoint needs no listing: only a Loader that a listed tool showed can lead a visitor to one.
@@ -99,6 +108,8 @@ def refusal(caller: Caller, installation: Installation, tool: Tool, public_url: 
             f"`{tool.name}` is not exposed on the site `{site}`. "
             f"An admin of the site can turn it on at {public_url}/admin/sites/{site}/apps/{app}."
         )
+    if tool.name in installation.withheld:
+        return changed_tool(caller, installation.app.name, tool.name, public_url)
     if user.role == "viewer" and tool.verb != "GET":
         return Forbidden(
             f"`{tool.name}` may change data, and {caller.user.email} is a viewer of the site "

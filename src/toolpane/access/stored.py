@@ -14,6 +14,7 @@ from toolpane.accounts import tokens
 from toolpane.approval import Approval, Approver
 from toolpane.errors import Forbidden, Unauthorized
 from toolpane.installs.installations import list_installed
+from toolpane.installs.server_status import withheld_tools
 from toolpane.installs.versions import ROLLED_BACK, Versions, is_later, serving
 from toolpane.notify import webhooks
 from toolpane.people import Site, User
@@ -125,6 +126,7 @@ class StoredAccess:
             return None
         row, site, switched = found
         app = await self._versions.load(row.version)
+        withheld = app.server and await self._database.read(withheld_tools, site_id, name, row.version)
         return Installation(
             app,
             row.version,
@@ -135,6 +137,7 @@ class StoredAccess:
             },
             image_hosts=(*app.image_hosts, *(site.image_hosts or ())),
             product=row.product,
+            withheld=withheld or frozenset(),
             has_webhook=bool(site.has_webhook),
         )
 

@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection
 
@@ -13,8 +14,11 @@ from toolpane.core import Core
 from toolpane.errors import Refused
 from toolpane.store import audit
 from toolpane.store.database.signals import announce
-from toolpane.upstream.installations import RELIST
+from toolpane.upstream.gateway import RELIST
 from toolpane.upstream.model import NeedsConnection, find_upstream
+
+if TYPE_CHECKING:
+    from toolpane.upstream.accounts import Account
 
 
 async def begin_connect(core: Core, caller: Caller, app: str, session_id: str, return_to: str = "/") -> str:
@@ -24,16 +28,15 @@ async def begin_connect(core: Core, caller: Caller, app: str, session_id: str, r
     such as the hash of its cookie. `return_to` comes back from `finish_connect`.
     """
     core.calls.rate.spend(caller.user.id, time.time())
-    link = await core.calls.upstreams.link(caller, app)
-    if link.auth is None:
-        raise Refused("This server is not one that you can connect an account at.")
-    challenge = None
+    session = await core.calls.upstreams.session(caller, app)
+    account = await _account(core, caller, app)
+    challenge = session.challenge
     try:
-        await link.list_tools()
-    except NeedsConnection as needed:  # its challenge says where the metadata is, and which scopes to ask for
-        challenge = getattr(needed.__cause__, "challenge", None)
+        await session.list_tools(insist=True)
+    except NeedsConnection as needed:
+        challenge = needed.challenge
     with _in_words():
-        return (await link.auth.start_authorization(challenge, session_id=session_id, data={"to": return_to})).url
+        return (await account.auth.start_authorization(challenge, session_id=session_id, data={"to": return_to})).url
 
 
 async def finish_connect(core: Core, user_id: str, app: str, session_id: str, callback_url: str) -> str:
@@ -44,9 +47,14 @@ async def finish_connect(core: Core, user_id: str, app: str, session_id: str, ca
     """
     upstream = await core.database.read(find_upstream, app)
     caller = await caller_in(core.access, upstream.site_id if upstream else "", user_id)
-    link = await core.calls.upstreams.link(caller, app)
+    return await finish_for(core, caller, app, session_id, callback_url)
+
+
+async def finish_for(core: Core, caller: Caller, app: str, session_id: str, callback_url: str) -> str:
+    """Finish connecting where the site is known, as it is for an installed app."""
+    account = await _account(core, caller, app)
     with _in_words():
-        finished = await link.oauth.finish_authorization(callback_url, user_id=caller.user.id, session_id=session_id)
+        finished = await account.oauth.finish_authorization(callback_url, user_id=caller.user.id, session_id=session_id)
     await core.database.write(_note, caller, "connect", app)
     await core.database.write(transcript.resume_connected, app, caller.user.id)
     return str(finished.data["to"])
@@ -54,11 +62,21 @@ async def finish_connect(core: Core, user_id: str, app: str, session_id: str, ca
 
 async def disconnect(core: Core, caller: Caller, app: str) -> None:
     """Forget the person's tokens, and revoke them where the server can."""
-    link = await core.calls.upstreams.link(caller, app)
-    if link.auth:
+    if account := await core.calls.upstreams.account(caller, app):
         with _in_words():
-            await link.auth.delete_tokens()
+            await account.auth.delete_tokens()
         await core.database.write(_note, caller, "disconnect", app)
+
+
+async def is_connected(core: Core, caller: Caller, app: str) -> bool:
+    account = await core.calls.upstreams.account(caller, app)
+    return bool(account and await account.auth.get_tokens())
+
+
+async def _account(core: Core, caller: Caller, app: str) -> "Account":
+    if account := await core.calls.upstreams.account(caller, app):
+        return account
+    raise Refused("This server is not one that you can connect an account at.")
 
 
 def _note(connection: Connection, caller: Caller, event: str, app: str) -> None:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 import uuid
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct, field
 
 from toolpane.approval import Approval
+from toolpane.apps.upstream import Definitions, Server
 from toolpane.problems import Place
 
 if TYPE_CHECKING:
@@ -28,6 +29,14 @@ HOST = re.compile(r"(\*\.)?[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*")
 
 WAIT_TOOL = "wait_for_answer"
 VIEW_TOOL = "toolpane_view"
+
+# What an app may offer besides tools. Each is switched, called and audited as a tool is, under a name that none can have.
+RESOURCES, PROMPTS, VIEWS = "mcp/resources", "mcp/prompts", "mcp/views"
+_FEATURES = {
+    RESOURCES: ("Resources", "All of its resources and templates, with their completions."),
+    PROMPTS: ("Prompts", "All of its prompts, with their completions."),
+    VIEWS: ("Views", "The server's own pages for its tools, which MCP Apps hosts show."),
+}
 
 _ID_NAMESPACE = uuid.UUID("6f1d0a52-6c0b-4c59-9f0e-70616e650001")
 
@@ -62,12 +71,16 @@ class AutomationHandler(Struct, frozen=True):
 
 
 class UpstreamHandler(Struct, frozen=True):
-    """Passes the arguments on to another MCP server."""
+    """Passes a call on to another MCP server."""
 
-    send: Callable[[dict[str, Any]], Awaitable[Any]]
+    server: Server
+    kind: Literal["tool", "feature", "resume", "poll", "connect"]
+    # The tool as the server listed it.
+    tool: dict[str, Any] | None = None
 
 
-Handler = PythonHandler | NodeHandler | RemoteHandler | AutomationHandler | UpstreamHandler
+OwnHandler = PythonHandler | NodeHandler | RemoteHandler | AutomationHandler
+Handler = OwnHandler | UpstreamHandler
 
 
 class Tool(Struct, frozen=True, kw_only=True):
@@ -86,6 +99,8 @@ class Tool(Struct, frozen=True, kw_only=True):
     approval: Approval | None = None
     # A workspace's endpoint is switched, called and audited as a tool is.
     is_endpoint: bool = False
+    # Of another server's tool: the entry that clients are listed, in that server's own words.
+    definition: dict[str, Any] | None = None
 
 
 class Endpoint(Struct, frozen=True, kw_only=True):
@@ -116,6 +131,24 @@ class AppAgent(Struct, frozen=True, kw_only=True):
     tools: dict[str, Tool]
 
 
+class Override(Struct, frozen=True):
+    """What `tools` says of one tool."""
+
+    place: Place
+    verb: Verb | None
+    has_approval: bool
+    approval: Approval | None
+
+
+class ServerFile(Struct, frozen=True):
+    """What `server.yml` says of the tools that its server may list."""
+
+    place: Place
+    description: str
+    approval: Approval | None
+    overrides: dict[str, Override]
+
+
 class AppModel(Struct, frozen=True, kw_only=True, dict=True):
     name: str
     id: str
@@ -141,6 +174,14 @@ class AppModel(Struct, frozen=True, kw_only=True, dict=True):
     variables: dict[str, str] = field(default_factory=dict)
     egress: EgressList | None = None
     agents: dict[str, AppAgent] = field(default_factory=dict)
+    # Those of `RESOURCES`, `PROMPTS` and `VIEWS` that it has, its prompts as MCP lists them, and its views' URIs.
+    features: dict[str, Tool] = field(default_factory=dict)
+    prompts: dict[str, dict[str, Any]] = field(default_factory=dict)
+    views: frozenset[str] = frozenset()
+    # For `server.yml`. Until a version has pinned the server's definitions, it has no tools.
+    server: Server | None = None
+    server_file: ServerFile | None = None
+    pins: Definitions | None = None
 
     @cached_property
     def agent_tools(self) -> dict[str, Tool]:
@@ -148,21 +189,35 @@ class AppModel(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def targets(self) -> dict[str, Tool]:
-        """All that can be called: the tools, and each endpoint in the guise of one."""
+        """All that can be called: the tools, and each feature and endpoint in the guise of one."""
         from toolpane.apps.schemas import InputSchema
 
-        return self.tools | {
-            each.name: Tool(
-                name=each.name,
-                place=each.place,
-                description="",
-                input=InputSchema({}),
-                verb="TRIGGER" if each.writes else "GET",
-                handler=each.handler,
-                is_endpoint=True,
-            )
-            for each in self.endpoints
-        }
+        return (
+            self.tools
+            | self.features
+            | {
+                each.name: Tool(
+                    name=each.name,
+                    place=each.place,
+                    description="",
+                    input=InputSchema({}),
+                    verb="TRIGGER" if each.writes else "GET",
+                    handler=each.handler,
+                    is_endpoint=True,
+                )
+                for each in self.endpoints
+            }
+        )
+
+
+def feature(name: str, handler: Handler, place: Place) -> Tool:
+    """Make the target for an app's resources, prompts or views. Its handler takes `{method, params}`."""
+    from toolpane.apps.schemas import InputSchema
+
+    title, about = _FEATURES[name]
+    return Tool(
+        name=name, place=place, title=title, description=about, input=InputSchema({}), verb="GET", handler=handler
+    )
 
 
 def derived_id(name: str) -> str:

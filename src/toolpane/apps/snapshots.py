@@ -6,7 +6,7 @@ import os
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from msgspec import Struct
@@ -49,23 +49,25 @@ def take_snapshot(folder: Path, app: AppModel) -> Snapshot:
                     f"{folder} is over an app's limit of {MAX_FILES:,} files or {MAX_BYTES:,} bytes, at {path}. "
                     "Move what the app does not need out of its folder."
                 )
-            name, content = path.relative_to(folder).as_posix(), path.read_bytes()
-            digest.update(b"\0%b\0%d\0%b" % (os.fsencode(name), len(content), content))
-            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, 1)
+            _add(archive, digest.update, path.relative_to(folder).as_posix(), path.read_bytes())
         if app.bundle:
             digest.update(app.bundle.line)
             archive.writestr(zipfile.ZipInfo(BUNDLE_FILE), app.bundle.text, zipfile.ZIP_DEFLATED, 1)
     return Snapshot(digest.hexdigest()[:16], buffer.getvalue())
 
 
-def with_file(snapshot: Snapshot, name: str, content: bytes) -> Snapshot:
-    """Make a snapshot that has this file too, in place of any of that name."""
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(io.BytesIO(snapshot.archive)) as old, zipfile.ZipFile(buffer, "w") as new:
-        files = {each: old.read(each) for each in old.namelist()} | {name: content}
-        for each, data in files.items():
-            new.writestr(zipfile.ZipInfo(each), data, zipfile.ZIP_DEFLATED, 1)
-    return Snapshot(hashlib.sha256(snapshot.digest.encode() + content).hexdigest()[:16], buffer.getvalue())
+def with_file(archive: bytes, app: str, name: str, content: bytes) -> Snapshot:
+    """Make a snapshot of an archive's files and this one, which replaces any of its name."""
+    digest, buffer = hashlib.sha256(app.encode()), io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(archive)) as old, zipfile.ZipFile(buffer, "w") as new:
+        for each, data in ({each: old.read(each) for each in old.namelist()} | {name: content}).items():
+            _add(new, digest.update, each, data)
+    return Snapshot(digest.hexdigest()[:16], buffer.getvalue())
+
+
+def _add(archive: zipfile.ZipFile, hash_in: Callable[[bytes], None], name: str, content: bytes) -> None:
+    hash_in(b"\0%b\0%d\0%b" % (os.fsencode(name), len(content), content))
+    archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, 1)
 
 
 def unpack(archive: bytes, target: Path) -> None:

@@ -104,6 +104,15 @@ def members(schemas: Iterable[Schema], step: str | int) -> list[Any]:
     return [each for schema in schemas if (each := member(schema, step)) is not None]
 
 
+def mirrored(schema: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[Any, tuple[str, ...], Schema]]:
+    """Give the `x-mcp-header`, the path and the schema of each property that a 2026 request repeats in a header."""
+    properties = schema.get("properties") if isinstance(schema, dict) else None
+    for name, each in properties.items() if isinstance(properties, dict) else ():
+        if isinstance(each, dict) and (header := each.get("x-mcp-header")):
+            yield header, (*path, name), each
+        yield from mirrored(each, (*path, name))
+
+
 def is_secret(schema: Schema) -> bool:
     return schema.get("format") == "password" or schema.get("writeOnly") is True
 

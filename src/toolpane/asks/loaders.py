@@ -75,7 +75,7 @@ async def _fetch(asks: Asks, calls: Pipeline, ask: Ask, url: str) -> dict[str, A
 
 
 def _target(app: AppModel, url: str) -> tuple[str, dict[str, Any]]:
-    if app.format == "server":
+    if app.format == "server" and POLL in app.targets:
         return POLL, {"path": url}
     path, _, query = url.partition("#")[0].partition("?")
     path, values = unquote(path), dict(parse_qsl(query, keep_blank_values=True))

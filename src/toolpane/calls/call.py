@@ -16,6 +16,7 @@ from toolpane.errors import Forbidden
 from toolpane.store.asks import Ask
 from toolpane.store.jobs import Lease
 from toolpane.ui.forms import sent_back
+from toolpane.upstream.model import Extras
 
 if TYPE_CHECKING:
     from toolpane.automations import Step
@@ -34,6 +35,7 @@ class Call(Struct):
     progress: Progress | None = None
     # Collects the steps of an automation.
     trace: list[Step] | None = None
+    extras: Extras | None = None
 
     @property
     def target(self) -> str:
@@ -66,6 +68,23 @@ class BuiltinCall(Call, kw_only=True):
 
     def find_tool(self, app: AppModel) -> Tool:
         return self.tool
+
+
+class FeatureCall(Call, kw_only=True):
+    """A request for an app's resources, prompts or views. `name` is the feature, and `arguments` its parameters."""
+
+    event: ClassVar[str] = "read"
+
+    method: str
+
+    @property
+    def target(self) -> str:
+        named = self.arguments.get("ref") if type(self.arguments.get("ref")) is dict else self.arguments
+        assert named is not None
+        return f"{self.method} {named.get('uri') or named.get('name') or ''}".strip().replace("\0", "")
+
+    def prepare(self, app: AppModel, tool: Tool) -> tuple[Handler, dict[str, Any]]:
+        return tool.handler, {"method": self.method, "params": self.arguments}
 
 
 class ChatCall(Call, kw_only=True):

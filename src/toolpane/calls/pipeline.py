@@ -12,9 +12,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 from sqlalchemy import Connection
 
-from toolpane import surfaces
+from toolpane import jsontext, surfaces
 from toolpane.access import Access, Caller, Installation, refusal
-from toolpane.apps.model import Handler, Tool
+from toolpane.apps.model import Handler, Tool, UpstreamHandler
 from toolpane.calls.call import BuiltinCall, Call, Continuation, Errand, FollowUp, OnAction
 from toolpane.calls.limits import (
     ERRAND_SECONDS,
@@ -26,6 +26,7 @@ from toolpane.calls.limits import (
     TimedOut,
 )
 from toolpane.calls.opening import AskOpener
+from toolpane.calls.relayed import check_relayed
 from toolpane.calls.results import Result, Terms, check_result, failure
 from toolpane.calls.returned import BadResult, check_output
 from toolpane.errors import NotFound, PlacedError, Refused, ToolError
@@ -41,8 +42,10 @@ from toolpane.store import asks
 from toolpane.store.audit import Audit, Record
 from toolpane.store.database.outages import Outage
 from toolpane.store.jobs import LeaseLost
+from toolpane.upstream.connection import ServerError
+from toolpane.upstream.gateway import Gateway
 from toolpane.upstream.installations import Upstreams
-from toolpane.upstream.model import NeedsConnection
+from toolpane.upstream.model import NeedsConnection, Relayed
 
 log = logging.getLogger("toolpane")
 
@@ -58,7 +61,8 @@ class Pipeline:
         self._database = services.vault.database
         self.audit = Audit(self._database)
         self.rate = RateLimit(settings.calls_per_minute)
-        self.upstreams = Upstreams(access, services.vault, services.egress, settings.public_url)
+        self.gateway = Gateway(settings, access, services.vault, services.egress, jobs)
+        self.upstreams = Upstreams(access, services.vault, self.gateway)
         # The records of calls that the metrics have yet to count.
         self.finished: deque[Record] = deque(maxlen=0 if access.author else 200_000)
         self._public_url, self._services, self._access, self._jobs = settings.public_url, services, access, jobs
@@ -113,6 +117,7 @@ class Pipeline:
 
     async def close(self) -> None:
         await self._runners.close()
+        await self.gateway.sessions.close()
         await self.audit.close()
 
     def _authorize(self, call: Call, installation: Installation, now: float) -> Tool:
@@ -137,6 +142,8 @@ class Pipeline:
         payload: dict[str, Any],
         attempt: "_Attempt",
     ) -> Any:
+        if isinstance(handler, UpstreamHandler):
+            session = await self.gateway.ready(call.caller, installation, handler, anew=isinstance(call, FollowUp))
         if isinstance(call, FollowUp):
             await self._record_start(call)
         attempt.has_started, attempt.may_have_written = True, tool.verb != "GET" or isinstance(call, Continuation)
@@ -145,7 +152,9 @@ class Pipeline:
         invocation = Invocation(user, site, app, version, self._services, start, call.progress, installation.approvals)
         with (self._errand_deadlines if type(call) is Errand else self._deadlines).limit():
             try:
-                return await self._runners.run(handler, call.name, payload, invocation, call.trace)
+                if isinstance(handler, UpstreamHandler):
+                return await self.gateway.run(session, handler, payload, user.id, call.progress, call.extras)
+            return await self._runners.run(handler, call.name, payload, invocation, call.trace)
             except ValueError as error:
                 if isinstance(call, OnAction) and (form := call.form_again(error)):
                     return form
@@ -171,7 +180,10 @@ class Pipeline:
         if type(value) is Result:
             return value, None
         reply = value if type(value) is HttpReply else None
-        result, terms = check_result(reply.body if reply else value, installation.app)
+        if type(value) is Relayed:
+            result, terms = check_relayed(value, installation.app, is_stored=isinstance(call, FollowUp))
+        else:
+            result, terms = check_result(reply.body if reply else value, installation.app)
         if reply:
             # An endpoint's reply is data, whatever it looks like. Only a surface's own keys are kept from it.
             body = reply.body | {"__surface": result.surface} if result.surface is not None else reply.body
@@ -214,7 +226,11 @@ class Pipeline:
         if attempt.has_started:
             record.outcome = "error"
         warning = f" `{record.target}` had started, so check what it has done before you repeat it."
-        return failure(str(error) + warning * attempt.may_have_written, error.status)
+        result = failure(str(error) + warning * attempt.may_have_written, error.status)
+        if isinstance(error, ServerError) and attempt.has_started:
+            # The audit keeps no arguments, and a server's message may quote them.
+            record.detail, result.error = f"error {error.code} from the server", jsontext.rounded(error.as_json())
+        return result
 
     def _crashed(self, call: Call, record: Record, error: BaseException) -> Result:
         reference = secrets.token_hex(6)

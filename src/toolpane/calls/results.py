@@ -37,6 +37,9 @@ class Result(Struct, omit_defaults=True):
     has_run: bool = True
     # The upstream server at which the caller must connect their account first. Nothing ran.
     connect_to: str | None = None
+    # Of another server's answer: the keys of its result that have no field here, or its JSON-RPC error.
+    rest: dict[str, Any] | None = None
+    error: dict[str, Any] | None = None
 
     @property
     def text(self) -> str:
@@ -79,7 +82,7 @@ def check_result(value: Any, app: AppModel) -> tuple[Result, Terms | None]:
     result = _passed_through(value)
     if surface is None:
         return result, None
-    return result, _attach(result, surface, app)
+    return result, attach_surface(result, surface, app)
 
 
 def _has_blocks(value: dict[str, Any]) -> bool:
@@ -109,7 +112,7 @@ def _passed_through(value: dict[str, Any]) -> Result:
     return result
 
 
-def _attach(result: Result, surface: Any, app: AppModel) -> Terms | None:
+def attach_surface(result: Result, surface: Any, app: AppModel) -> Terms | None:
     if type(surface) is not dict:
         raise BadResult("`__surface` must be a mapping with `components`")
     if type(components := surface.get("components")) is list and len(components) > MAX_COMPONENTS:

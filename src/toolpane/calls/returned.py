@@ -21,7 +21,7 @@ from toolpane.errors import ToolError
 
 MAX_BYTES = 20_000_000
 
-_BLOCK_FIELDS: dict[str, dict[str, type]] = {
+BLOCK_FIELDS: dict[str, dict[str, type]] = {
     "text": {"text": str},
     "image": {"data": str, "mimeType": str},
     "audio": {"data": str, "mimeType": str},
@@ -61,9 +61,9 @@ def as_json(value: Any) -> tuple[Any, bytes, bool]:
 
 def is_block(block: Any) -> bool:
     """Whether a value has the fields that MCP requires of a content block."""
-    if type(block) is not dict or type(kind := block.get("type")) is not str or kind not in _BLOCK_FIELDS:
+    if type(block) is not dict or type(kind := block.get("type")) is not str or kind not in BLOCK_FIELDS:
         return False
-    fields = _BLOCK_FIELDS[kind]
+    fields = BLOCK_FIELDS[kind]
     return all(map(isinstance, map(block.get, fields), fields.values()))
 
 

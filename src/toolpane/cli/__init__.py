@@ -24,6 +24,7 @@ _COMMANDS = {
         "call": ("local:call", "Run one tool and print its result. Exits with 1 on an error."),
         "dev": ("local:dev", "Serve apps on this machine, and reload them on every save."),
         "stdio": ("local:stdio", "Serve one app to a desktop MCP client."),
+        "wrap": ("wrap:wrap", "Put approvals in front of another MCP server, for a desktop client."),
         "schema": ("local:schema", "Print the JSON Schema of a surface."),
     },
     "Run a server": {

@@ -9,6 +9,7 @@ from typing import Annotated
 from cyclopts import App, Parameter
 
 from toolpane.apps.model import APP_NAME
+from toolpane.cli import servers
 from toolpane.cli.operator import AppName, Names, SiteName, Yes, confirm, on_server, on_site
 from toolpane.cli.output import AsJson, print_json, print_rows, say
 from toolpane.core import Core
@@ -21,6 +22,8 @@ from toolpane.sites.directory import DEFAULT_PRODUCT
 from toolpane.store.database import Database
 
 commands = App(name="app")
+commands.command(servers.import_servers, name="import")
+commands.command(servers.refresh)
 
 All = Annotated[bool, Parameter(name="--all")]
 
@@ -41,7 +44,7 @@ async def install(
         if version is None and (path := _path_of(source)):
             added = await _add(core.database, path)
             app, version = added.app, added.version
-        await _install(core.database, core.versions, found, app, product, version)
+        await _install(core, found, app, product, version)
 
 
 @commands.command
@@ -68,7 +71,7 @@ async def rollback(app: AppName, /, *, site: SiteName, product: str | None = Non
     async with on_site(site) as (core, found):
         current = (await core.database.read(installations.installations_of, found, app, product))[0]
         earlier = await core.database.scan(installations.earlier_version, found, current)
-        await _install(core.database, core.versions, found, app, current.product, earlier)
+        await _install(core, found, app, current.product, earlier)
 
 
 @commands.command
@@ -150,13 +153,14 @@ async def expose(
     """Let outside clients call tools or endpoints.
 
     Args:
-        every: The tools that the app has now. It covers neither endpoints nor tools that an upgrade adds.
-        tool: These tools.
+        every: The tools, resources and prompts that the app has now. It covers neither endpoints nor tools that an
+            upgrade adds.
+        tool: These tools, or `mcp/resources`, `mcp/prompts` or `mcp/views`.
         endpoint: These endpoints of a workspace, by path.
         public: Let anyone call the endpoints, with no token or sign-in.
     """
     async with _on_app(site, app) as (core, served):
-        names = _chosen(list(served.app.tools) if every else None, tool, endpoint)
+        names = _chosen([*served.app.tools, *served.app.features] if every else None, tool, endpoint)
         await core.database.write(switches.set_exposure, OPERATOR, served, names, "public" if public else "exposed")
     for name in names:
         url = f"{core.public_url}/sites/{site}/v2/workspaces/slug:{app}/webhooks{name}"
@@ -222,11 +226,10 @@ async def _add(database: Database, path: Path) -> library.Added:
     return added
 
 
-async def _install(
-    database: Database, versions: Versions, site: Site, app: str, product: str, version: str | None
-) -> None:
+async def _install(core: Core, site: Site, app: str, product: str, version: str | None) -> None:
+    database, versions = core.database, core.versions
     known = await _tools_so_far(database, versions, site, app)
-    change = await installations.install(database, versions, OPERATOR, site.id, app, product, version)
+    change = await core.pins.install(OPERATOR, site, app, product, version)
     did = f"Rolled back {app} to" if change.event == "roll back" else f"Installed {app}"
     say(f"{did} {change.version} on {site.slug} ({product}).")
     if change.cancelled:
@@ -234,6 +237,9 @@ async def _install(
     served = await switches.find_served(database, versions, site, app)
     if served.version != change.version:
         say(f"Another product has the later version {served.version}, which serves the site's calls.")
+    elif served.app.server:
+        await servers.pin_first(core, site, app)
+        served = await switches.find_served(database, versions, site, app)
     if known is not None and (new := [name for name in served.app.tools if name not in known]):
         # `--all` would also expose what an admin has hidden on purpose.
         which = f"--tool {shlex.join(new)}" if known else "--all"

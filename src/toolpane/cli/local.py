@@ -14,7 +14,9 @@ from toolpane.server.process import run
 from toolpane.settings import from_environment
 
 if TYPE_CHECKING:
+    from toolpane.apps.model import AppModel
     from toolpane.automations import Step
+    from toolpane.problems import Report
 
 DEFAULT_PORT = 8000
 
@@ -31,6 +33,8 @@ def check(folder: Path, /, *, as_json: AsJson = False) -> int:
     report = Report()
     with contextlib.redirect_stdout(sys.stderr):
         app = load_app(folder, report)
+        if app and app.server:
+            app = run(_with_server(folder, app, report))
     problems = [problem.under(folder) for problem in report.problems]
     if as_json:
         print_json([msgspec.structs.asdict(p.place) | {"severity": p.severity, "message": p.message} for p in problems])
@@ -109,6 +113,18 @@ def schema() -> None:
     from toolpane import surfaces
 
     print_json(surfaces.json_schema())
+
+
+async def _with_server(folder: Path, app: "AppModel", report: "Report") -> "AppModel | None":
+    """Ask an app's MCP server for its tools."""
+    from toolpane.access import Caller, local
+    from toolpane.apps.snapshots import take_snapshot
+    from toolpane.server.folders import open_folders
+
+    async with open_folders(from_environment(), [], f"http://127.0.0.1:{DEFAULT_PORT}") as served:
+        caller = Caller(local.USER, local.SITE, "cli")
+        app, _ = await served.core.pins.follow(caller, app, take_snapshot(folder, app), report)
+    return None if report.failed else app
 
 
 def _arguments(text: str) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """`toolpane new`: a working app to start from."""
 
+import json
 import shlex
 import shutil
 import sys
@@ -13,12 +14,13 @@ from toolpane.errors import Refused
 _PLACEHOLDER = "my-app"
 
 
-def new(folder: Path, /, *, format: Literal["python", "forge", "typescript", "workspace"] = "python") -> None:
+def new(folder: Path, /, *, format: Literal["python", "forge", "typescript", "workspace", "server"] = "python") -> None:
     """Write a working app, with a test. No file is ever overwritten.
 
     Args:
         folder: Where to write it. The app is named after this folder.
-        format: One Python file, a Forge manifest with Python or TypeScript handlers, or a Prisme.ai workspace.
+        format: One Python file, a Forge manifest with Python or TypeScript handlers, a Prisme.ai workspace,
+            or another MCP server.
     """
     from toolpane.apps.load import FORMATS
     from toolpane.apps.model import name_of_folder
@@ -32,7 +34,7 @@ def new(folder: Path, /, *, format: Literal["python", "forge", "typescript", "wo
             raise Refused(f"{path} already exists, so nothing was written. Choose another folder.")
     try:
         for file, text in files.items():
-            _create(folder / file, text.replace(_PLACEHOLDER, name))
+            _create(folder / file, text.replace(_PLACEHOLDER, name).replace('"my-python"', json.dumps(sys.executable)))
     except OSError as error:
         raise Refused(f"Cannot write {error.filename}: {error.strerror}.") from None
     where = shlex.quote(str(folder))

@@ -11,6 +11,7 @@ from toolpane.errors import Refused
 
 # httpx2 is imported on first use: most local runs fetch nothing, and should not wait for it.
 if TYPE_CHECKING:
+    import aiohttp
     import httpx2
 
 MAX_BYTES = 10_000_000
@@ -66,6 +67,19 @@ class Egress:
     async def close(self) -> None:
         if "_client" in vars(self):
             await self._client.aclose()
+        if "pool" in vars(self):
+            await self.pool.close()
+
+    async def check(self, host: str, port: int) -> None:
+        """Raise `OSError` for a host that may not be reached."""
+        await self._policy.addresses(host, port)
+
+    @cached_property
+    def pool(self) -> aiohttp.ClientSession:
+        """The client for other MCP servers. It guards names, so `check` a host first in case it is an address."""
+        from toolpane.egress.pool import guarded_pool
+
+        return guarded_pool(self._policy)
 
     @cached_property
     def _client(self) -> httpx2.AsyncClient:

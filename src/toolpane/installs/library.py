@@ -11,11 +11,11 @@ from toolpane.apps.load import load_app
 from toolpane.apps.model import AppModel, derived_id
 from toolpane.apps.snapshots import Snapshot, take_snapshot, unpack
 from toolpane.bundled import SURFACES
-from toolpane.errors import NotFound, Refused
+from toolpane.errors import Forbidden, NotFound, Refused
 from toolpane.installs.uploads import extract
 from toolpane.installs.versions import Versions, add_version
 from toolpane.problems import Problem, Report, did_you_mean, sentence
-from toolpane.sites.authority import Actor, record_change, require_org_admin
+from toolpane.sites.authority import OPERATOR, Actor, record_change, require_org_admin
 from toolpane.store.database import Database
 from toolpane.store.pagination import ALL_ROWS, Page
 from toolpane.store.server_metadata import set_metadata
@@ -52,6 +52,8 @@ class Added(Struct, frozen=True):
 async def add_folder(database: Database, actor: Actor, folder: Path, *, shown_as: Path | None = None) -> Added:
     require_org_admin(actor, "add an app's code")
     app, snapshot, warnings = await asyncio.to_thread(_package, folder, shown_as or folder)
+    if app.server and app.server.command and actor != OPERATOR:
+        raise Forbidden("Only the operator can add a server that is a command, with `toolpane app add`.")
     await database.write(_store, actor, app, snapshot)
     return Added(app.name, snapshot.digest, warnings)
 

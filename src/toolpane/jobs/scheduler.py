@@ -34,7 +34,7 @@ class Scheduler:
         self.stopping = False
         self._database, self._lease_seconds = database, lease_seconds
         self._handlers: dict[Kind, JobHandler] = {}
-        self._chores: list[asyncio.Task[None]] = []
+        self._chores: set[asyncio.Task[None]] = set()
         self._held: set[Lease] = set()
         self._closed = threading.Event()
         # A thread renews the leases, so that a handler which blocks the event loop does not pass for a dead worker.
@@ -82,8 +82,9 @@ class Scheduler:
         return task
 
     def forever(self, work: Coroutine[Any, Any, None]) -> None:
-        """Run work that has no end, until the worker closes."""
-        self._chores.append(asyncio.create_task(work))
+        """Run work that may have no end. The worker cancels it when it closes."""
+        self._chores.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._chores.discard)
 
     def every(self, seconds: float, chore: Callable[[], Awaitable[object]]) -> None:
         async def repeat() -> None:

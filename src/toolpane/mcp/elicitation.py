@@ -3,14 +3,17 @@
 The prompt carries the ask's id, sealed. So the answer can reach any worker, and the handler never runs again.
 """
 
+import math
 import secrets
 import time
 from collections.abc import Callable
 from typing import Any
 
+from msgspec.structs import replace
+
 from toolpane import jsontext, surfaces
 from toolpane.apps.model import WAIT_TOOL
-from toolpane.asks.outcomes import wait_for_outcome
+from toolpane.asks.outcomes import result_of, wait_for_outcome
 from toolpane.calls.opening import loaders_of
 from toolpane.calls.results import Result, text_block
 from toolpane.errors import NotFound, Refused
@@ -19,6 +22,7 @@ from toolpane.mcp.messages import INVALID_PARAMS, Params, RpcError, notification
 from toolpane.mcp.peers import Peer
 from toolpane.store.asks import Ask
 from toolpane.store.database.signals import ORDER, announce
+from toolpane.upstream.forms import SUBMIT, data_model_of, question_of
 
 # Clients give up on a call near 60 seconds. The prompt stays up, and a later answer still counts.
 HOLD_SECONDS = 50
@@ -27,11 +31,14 @@ HOLD_SECONDS = 50
 def prompt_for(peer: Peer, ask: Ask | None) -> dict[str, Any] | None:
     """Make the parameters of `elicitation/create`, if the client has a way to put this ask to its user."""
     client = peer.client
-    if not ask or ask.status != "pending" or client.apps or not (client.forms or client.urls):
+    question = ask and question_of(ask)
+    if not ask or ask.status != "pending" or (client.apps and question is None) or not (client.forms or client.urls):
         return None
     if not peer.core.access.may_answer(ask, peer.caller.user) or loaders_of(ask):
         return None
     has_arrays = client.version >= "2025-11-25"
+    if question and client.forms and "requestedSchema" in question:
+        return {"mode": "form", "message": question.get("message", ""), "requestedSchema": question["requestedSchema"]}
     if form := client.forms and not ask.answered_by and surfaces.elicitation_form(ask.surface, arrays=has_arrays):
         return {"mode": "form", "message": form.message, "requestedSchema": form.schema}
     return {"mode": "url", "message": ask.title, "url": ask.url(peer.core.public_url)} if client.urls else None
@@ -53,7 +60,7 @@ async def resume(peer: Peer, params: Params) -> tuple[Result, bool]:
         return _still_pending(ask, None), True
     if isinstance(taken := await _take(peer, ask, mode, response), str):
         return _still_pending(ask, taken), False
-    return await wait_for_outcome(peer.core.asks, taken, peer.caller.user.id), True
+    return await _outcome(peer, taken, math.inf), True
 
 
 async def hold(peer: Peer, tool: str | None, result: Result, started: float) -> Result:
@@ -65,7 +72,7 @@ async def hold(peer: Peer, tool: str | None, result: Result, started: float) -> 
         if ask.status == "pending" and ask.stage == result.ask.stage:
             result.content = [*result.content, text_block("The prompt in the client has brought no valid answer.")]
             break
-        result = await wait_for_outcome(peer.core.asks, ask, peer.caller.user.id, 0)
+        result = await _outcome(peer, ask, 0)
     return result
 
 
@@ -74,6 +81,16 @@ async def take_response(peer: Peer, sealed: object, response: Any) -> None:
     ask, mode = await _asked(peer, "response", sealed)
     if isinstance(await _take(peer, ask, mode, response), str):
         await peer.core.database.write(announce, _dropped(ask))
+
+
+async def _outcome(peer: Peer, ask: Ask, seconds: float) -> Result:
+    """Tell how an ask stands. Where that has ended the request to another server, give that server's own answer."""
+    told = await wait_for_outcome(peer.core.asks, ask, peer.caller.user.id, seconds)
+    installation = await peer.core.access.installation(ask.site_id, ask.app)
+    if told.ask or not (installation and installation.app.server):
+        return told
+    ask, _ = await peer.core.asks.find(ask.id, peer.caller.user.id)
+    return result_of(ask, peer.caller.user.id) or (replace(told, ask=ask) if ask.is_open else told)
 
 
 async def _prompt(peer: Peer, send: Callable[[bytes], None], ask: Ask, prompt: dict[str, Any], seconds: float) -> Ask:
@@ -132,7 +149,11 @@ async def _take(peer: Peer, ask: Ask, mode: str, response: Any) -> Ask | str:
     if mode == "form":
         content = response.get("content")
         try:
-            given = surfaces.answer_from_form(ask.surface, content if isinstance(content, dict) else {})
+            content, question = content if isinstance(content, dict) else {}, question_of(ask)
+            if question and "requestedSchema" in question:
+                given = SUBMIT, data_model_of(question, content)
+            else:
+                given = surfaces.answer_from_form(ask.surface, content)
             return await peer.core.asks.answer(ask, peer.caller.user, *given, verified=False)
         except Refused as error:
             return f"The answer was not accepted. {error}"

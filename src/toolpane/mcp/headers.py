@@ -1,7 +1,6 @@
 """The headers in which a 2026 request repeats its body, for proxies. They must agree with it."""
 
 import base64
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache, reduce
 from typing import Any
@@ -11,6 +10,7 @@ import msgspec
 from toolpane import jsontext
 from toolpane.access import Installation
 from toolpane.apps.schemas import InputSchema
+from toolpane.apps.subschemas import mirrored
 from toolpane.mcp.messages import HEADER_MISMATCH, Message, RpcError
 
 Headers = dict[bytes, bytes]
@@ -23,6 +23,8 @@ def check_mirrors(headers: Headers, message: Message, installation: Installation
         return
     if message.method == "resources/read":
         _compare(headers, b"mcp-name", params.uri)
+    elif message.method == "prompts/get":
+        _compare(headers, b"mcp-name", params.name)
     elif message.method == "tools/call":
         # A tool's name needs no wrapping, so the usual header has its very bytes.
         if (
@@ -63,12 +65,4 @@ def _agrees(sent: bytes, value: Any) -> bool:
 
 @lru_cache(maxsize=10_000)
 def _mirrored(schema: InputSchema) -> list[tuple[bytes, tuple[str, ...]]]:
-    return list(_marked(schema.listed, ()))
-
-
-def _marked(schema: dict[str, Any], path: tuple[str, ...]) -> Iterator[tuple[bytes, tuple[str, ...]]]:
-    for name, each in schema.get("properties", {}).items():
-        if isinstance(each, dict):
-            if header := each.get("x-mcp-header"):
-                yield f"mcp-param-{header}".lower().encode(), (*path, name)
-            yield from _marked(each, (*path, name))
+    return [(f"mcp-param-{name}".lower().encode(), path) for name, path, _ in mirrored(schema.listed)]

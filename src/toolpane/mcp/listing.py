@@ -11,6 +11,7 @@ from toolpane import jsontext
 from toolpane.access import Installation, refusal
 from toolpane.apps.model import VIEW_TOOL, WAIT_TOOL, Tool
 from toolpane.apps.schemas import output_for_listing
+from toolpane.apps.server.definitions import is_for_models, view_of
 from toolpane.browser import self_contained_view
 from toolpane.mcp.peers import Peer
 
@@ -40,14 +41,34 @@ def listing(peer: Peer, installation: Installation) -> Raw:
 def _entries(peer: Peer, installation: Installation) -> list[dict[str, Any]]:
     tools = [tool for tool in installation.app.tools.values() if not refusal(peer.caller, installation, tool, "")]
     showing = {tool.name for tool in tools if tool.surface or tool.approval or tool.name in installation.approvals}
-    entries = [_entry(tool, tool.name in showing, peer.client.apps) for tool in tools]
-    if showing:
+    entries = [
+        relayed_entry(installation, tool, peer.client.apps)
+        if tool.definition
+        else _entry(tool, tool.name in showing, peer.client.apps)
+        for tool in tools
+        if peer.client.apps or is_for_models(tool.definition or {})
+    ]
+    # Another server may ask a question in any call.
+    if showing or (tools and installation.app.server):
         entries.append(_entry(peer.core.builtin_tools[WAIT_TOOL], False, False))
     if showing and peer.client.apps:
         entries.append(
             _entry(peer.core.builtin_tools[VIEW_TOOL], False, False) | {"_meta": {"ui": {"visibility": ["app"]}}}
         )
     return entries
+
+
+def relayed_entry(installation: Installation, tool: Tool, has_apps: bool = False) -> dict[str, Any]:
+    """List another server's tool as that server did, but for what an approval changes."""
+    entry = dict(tool.definition or {})
+    waits, output = bool(tool.approval) or tool.name in installation.approvals, entry.get("outputSchema")
+    # Before 2026, clients refuse the whole list for a result that is not an object.
+    if waits or not isinstance(output, dict) or output.get("type") != "object":
+        entry.pop("outputSchema", None)
+    if waits and has_apps and not view_of(entry):
+        meta = entry.get("_meta")
+        entry["_meta"] = (meta if isinstance(meta, dict) else {}) | {"ui": {"resourceUri": resource_uri()}}
+    return entry
 
 
 def _entry(tool: Tool, shows_surface: bool, has_apps: bool) -> dict[str, Any]:

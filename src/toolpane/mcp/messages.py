@@ -6,10 +6,8 @@ import msgspec
 from msgspec import UNSET, Struct, UnsetType, field
 
 from toolpane import jsontext
-
-MODERN = "2026-07-28"
-# These start with `initialize`. The first is offered to a client that asks for any other.
-LEGACY = ("2025-11-25", "2025-06-18", "2025-03-26")
+from toolpane.apps.upstream import LEGACY as LEGACY
+from toolpane.apps.upstream import MODERN as MODERN
 
 MAX_BATCH = 50
 
@@ -52,6 +50,8 @@ class Message(Struct, gc=False):
     params: Params | None = None
     result: Any = UNSET
     error: Any = UNSET
+    # The message as it was sent. `parse` sets it, whatever a client has put there.
+    source: bytes = field(default=b"", name="toolpane/source")
 
 
 class RpcError(Exception):
@@ -63,7 +63,7 @@ class RpcError(Exception):
         self.id = id
 
     def reply(self, id: Id | UnsetType = UNSET) -> bytes:
-        error = {"code": self.code, "message": self.message} | ({"data": self.data} if self.data else {})
+        error = {"code": self.code, "message": self.message} | ({"data": self.data} if self.data is not None else {})
         return jsontext.encode({"jsonrpc": "2.0", "id": self.id if id is UNSET else id, "error": error})
 
     def owed(self) -> bytes:
@@ -85,6 +85,7 @@ def parse(data: bytes) -> Message | list[Message | RpcError]:
     """One message, or the batch that only 2025-03-26 has."""
     try:
         if not jsontext.may_be_deep(data) and (message := _decode(data)).method is not None:
+            message.source = data
             return _with_plain_answers(message) if message.params and message.params.input_responses else message
     except (msgspec.DecodeError, UnicodeError):
         pass  # the slower reading below says what is wrong
@@ -112,6 +113,7 @@ def _converted(value: Any) -> Message | RpcError:
         return (Unanswerable if is_response else RpcError)(INVALID_REQUEST, f"Invalid request: {error}", id=id)
     if message.method is None and message.result is UNSET and message.error is UNSET:
         return RpcError(INVALID_REQUEST, "Invalid request: `method` is missing", id=id)
+    message.source = jsontext.encode(value)
     return _with_plain_answers(message)
 
 

@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from toolpane import __version__, jsontext
 from toolpane.access import Installation
 from toolpane.errors import Refused
+from toolpane.mcp import features
 from toolpane.mcp.listing import URI_PREFIX, listing, resource_contents, resource_entry
 from toolpane.mcp.messages import (
     INTERNAL_ERROR,
-    INVALID_PARAMS,
     INVALID_REQUEST,
     LEGACY,
     METHOD_NOT_FOUND,
@@ -24,6 +24,7 @@ from toolpane.mcp.messages import (
     notification,
 )
 from toolpane.mcp.peers import APPS_EXTENSION, Peer
+from toolpane.mcp.relay import relay_call
 from toolpane.mcp.tools import call_tool
 from toolpane.sites.authority import ACCESS_CHANGED
 
@@ -40,7 +41,11 @@ async def respond(peer: Peer, message: Message) -> tuple[int, bytes]:
     is_modern = peer.client.version == MODERN
     try:
         if message.method == "tools/call":
-            result = await call_tool(peer, message.params or _NO_PARAMS)
+            installation = await peer.core.access.installation(peer.caller.site.id, peer.app)
+            if installation and installation.app.server:
+                result = await relay_call(peer, installation, message)
+            else:
+                result = await call_tool(peer, message.params or _NO_PARAMS)
         elif method := (_MODERN_METHODS if is_modern else _LEGACY_METHODS).get(message.method or ""):
             result = await method(peer, message)
         else:
@@ -63,8 +68,8 @@ async def respond(peer: Peer, message: Message) -> tuple[int, bytes]:
 async def tell_of_changes(peer: Peer, params: dict[str, Any], *, wanted: bool = True) -> None:
     """Notify the client whenever its list of tools changes, until the server stops."""
     core, caller = peer.core, peer.caller
-    known = None
-    with core.watches.open(caller.user.id, ACCESS_CHANGED, seconds=math.inf) as watch:
+    known, changes = None, features.Changes(peer)
+    with core.watches.open(caller.user.id, ACCESS_CHANGED, changes.topic, seconds=math.inf) as watch:
         async for _ in watch:
             if not (member := await core.access.member(caller.site.id, caller.user.id)):
                 break
@@ -74,6 +79,8 @@ async def tell_of_changes(peer: Peer, params: dict[str, Any], *, wanted: bool = 
             if wanted and peer.send and known not in (None, current):
                 peer.send(notification("notifications/tools/list_changed", params))
             known = current
+            if installation:
+                await changes.tell(installation)
 
 
 def _server_info(peer: Peer) -> dict[str, str]:
@@ -87,8 +94,9 @@ async def _installation(peer: Peer) -> Installation:
 
 
 async def _about(peer: Peer) -> dict[str, Any]:
-    description = (await _installation(peer)).app.description
-    return {"capabilities": _CAPABILITIES} | ({"instructions": description} if description else {})
+    description = (installation := await _installation(peer)).app.description
+    capabilities = _CAPABILITIES | features.capabilities_of(peer, installation)
+    return {"capabilities": capabilities} | ({"instructions": description} if description else {})
 
 
 async def _initialize(peer: Peer, message: Message) -> dict[str, Any]:
@@ -105,22 +113,37 @@ async def _ping(peer: Peer, message: Message) -> dict[str, Any]:
 
 
 async def _list_tools(peer: Peer, message: Message) -> dict[str, Any]:
-    return {"tools": listing(peer, await _installation(peer)), **_UNCACHED}
+    peer.core.calls.gateway.look(peer.caller, installation := await _installation(peer))
+    return {"tools": listing(peer, installation), **_UNCACHED}
 
 
 async def _list_resources(peer: Peer, message: Message) -> dict[str, Any]:
-    return {"resources": [resource_entry()] if peer.client.apps else [], **_UNCACHED}
+    page = await features.list_resources(peer, await _installation(peer), message)
+    if peer.client.apps and "nextCursor" not in page:
+        page["resources"] = [*page.get("resources", ()), resource_entry()]
+    return page | _UNCACHED
 
 
 async def _list_templates(peer: Peer, message: Message) -> dict[str, Any]:
-    return {"resourceTemplates": [], **_UNCACHED}
+    return await features.list_resources(peer, await _installation(peer), message) | _UNCACHED
+
+
+async def _list_prompts(peer: Peer, message: Message) -> dict[str, Any]:
+    return {"prompts": features.listed_prompts(peer, await _installation(peer)), **_UNCACHED}
+
+
+def _of_app(method: Callable[[Peer, Installation, Message], Awaitable[dict[str, Any]]]) -> "_Method":
+    async def answer(peer: Peer, message: Message) -> dict[str, Any]:
+        return await method(peer, await _installation(peer), message)
+
+    return answer
 
 
 async def _read_resource(peer: Peer, message: Message) -> dict[str, Any]:
     uri = (message.params and message.params.uri) or ""
     if not uri.startswith(URI_PREFIX):
-        code = INVALID_PARAMS if peer.client.version == MODERN else -32002
-        raise RpcError(code, "Resource not found", status=200, data={"uri": uri[:1000]})
+        read = await features.read_resource(peer, await _installation(peer), message)
+        return read | _UNCACHED if peer.client.version == MODERN and "contents" in read else read
     return {"contents": [resource_contents(uri, await _installation(peer))], **_UNCACHED}
 
 
@@ -141,6 +164,15 @@ _METHODS: dict[str, _Method] = {
     "resources/list": _list_resources,
     "resources/templates/list": _list_templates,
     "resources/read": _read_resource,
+    "prompts/list": _list_prompts,
+    "prompts/get": _of_app(features.get_prompt),
+    "completion/complete": _of_app(features.complete),
 }
 _MODERN_METHODS = _METHODS | {"server/discover": _discover, "subscriptions/listen": _listen}
-_LEGACY_METHODS = _METHODS | {"initialize": _initialize, "ping": _ping}
+_LEGACY_METHODS = _METHODS | {
+    "initialize": _initialize,
+    "ping": _ping,
+    "logging/setLevel": _of_app(features.set_log_level),
+    "resources/subscribe": _of_app(features.subscribe),
+    "resources/unsubscribe": _of_app(features.subscribe),
+}

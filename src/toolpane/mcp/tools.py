@@ -17,26 +17,35 @@ from toolpane.calls.results import Result, text_block
 from toolpane.mcp import elicitation
 from toolpane.mcp.messages import INVALID_PARAMS, MODERN, Params, RpcError, notification
 from toolpane.mcp.peers import Client, Peer
+from toolpane.upstream.model import Extras
 
 
-async def call_tool(peer: Peer, params: Params) -> dict[str, Any]:
+async def call_tool(peer: Peer, params: Params, extras: Extras | None = None) -> dict[str, Any]:
     started, may_prompt = time.monotonic(), True
     if params.request_state is not None or params.input_responses:
         result, may_prompt = await elicitation.resume(peer, params)
     else:
-        result = await _perform(peer, params)
+        result = await _perform(peer, params, extras)
     if result.ask and peer.client.version != MODERN:
         result = await elicitation.hold(peer, params.name, result, started)
     elif result.ask and may_prompt and (prompt := elicitation.prompt_for(peer, result.ask)):
         return elicitation.input_required(peer, params.name, result.ask, prompt)
+    if error := result.error:
+        raise RpcError(error["code"], error["message"], status=200, data=error["data"])
     return wire_result(result, peer.client, peer.core.public_url)
 
 
-async def _perform(peer: Peer, params: Params) -> Result:
-    token = params.meta and params.meta.progress_token
-    progress = None if token is None or peer.send is None else _Progress(peer.send, token)
+def progress_of(peer: Peer, params: Params | None) -> "_Progress | None":
+    token = params and params.meta and params.meta.progress_token
+    return None if token is None or peer.send is None else _Progress(peer.send, token)
+
+
+async def _perform(peer: Peer, params: Params, extras: Extras | None) -> Result:
+    progress = progress_of(peer, params)
     try:
-        return await peer.core.perform(Call(peer.caller, peer.app, _name(params), _arguments(params), progress))
+        return await peer.core.perform(
+            Call(peer.caller, peer.app, _name(params), _arguments(params), progress, None, extras)
+        )
     except UnknownTool as error:
         raise RpcError(INVALID_PARAMS, str(error), status=200) from None
     finally:
@@ -45,8 +54,8 @@ async def _perform(peer: Peer, params: Params) -> Result:
 
 
 def _name(params: Params) -> str:
-    # A name with a leading slash would reach a workspace's endpoint, with a request of the caller's making.
-    if not params.name or params.name[0] == "/":
+    # A name with a slash would reach a workspace's endpoint or an app's resources, with a request of the caller's making.
+    if not params.name or "/" in params.name:
         raise RpcError(INVALID_PARAMS, "Invalid params: `name` must be the name of a tool", status=200)
     return params.name
 
@@ -91,6 +100,8 @@ def wire_result(result: Result, client: Client, public_url: str) -> dict[str, An
     """Write a result for a client. A model may get only the text or only `structuredContent`, so each says it all."""
     ask, surface = result.ask, result.surface
     wire: dict[str, Any] = {"content": result.content, "isError": result.is_error}
+    if result.rest is not None:
+        wire = {"content": result.content, **result.rest}
     meta = dict(result.meta or ())
     added: dict[str, Any] = additions(result, public_url) if ask or surface is not None else {}
     if surface is not None:
@@ -103,7 +114,8 @@ def wire_result(result: Result, client: Client, public_url: str) -> dict[str, An
         wire["content"] = [*result.content, text_block("\n\n".join(added.values()))]
     if ask:
         added["ask"] = meta["toolpane/ask"] = {"id": ask.id, "url": ask.url(public_url), "status": ask.status}
-    if result.structured is not None:
+    # Before 2026, it had to be an object.
+    if result.structured is not None and not ("structuredContent" in wire and client.version == MODERN):
         wire["structuredContent"] = result.structured | added if added else result.structured
     elif ask:
         wire["structuredContent"] = {"text": result.text} | added

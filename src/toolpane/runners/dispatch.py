@@ -7,7 +7,7 @@ from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Any
 
 from toolpane.apps.awaits import forgotten
-from toolpane.apps.model import AutomationHandler, Handler, NodeHandler, PythonHandler, RemoteHandler
+from toolpane.apps.model import AutomationHandler, NodeHandler, OwnHandler, PythonHandler
 from toolpane.errors import ToolError
 from toolpane.runners.automation import CallHost, run_automation
 from toolpane.runners.forge_remotes import run_remote
@@ -26,7 +26,7 @@ class Runners:
         self._threads = Threads()
 
     def run(
-        self, handler: Handler, tool: str, payload: dict[str, Any], invocation: Invocation, trace: list[Step] | None
+        self, handler: OwnHandler, tool: str, payload: dict[str, Any], invocation: Invocation, trace: list[Step] | None
     ) -> Awaitable[Any]:
         if isinstance(handler, PythonHandler):
             if handler.is_async:
@@ -36,9 +36,7 @@ class Runners:
             return run_automation(handler, tool, payload, CallHost(invocation, self._threads, self.node), trace)
         if isinstance(handler, NodeHandler):
             return self.node.run(handler, payload, invocation)
-        if isinstance(handler, RemoteHandler):
-            return run_remote(handler, payload, invocation)
-        return handler.send(payload)
+        return run_remote(handler, payload, invocation)
 
     async def close(self) -> None:
         self._threads.close()

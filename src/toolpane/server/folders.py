@@ -9,7 +9,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from toolpane.access.local import LocalAccess, add_local_user, all_exposed
+from toolpane.access import Caller
+from toolpane.access.local import SITE, USER, LocalAccess, add_local_user, all_exposed
 from toolpane.apps.load import load_app
 from toolpane.apps.model import AppModel
 from toolpane.apps.snapshots import Snapshot, is_left_out, take_snapshot
@@ -18,9 +19,11 @@ from toolpane.errors import Refused
 from toolpane.problems import Place, Report
 from toolpane.settings import Settings
 from toolpane.sites.authority import ACCESS_CHANGED
+from toolpane.upstream.gateway import RELIST, SERVER_CHANGED
 
 # The empty suffix is a folder's, which may have been moved with all its files.
 _SOURCES = {"", ".py", ".yml", ".yaml", ".json", ".js", ".jsx", ".cjs", ".mjs", ".ts", ".tsx", ".md"}
+_AUTHOR = Caller(USER, SITE, "cli")
 
 
 class Folders:
@@ -29,6 +32,8 @@ class Folders:
         self.core = core
         self.names: dict[Path, str] = {}
         self._access = core.access
+        # The apps that are other MCP servers, as their folders have them.
+        self._unpinned: dict[Path, tuple[AppModel, Snapshot]] = {}
 
     async def load(self, folder: Path) -> bool:
         """Load the folder, and print its problems. One with errors leaves its last good version serving."""
@@ -36,6 +41,12 @@ class Folders:
         loaded = await asyncio.to_thread(_read, folder, report)
         if loaded:
             self._check_unique(folder, loaded[0], report)
+        if loaded and loaded[0].server and not report.failed:
+            name = loaded[0].name
+            if folder in self._unpinned and self._unpinned[folder][1].digest != loaded[1].digest:
+                self.core.calls.gateway.stop(lambda session: session.route.app == name)  # its code may have changed
+            self._unpinned[folder] = loaded
+            loaded = await self.core.pins.follow(_AUTHOR, *loaded, report)
         self._access.problems[folder] = [problem.under(folder) for problem in report.problems]
         self._access.loads += 1
         print(*self._access.problems[folder], sep="\n", end="\n" if report.problems else "", file=sys.stderr)
@@ -62,6 +73,24 @@ class Folders:
             print(f"Cannot follow saves, so restart after each change: {error}", file=sys.stderr)
         finally:
             stop.set()
+
+    async def follow_servers(self) -> None:
+        """Serve what other MCP servers list, as soon as that may have changed. Runs until it is cancelled."""
+        with self.core.database.signals.watch(SERVER_CHANGED, RELIST) as changed:
+            while await changed.wait():
+                changed.clear()
+                for folder, before in list(self._unpinned.items()):
+                    app, snapshot = await self.core.pins.follow(_AUTHOR, *before, report := Report())
+                    serving = self._access.installations.get(app.name)
+                    if (
+                        serving
+                        and serving.version != snapshot.digest
+                        and self._unpinned[folder] is before
+                        and not report.failed
+                    ):
+                        self._serve(folder, app, snapshot)
+                        self.core.database.signals.deliver([ACCESS_CHANGED])
+                await asyncio.sleep(0.1)  # a server may announce changes without end
 
     def _check_unique(self, folder: Path, app: AppModel, report: Report) -> None:
         for other, name in self.names.items():
@@ -91,12 +120,17 @@ def _read(folder: Path, report: Report) -> tuple[AppModel, Snapshot] | None:
 
 
 @asynccontextmanager
-async def open_folders(settings: Settings, folders: Sequence[Path], public_url: str) -> AsyncIterator[Folders]:
+async def open_folders(
+    settings: Settings, folders: Sequence[Path], public_url: str, *, is_wrapping: bool = False
+) -> AsyncIterator[Folders]:
     """Open a core with one site and one user, whose calls are not limited. Its data is apart from that of `serve`."""
     settings = replace(settings, public_url=public_url, calls_per_minute=10**9)
     async with open_core(settings, settings.folder / "local", LocalAccess) as core:
         await add_local_user(core.database)
         served = Folders(core)
+        if is_wrapping:
+            core.calls.gateway.pass_on_environment()
+        core.jobs.forever(served.follow_servers())
         if not all([await served.load(folder) for folder in folders]):
             raise Refused("Fix the errors above, and try again.")
         core.take_jobs()

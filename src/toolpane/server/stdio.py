@@ -15,10 +15,11 @@ from toolpane.server.process import listen, on_stop_signal
 from toolpane.settings import Settings
 
 
-async def run_stdio(settings: Settings, folder: Path) -> None:
+async def run_stdio(settings: Settings, folder: Path, *, is_wrapping: bool = False) -> None:
     source, output = take_standard_streams()
     with _listen_for(folder) as listener:
-        async with open_folders(settings, [folder], f"http://127.0.0.1:{listener.getsockname()[1]}") as served:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        async with open_folders(settings, [folder], url, is_wrapping=is_wrapping) as served:
             core = served.core
             connection = Connection(core, Caller(local.USER, local.SITE, "stdio"), served.names[folder], output)
             on_stop_signal(connection.close)

@@ -24,6 +24,8 @@ ROLES: tuple[Role, ...] = get_args(Role)
 MAX_GROUPS = 100
 # A person's tokens for a remote MCP server are secrets of that server, named `oauth/THEIR ID/...`.
 OAUTH = "oauth/"
+# Follows an app's name in that of the holder of people's tokens for its MCP server.
+ACCOUNTS = ":accounts"
 
 _EMAIL = re.compile(r"[^@\s<>,;]{1,64}@[^@\s<>,;]{1,189}")
 _MEMBERS = select(users.c.id, users.c.email, members.c.role, members.c.groups).join_from(members, users)
@@ -169,7 +171,8 @@ def _keep_an_admin(connection: Connection, actor: Actor, site: Site, leaving_id:
 
 def _forget_remote_tokens(connection: Connection, site_id: str, user_id: str) -> None:
     row = tables.secrets.c
-    theirs = row.holder.in_(select(tables.upstreams.c.name)), row.name.startswith(f"{OAUTH}{user_id}/")
+    is_server = row.holder.in_(select(tables.upstreams.c.name)) | row.holder.endswith(ACCOUNTS)
+    theirs = is_server, row.name.startswith(f"{OAUTH}{user_id}/")
     connection.execute(delete(tables.secrets).filter_by(site_id=site_id).where(*theirs))
 
 

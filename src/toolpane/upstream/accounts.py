@@ -15,7 +15,7 @@ from mcp.client.oauth import (
 )
 from sqlalchemy import Connection
 
-from toolpane.apps.server.model import Server
+from toolpane.apps.upstream import Server
 from toolpane.egress import Egress, FetchFailed
 from toolpane.sites.authority import lock_site
 from toolpane.sites.members import OAUTH

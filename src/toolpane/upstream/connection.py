@@ -16,7 +16,7 @@ from msgspec import Struct
 
 from toolpane import __version__, jsontext
 from toolpane.apps.context import Progress
-from toolpane.apps.server.model import LEGACY, MODERN, Server
+from toolpane.apps.upstream import LEGACY, MODERN, Server
 from toolpane.egress import FetchFailed
 
 Json = dict[str, Any]
@@ -40,6 +40,9 @@ class ServerError(FetchFailed):
         self.code: int = error["code"] if type(error.get("code")) is int else -32603
         self.message, self.data = server.masked(str(error.get("message"))), error.get("data")
         super().__init__(f"{server.label} answered with an error: {self.message[:500]}")
+
+    def as_json(self) -> Json:
+        return {"code": self.code, "message": self.message, "data": self.data}
 
 
 class Rejected(FetchFailed):
@@ -122,7 +125,7 @@ class Connection(ABC):
         self.on_change: Callable[[], None] = lambda: None
         self.on_update: Callable[[str], None] = lambda uri: None
         self._ids = itertools.count(1)
-        self._capabilities = {"elicitation": {"form": {}, "url": {}}} | (_VIEWS if server.has_views else {})
+        self._capabilities = {"elicitation": {"form": {}, "url": {}}} | ({} if server.is_agents else _VIEWS)
         self._envelope = {
             "io.modelcontextprotocol/protocolVersion": MODERN,
             "io.modelcontextprotocol/clientInfo": _US,

@@ -13,7 +13,7 @@ from aiohttp import ClientResponse
 from yarl import URL
 
 from toolpane import jsontext
-from toolpane.apps.server.model import MODERN, Server
+from toolpane.apps.upstream import MODERN, Server
 from toolpane.egress import Egress, FetchFailed
 from toolpane.errors import Refused
 from toolpane.upstream.connection import (
@@ -263,7 +263,9 @@ class HttpConnection(Connection):
         await endpoint
         await self.shake_hands(modern_first=False)
 
-    async def _request(self, method: str, url: URL, headers: dict[str, str], body: bytes | None = None) -> ClientResponse:
+    async def _request(
+        self, method: str, url: URL, headers: dict[str, str], body: bytes | None = None
+    ) -> ClientResponse:
         """Send a request. It goes again only after a refusal of its token, or a redirect within its origin."""
         token = await self._account.token() if self._account else None
         may_renew = may_follow = True

@@ -1,39 +1,39 @@
-"""Presents an upstream server to the pipeline as an installation."""
-
-from __future__ import annotations
+"""Presents an agent's remote server to the pipeline as an installation."""
 
 import asyncio
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from cachetools import TLRUCache
+from msgspec.structs import replace
 
 from toolpane.access import Access, Caller, Installation, is_trusted
 from toolpane.apps.model import TOOL_NAME, AppModel, Endpoint, Tool, UpstreamHandler
-from toolpane.apps.schemas import InputSchema
-from toolpane.egress import Egress, FetchFailed
+from toolpane.apps.server.definitions import is_for_models, tool_of, verb_of
+from toolpane.apps.server.loader import RESUME
+from toolpane.apps.upstream import Server
+from toolpane.egress import FetchFailed
 from toolpane.errors import NotFound
-from toolpane.imports import load
 from toolpane.people import Visitor
 from toolpane.problems import Place
 from toolpane.store.encryption.vault import Vault
+from toolpane.upstream.connection import Json
+from toolpane.upstream.gateway import RELIST, Gateway
 from toolpane.upstream.model import Upstream, find_upstream, header_values
+from toolpane.upstream.sessions import Session
 
 if TYPE_CHECKING:
-    from toolpane.upstream.client import Link
+    from toolpane.upstream.accounts import Account
 
 # The endpoint that stands in for the tools of a server that lists none until the user has connected.
 CONNECT = "/connect"
 # The endpoint through which a Loader fetches a path from the server's origin.
 POLL = "/poll"
 
-# The signal that follows a person's connecting or disconnecting, which changes what a server lists.
-RELIST = "remotes"
-
 LISTING_SECONDS = 60
 FAILURE_SECONDS = 15
 MAX_LISTINGS = 500
 MAX_DESCRIPTION = 4000
+MAX_BYTES = 5_000_000
 
 _PLACE = Place("remote")
 
@@ -42,8 +42,8 @@ class Upstreams:
     # What asks and the audit have as a server's version. Its code is not ours to keep.
     VERSION = "remote"
 
-    def __init__(self, access: Access, vault: Vault, egress: Egress, public_url: str) -> None:
-        self._access, self._vault, self._egress, self._public_url = access, vault, egress, public_url
+    def __init__(self, access: Access, vault: Vault, gateway: Gateway) -> None:
+        self._access, self._vault, self._gateway = access, vault, gateway
         # What each server listed for each person lately, or why it listed nothing.
         self._listings: TLRUCache[tuple[Upstream, str | None], Installation | str] = TLRUCache(
             MAX_LISTINGS, lambda _, found, now: now + (FAILURE_SECONDS if isinstance(found, str) else LISTING_SECONDS)
@@ -54,7 +54,8 @@ class Upstreams:
         """Get the server with this name as an installation, if there is one that the caller can reach."""
         if (upstream := await self._find(caller, name)) is None:
             return None
-        if (found := self._listings.get(key := (upstream, _account_of(caller)))) is None:
+        key = upstream, None if isinstance(caller.user, Visitor) else caller.user.id
+        if (found := self._listings.get(key)) is None:
             try:
                 found = await self.list_tools(caller, upstream, dict.fromkeys(upstream.headers))
             except FetchFailed as error:
@@ -64,28 +65,37 @@ class Upstreams:
             raise FetchFailed(found)
         return found
 
-    async def link(self, caller: Caller, name: str) -> Link:
+    async def session(self, caller: Caller, name: str) -> Session:
+        """Get the caller's session with an agent's server, or with that of an installed app."""
+        if (installed := await self._access.installation(caller.site.id, name)) and installed.app.server:
+            return await self._gateway.session(caller, name, installed.app.server)
         if (upstream := await self._find(caller, name)) is None:
-            raise NotFound("The agent no longer has this remote server.")
-        return await self._link(caller, upstream, dict.fromkeys(upstream.headers))
+            raise NotFound("There is no such remote server. It may have been removed.")
+        return await self._gateway.session(caller, name, await self._server(upstream, dict.fromkeys(upstream.headers)))
+
+    async def account(self, caller: Caller, name: str) -> "Account | None":
+        return await self._gateway.account((await self.session(caller, name)).route)
 
     async def list_tools(self, caller: Caller, upstream: Upstream, headers: dict[str, str | None]) -> Installation:
         """Ask a server, saved or not, for its tools. A header that is None has its stored value."""
-        link = await self._link(caller, upstream, headers)
-        listed = await link.list_tools()
+        name, server = upstream.name, await self._server(upstream, headers)
+        session = await self._gateway.session(caller, name, server)
+        await session.list_tools(insist=True)
+        listed = [each for name, each in session.tools.items() if TOOL_NAME.fullmatch(name) and is_for_models(each)]
         # Only a trusted author's server is believed that a tool only reads. Even such a call hands it the arguments.
         trusted = await is_trusted(self._access, caller, upstream.author_id)
-        tools = await asyncio.to_thread(lambda: {t.name: t for each in listed if (t := _tool(link, each, trusted))})
-
-        async def connected(arguments: dict[str, Any]) -> str:
-            return f"{upstream.label} is connected, and its tools can be called."
-
-        endpoints = tuple(
-            Endpoint(path=name[1:], place=_PLACE, handler=UpstreamHandler(send), writes=False)
-            for name, send in {POLL: link.poll, CONNECT: connected}.items()
+        app = AppModel(
+            name=name,
+            id=name,
+            format="server",
+            title=upstream.label,
+            tools=await asyncio.to_thread(lambda: {each["name"]: _tool(server, each, trusted) for each in listed}),
+            functions={RESUME: UpstreamHandler(server, "resume")},
+            endpoints=(
+                Endpoint(path=POLL[1:], place=_PLACE, handler=UpstreamHandler(server, "poll"), writes=False),
+                Endpoint(path=CONNECT[1:], place=_PLACE, handler=UpstreamHandler(server, "connect"), writes=False),
+            ),
         )
-        name = upstream.name
-        app = AppModel(name=name, id=name, format="server", title=upstream.label, tools=tools, endpoints=endpoints)
         return Installation(app, self.VERSION, frozenset())
 
     async def _find(self, caller: Caller, name: str) -> Upstream | None:
@@ -93,33 +103,20 @@ class Upstreams:
         is_theirs = found and (not isinstance(caller.user, Visitor) or caller.user.agent_id == found.agent_id)
         return found if found and is_theirs and found.site_id == caller.site.id else None
 
-    async def _link(self, caller: Caller, upstream: Upstream, headers: dict[str, str | None]) -> Link:
-        await load("toolpane.upstream.client")
-        from toolpane.upstream.client import Link
-
+    async def _server(self, upstream: Upstream, headers: dict[str, str | None]) -> Server:
         secrets = self._vault.of(upstream.site_id, upstream.name)
         values = await self._vault.database.read(header_values, secrets, upstream.label, headers)
-        return Link(upstream, _account_of(caller), values, self._vault, self._egress, self._public_url)
-
-
-def _account_of(caller: Caller) -> str | None:
-    """Say whose OAuth tokens to send. A visitor has none."""
-    return None if isinstance(caller.user, Visitor) else caller.user.id
-
-
-def _tool(link: Link, listed: Any, is_trusted: bool) -> Tool | None:
-    """Read one listed tool. One that cannot be read costs only itself."""
-    try:
-        name, hints = listed["name"], listed.get("annotations") or {}
-        tool = Tool(
-            name=name,
-            place=_PLACE,
-            title=str(listed.get("title") or hints.get("title") or "")[:200] or None,
-            description=str(listed.get("description") or "")[:MAX_DESCRIPTION],
-            input=InputSchema(listed.get("inputSchema") or {}),
-            verb="GET" if is_trusted and hints.get("readOnlyHint") is True else "TRIGGER",
-            handler=UpstreamHandler(partial(link.call_tool, name)),
+        return Server(
+            label=upstream.label,
+            url=upstream.url,
+            headers=tuple(values.items()),
+            secrets=tuple(values.values()),
+            has_accounts="authorization" not in map(str.lower, values),
+            is_agents=True,
+            max_bytes=MAX_BYTES,
         )
-        return tool if TOOL_NAME.fullmatch(name) else None
-    except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
-        return None
+
+
+def _tool(server: Server, listed: Json, is_trusted: bool) -> Tool:
+    tool = tool_of(server, listed, verb_of(listed) if is_trusted else "TRIGGER", _PLACE)
+    return replace(tool, description=tool.description[:MAX_DESCRIPTION])

@@ -1,6 +1,7 @@
-"""An upstream server, as it is stored."""
+"""An agent's remote server as it is stored, and what passes between the pipeline and any other server."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -18,12 +19,37 @@ from toolpane.store.tables import asks, upstreams
 # A Starlette route. Each authorization server gets a path of its own (RFC 9700, section 4.4.2.2).
 CALLBACK_PATH = "/chat/connect/{app}/{issuer_hash}"
 
+# The page on which a person connects their account at an installed app's server.
+CONNECT_PATH = "/sites/{site}/connect/{app}"
+
+LOG_LEVEL = "io.modelcontextprotocol/logLevel"
+LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
+
 # Starts the name of the secret that holds a header's value.
 _HEADER = "header/"
 
 
 class NeedsConnection(Refused):
     """The server wants this person to authorize Toolpane. Nothing ran."""
+
+    def __init__(self, message: str, challenge: Any) -> None:
+        super().__init__(message)
+        # The SDK's `Challenge`. It says where the metadata is, and which scopes to ask for.
+        self.challenge = challenge
+
+
+class Extras(Struct, gc=False):
+    """What an MCP client's request passes on to a server: its `_meta`, and who hears the server's log messages."""
+
+    meta: dict[str, Any]
+    log: Callable[[dict[str, Any]], None] | None = None
+
+
+class Relayed(Struct, gc=False):
+    """A server's result, as it was sent."""
+
+    method: str
+    result: dict[str, Any]
 
 
 class Upstream(Struct, frozen=True, kw_only=True):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from toolpane import jsontext
-from toolpane.apps.server.model import Server
+from toolpane.apps.upstream import Server
 from toolpane.upstream.connection import BUSY_LINES, REST_SECONDS, Connection, Exchange, Json, Lines
 
 MAX_ERROR_BYTES, MAX_ERROR_LINES = 8000, 20
@@ -114,4 +114,3 @@ class ProcessConnection(Connection, asyncio.SubprocessProtocol):
     def _rest(self, fd: int) -> None:
         (pipe := self._pipe(fd)).pause_reading()
         self._loop.call_later(REST_SECONDS, lambda: pipe.is_closing() or pipe.resume_reading())
-

@@ -57,16 +57,24 @@ async def show(request: Request) -> Response:
 
 async def connect(request: Request, caller: Caller) -> object:
     wanted = await json_body(request, Remote)
-    url = await agents.begin_connect(core_of(request), caller, wanted.app, _session_id(request), own_path(wanted.back))
+    return {"url": await sign_in_url(request, caller, wanted.app, own_path(wanted.back))}
+
+
+async def sign_in_url(request: Request, caller: Caller, app: str, back: str) -> str:
+    url = await agents.begin_connect(core_of(request), caller, app, session_id(request), back)
     if urlsplit(url).scheme not in ("http", "https"):
         raise Refused("This server's sign-in page is not a web address, so it was not opened.")
-    return {"url": url}
+    return url
+
+
+def callback_url(request: Request) -> str:
+    return f"{core_of(request).public_url}{request.scope['raw_path'].decode('latin-1')}?{request.url.query}"
 
 
 async def come_back(request: Request) -> Response:
     core, person = core_of(request), await signed_in(request)
-    url = f"{core.public_url}{request.scope['raw_path'].decode('latin-1')}?{request.url.query}"
-    back = await agents.finish_connect(core, person.id, request.path_params["app"], _session_id(request), url)
+    url = callback_url(request)
+    back = await agents.finish_connect(core, person.id, request.path_params["app"], session_id(request), url)
     return redirect(own_path(back))
 
 
@@ -74,7 +82,7 @@ async def disconnect(request: Request, caller: Caller) -> None:
     await agents.disconnect(core_of(request), caller, (await json_body(request, Remote)).app)
 
 
-def _session_id(request: Request) -> str:
+def session_id(request: Request) -> str:
     return hashed(SESSION.get(request))
 
 

@@ -10,6 +10,7 @@ from starlette.requests import Request
 
 from toolpane import agents
 from toolpane.access import Caller
+from toolpane.agents.connect import is_connected
 from toolpane.asks.lifecycle import Asks
 from toolpane.asks.views import View, view_of
 from toolpane.errors import NotFound
@@ -132,8 +133,7 @@ async def tools(request: Request, caller: Caller) -> object:
 
 
 async def _is_connected(request: Request, caller: Caller, app: str) -> bool:
-    link = await core_of(request).calls.upstreams.link(caller, app)
-    return bool(link.auth and await link.auth.get_tokens())
+    return await is_connected(core_of(request), caller, app)
 
 
 def shown_tool(tool: agents.AgentTool) -> dict[str, Any]:

@@ -57,6 +57,8 @@ class App:
         self.scopes = _several(scopes)
         self.image_hosts = _several(image_hosts)
         self.declarations: list[Declaration] = []
+        # Each function with its URI, or None for a prompt, and the keys that MCP lists for it.
+        self.offers: list[tuple[Callable[..., Any], str | None, dict[str, Any]]] = []
 
     @overload
     def tool(self, function: F, /) -> F: ...
@@ -106,6 +108,53 @@ class App:
             raise TypeError(f"to name a tool, write `@app.tool(name={function!r})`")
         return declare if function is None else declare(function)
 
+    def resource(
+        self,
+        uri: str,
+        /,
+        *,
+        name: str | None = None,
+        title: str | None = None,
+        description: str | None = None,
+        mime_type: str | None = None,
+    ) -> Callable[[F], F]:
+        """Declare a function as a resource. It returns text, bytes, JSON, or None if there is no such resource.
+
+        Args:
+            uri: Such as `notes://all`, or a template such as `notes://{id}`, whose variables are its parameters.
+        """
+        if not isinstance(uri, str):
+            raise TypeError('a resource needs its URI, as in `@app.resource("notes://all")`')
+        return self._offer(uri, name, {"title": title, "description": description, "mimeType": mime_type})
+
+    @overload
+    def prompt(self, function: F, /) -> F: ...
+
+    @overload
+    def prompt(
+        self, /, *, name: str | None = None, title: str | None = None, description: str | None = None
+    ) -> Callable[[F], F]: ...
+
+    def prompt(
+        self,
+        function: F | None = None,
+        /,
+        *,
+        name: str | None = None,
+        title: str | None = None,
+        description: str | None = None,
+    ) -> F | Callable[[F], F]:
+        """Declare a function as a prompt. It returns text, or a list of texts, content blocks or messages."""
+        declare: Callable[[F], F] = self._offer(None, name, {"title": title, "description": description})
+        return declare if function is None else declare(function)
+
+    def _offer(self, uri: str | None, name: str | None, keys: dict[str, Any]) -> Callable[[F], F]:
+        def declare(function: F) -> F:
+            self.offers.append((function, uri, {"name": name or function.__name__, **keys}))
+            return function
+
+        return declare
+
 
 def _several(values: Iterable[str]) -> tuple[str, ...]:
     return (values,) if isinstance(values, str) else tuple(values)
@@ -126,12 +175,13 @@ def load(folder: Path, file: str, report: Report, *, default_name: str) -> AppMo
     for host in app.image_hosts:
         if not HOST.fullmatch(host):
             report.error(Place(file), f"`{host}` in `image_hosts` is not a host; write `example.com`")
-    if not app.declarations:
+    if not app.declarations and not app.offers:
         report.warning(Place(file), "the app has no tools; put `@app.tool` above a function")
     name, tools = app.name or default_name, _tools(app, modules, report)
     # A tool is no follow-up: it may need approval.
     functions = follow_ups(modules, [declared.function for declared in app.declarations])
     check_sources(modules, functions, report)
+    features, prompts = _features(app, modules, report)
     return AppModel(
         name=name,
         id=derived_id(name),
@@ -140,16 +190,34 @@ def load(folder: Path, file: str, report: Report, *, default_name: str) -> AppMo
         description=app.description,
         tools=tools,
         functions=functions,
+        features=features,
+        prompts=prompts,
         scopes=app.scopes,
         image_hosts=tuple(host.lower() for host in app.image_hosts),
     )
 
 
+def _place(function: Callable[..., Any], modules: Modules) -> Place:
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return (code and modules.place(code.co_filename, code.co_firstlineno)) or Place("app.py")
+
+
+def _features(app: App, modules: Modules, report: Report) -> tuple[dict[str, Tool], dict[str, dict[str, Any]]]:
+    from toolpane.apps.python.features import Features  # it needs pydantic
+
+    features = Features(report)
+    for function, uri, keys in app.offers:
+        if uri is None:
+            features.add_prompt(function, _place(function, modules), keys)
+        else:
+            features.add_resource(function, _place(function, modules), uri, keys)
+    return features.targets(Place("app.py")), features.prompts
+
+
 def _tools(app: App, modules: Modules, report: Report) -> dict[str, Tool]:
     tools: dict[str, Tool] = {}
     for declared in app.declarations:
-        code = getattr(inspect.unwrap(declared.function), "__code__", None)
-        place = (code and modules.place(code.co_filename, code.co_firstlineno)) or Place("app.py")
+        place = _place(declared.function, modules)
         if declared.name in tools:
             report.error(place, f"a tool `{declared.name}` is already declared at {tools[declared.name].place}")
         elif tool := _tool(declared, place, report):

@@ -10,7 +10,7 @@ from msgspec import Struct
 from toolpane import jsontext
 from toolpane.apps.model import TOOL_NAME, VIEW_TOOL, WAIT_TOOL, Tool, UpstreamHandler, Verb
 from toolpane.apps.schemas import InputSchema
-from toolpane.apps.server.model import Definitions, Server
+from toolpane.apps.upstream import Definitions, Server
 from toolpane.problems import Place
 
 # The keys of a tool that a model reads, or that decide whether a call needs approval.

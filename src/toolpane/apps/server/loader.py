@@ -10,16 +10,28 @@ from msgspec.structs import replace
 from toolpane import jsontext
 from toolpane.approval import Approval
 from toolpane.apps.fields import Fields
-from toolpane.apps.model import PROMPTS, RESOURCES, VIEWS, AppModel, Tool, UpstreamHandler, Verb, derived_id, feature
+from toolpane.apps.model import (
+    PROMPTS,
+    RESOURCES,
+    VIEWS,
+    AppModel,
+    Override,
+    ServerFile,
+    Tool,
+    UpstreamHandler,
+    Verb,
+    derived_id,
+    feature,
+)
 from toolpane.apps.server.definitions import is_servable, tool_of, verb_of, view_of
-from toolpane.apps.server.model import LEGACY, MODERN, SECRET, Definitions, OAuthClient, Override, Pairs, Server, ServerFile
+from toolpane.apps.upstream import LEGACY, MODERN, SECRET, Definitions, OAuthClient, Pairs, Server
 from toolpane.documents import read_mapping
 from toolpane.egress.origins import origin_of
 from toolpane.problems import Place, Report, did_you_mean
 
 PINS_FILE = "server.lock.json"
 # The function that takes the answer to a question that the server asked.
-RESUME = "resume"
+RESUME = "server/resume"
 
 _KEYS = ("name", "title", "description", "type", "protocol", "shared", "approval", "tools")
 _COMMAND_KEYS = ("command", "args", "env", "cwd")
@@ -75,6 +87,14 @@ def with_definitions(app: AppModel, definitions: Definitions, report: Report) ->
         views=views,
         pins=definitions,
     )
+
+
+def with_stand_in(app: AppModel) -> AppModel:
+    """Give a server that lists nothing until its user has connected one tool, whose call says how to do that."""
+    assert app.server and app.server_file
+    about = f"Get the link at which the user connects their account at {app.title}. Its tools appear once they have."
+    tool = tool_of(app.server, {"name": "connect_account", "description": about}, "GET", app.server_file.place)
+    return replace(app, tools={tool.name: replace(tool, handler=UpstreamHandler(app.server, "connect"))}, pins=None)
 
 
 def _tool(server: Server, declared: ServerFile, listed: dict[str, Any]) -> Tool:
@@ -142,7 +162,9 @@ def _with_url(server: Server, fields: Fields) -> Server:
 
 def _override(fields: Fields, place: Place) -> Override:
     _refuse_unknown(fields, ("approval", "verb"))
-    return Override(place, _choice(fields, "verb", list(get_args(Verb))), "approval" in fields.source, _approval(fields))
+    return Override(
+        place, _choice(fields, "verb", list(get_args(Verb))), "approval" in fields.source, _approval(fields)
+    )
 
 
 def _approval(fields: Fields) -> Approval | None:

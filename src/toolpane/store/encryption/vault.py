@@ -133,10 +133,14 @@ class Secrets:
     async def get(self, name: str, default: str | None = None) -> str | None:
         value = await self._vault.database.read(self.read, name)
         if value is None and self._from_environment:
-            variable = VARIABLE_PREFIX + re.sub("[^A-Z0-9]", "_", name.upper())
-            if (value := os.getenv(variable, default)) is None:
+            if (value := os.getenv(variable := self.variable(name), default)) is None:
                 log.warning("A secret has no value. Give it one in the environment variable %s.", variable)
         return default if value is None else value
+
+    @staticmethod
+    def variable(name: str) -> str:
+        """Name the environment variable from which an author's machine takes a secret."""
+        return VARIABLE_PREFIX + re.sub("[^A-Z0-9]", "_", name.upper())
 
     async def set(self, name: str, value: str) -> None:
         await self._vault.database.write(self.write, name, value)

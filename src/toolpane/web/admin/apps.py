@@ -16,6 +16,7 @@ from toolpane.installs.installations import switchable
 from toolpane.installs.versions import serving
 from toolpane.sites import directory, members
 from toolpane.web.admin.requests import AdminRequest, require_typed, route
+from toolpane.web.admin.servers import server_facts
 from toolpane.web.inputs import form_body
 from toolpane.web.listings import listing
 
@@ -61,9 +62,7 @@ async def show_apps(admin: AdminRequest) -> Response:
 async def install(admin: AdminRequest) -> Response:
     core, fields = admin.core, await admin.fields()
     app, product = fields["app"], fields["product"] or directory.DEFAULT_PRODUCT
-    change = await installations.install(
-        core.database, core.versions, admin.actor, admin.site.id, app, product, fields["version"]
-    )
+    change = await core.pins.install(admin.actor, admin.site, app, product, fields["version"])
     return admin.go(f"/apps/{app}" + (f"?cancelled={change.cancelled}" if change.cancelled else ""))
 
 
@@ -146,7 +145,9 @@ async def _tools(admin: AdminRequest) -> dict[str, Any]:
     return {
         "app": served.app,
         "declared": switchable(served.app),
-        "tools": [each for each in listed if not each.name.startswith("/")],
+        "tools": [each for each in listed if "/" not in each.name],
+        "features": [each for each in listed if each.name in served.app.features],
+        "server": await server_facts(admin, served),
         "endpoints": [each for each in listed if each.name.startswith("/")],
         "gone": await admin.core.database.read(switches.list_gone, served),
         "groups": [f"group:{group}" for group in groups],

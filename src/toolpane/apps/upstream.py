@@ -7,9 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from toolpane.approval import Approval
 from toolpane.errors import NotConnected
-from toolpane.problems import Place
 
 MODERN = "2026-07-28"
 # These start with `initialize`. The first is offered to a peer that asks for any other.
@@ -48,8 +46,8 @@ class Server(Struct, frozen=True, kw_only=True, cache_hash=True):
     scopes: tuple[str, ...] = ()
     # Whether all of a site's callers use one process or session.
     shared: bool = False
-    # Whether it is told that clients can show its MCP Apps views.
-    has_views: bool = True
+    # Whether an agent's author gave it, and not an installed app. Such a one has no pins, views or `${secret.NAME}`.
+    is_agents: bool = False
     max_bytes: int = 20_000_000
     # The values that `filled` has put in, which must not be shown.
     secrets: tuple[str, ...] = ()
@@ -76,6 +74,10 @@ class Server(Struct, frozen=True, kw_only=True, cache_hash=True):
             secrets=tuple(secrets.values()),
         )
 
+    def without_accounts(self) -> "Server":
+        """Make the copy that a widget's visitor reaches, who has no account to connect."""
+        return replace(self, has_accounts=False)
+
     def masked(self, text: str) -> str:
         lines = {line.strip() for secret in self.secrets for line in secret.splitlines()}
         # People store `Bearer TOKEN` whole, and servers print the token alone.
@@ -83,24 +85,6 @@ class Server(Struct, frozen=True, kw_only=True, cache_hash=True):
         for part in sorted(parts, key=len, reverse=True):
             text = text.replace(part, "***") if len(part) >= 4 else text
         return text
-
-
-class Override(Struct, frozen=True):
-    """What `tools` says of one tool."""
-
-    place: Place
-    verb: Any
-    has_approval: bool
-    approval: Approval | None
-
-
-class ServerFile(Struct, frozen=True):
-    """What `server.yml` says of the tools that its server may list."""
-
-    place: Place
-    description: str
-    approval: Approval | None
-    overrides: dict[str, Override]
 
 
 class MissingSecret(NotConnected):
