@@ -126,7 +126,7 @@ class StoredAccess:
             return None
         row, site, switched = found
         app = await self._versions.load(row.version)
-        withheld = app.server and await self._database.read(withheld_tools, site_id, name, row.version)
+        withheld = await self._database.read(withheld_tools, site_id, name, row.version) if app.server else None
         return Installation(
             app,
             row.version,

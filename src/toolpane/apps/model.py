@@ -30,7 +30,7 @@ HOST = re.compile(r"(\*\.)?[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*")
 WAIT_TOOL = "wait_for_answer"
 VIEW_TOOL = "toolpane_view"
 
-# What an app may offer besides tools. Each is switched, called and audited as a tool is, under a name that none can have.
+# What an app may offer besides tools. Each is switched, called and audited as one is, by a name that none can have.
 RESOURCES, PROMPTS, VIEWS = "mcp/resources", "mcp/prompts", "mcp/views"
 _FEATURES = {
     RESOURCES: ("Resources", "All of its resources and templates, with their completions."),

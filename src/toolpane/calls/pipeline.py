@@ -151,10 +151,10 @@ class Pipeline:
         start = partial(self._start_errand, call, version)
         invocation = Invocation(user, site, app, version, self._services, start, call.progress, installation.approvals)
         with (self._errand_deadlines if type(call) is Errand else self._deadlines).limit():
-            try:
-                if isinstance(handler, UpstreamHandler):
+            if isinstance(handler, UpstreamHandler):
                 return await self.gateway.run(session, handler, payload, user.id, call.progress, call.extras)
-            return await self._runners.run(handler, call.name, payload, invocation, call.trace)
+            try:
+                return await self._runners.run(handler, call.name, payload, invocation, call.trace)
             except ValueError as error:
                 if isinstance(call, OnAction) and (form := call.form_again(error)):
                     return form

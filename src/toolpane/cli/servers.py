@@ -87,7 +87,8 @@ def _tell_of_new(review: Review) -> None:
     if new := [name for name in review.found.tools if name not in app.tools and is_servable(name)]:
         which = f"--tool {shlex.join(new)}" if app.tools else "--all"
         say(
-            f"New, and hidden: {', '.join(new)}\nTo expose them: toolpane app expose {app.name} --site {site.slug} {which}"
+            f"New, and hidden: {', '.join(new)}\n"
+            f"To expose them: toolpane app expose {app.name} --site {site.slug} {which}"
         )
 
 

@@ -78,7 +78,7 @@ async def read_resource(peer: Peer, installation: Installation, message: Message
 
 
 async def get_prompt(peer: Peer, installation: Installation, message: Message) -> Json:
-    _require_prompt(installation, message.params and message.params.name)
+    _require_prompt(installation, message.params.name if message.params else None)
     return await _perform(peer, installation, PROMPTS, message)
 
 
@@ -158,7 +158,7 @@ async def _perform(peer: Peer, installation: Installation, feature: str, message
             *where, sent, progress_of(peer, params), extras=extras_of(peer, message), method=message.method
         )
         result = await peer.core.calls.perform(call)
-    name = params and params.name
+    name = params.name if params else None
     if result.ask and peer.client.version != MODERN:
         result = await elicitation.hold(peer, name, result, started)
     elif result.ask and may_prompt and (prompt := elicitation.prompt_for(peer, result.ask)):

@@ -54,7 +54,7 @@ async def _perform(peer: Peer, params: Params, extras: Extras | None) -> Result:
 
 
 def _name(params: Params) -> str:
-    # A name with a slash would reach a workspace's endpoint or an app's resources, with a request of the caller's making.
+    # A name with a slash would reach an endpoint or an app's resources, with a request of the caller's making.
     if not params.name or "/" in params.name:
         raise RpcError(INVALID_PARAMS, "Invalid params: `name` must be the name of a tool", status=200)
     return params.name

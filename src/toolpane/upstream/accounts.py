@@ -32,9 +32,9 @@ class Account:
         self, server: Server, user_id: str, store: "TokenStore", egress: Egress, callback_url: str, connect_url: str
     ) -> None:
         self._server, self._connect_url = server, connect_url
-        client = server.client and RegisteredClient(
-            issuer=server.client.issuer, client_id=server.client.id, client_secret=server.client.secret or None
-        )
+        client = None
+        if given := server.client:
+            client = RegisteredClient(issuer=given.issuer, client_id=given.id, client_secret=given.secret or None)
         self.oauth = OAuthApp(
             "Toolpane",
             store=store,
@@ -55,7 +55,7 @@ class Account:
 
     async def renewed(self, rejected: str | None, status: int, authenticate: str) -> str | None:
         """Get a token in place of one that the server refused, or None if it is no token that it wants."""
-        refusal = httpx2.Response(status, headers={"www-authenticate": authenticate.encode(errors="replace")})
+        refusal = httpx2.Response(status, headers={b"www-authenticate": authenticate.encode(errors="replace")})
         if (challenge := Challenge.from_response(refusal, self._server.url)) is None:
             return None
         try:

@@ -125,7 +125,7 @@ class Connection(ABC):
         self.on_change: Callable[[], None] = lambda: None
         self.on_update: Callable[[str], None] = lambda uri: None
         self._ids = itertools.count(1)
-        self._capabilities = {"elicitation": {"form": {}, "url": {}}} | ({} if server.is_agents else _VIEWS)
+        self._capabilities: Json = {"elicitation": {"form": {}, "url": {}}} | ({} if server.is_agents else _VIEWS)
         self._envelope = {
             "io.modelcontextprotocol/protocolVersion": MODERN,
             "io.modelcontextprotocol/clientInfo": _US,

@@ -94,7 +94,7 @@ class Pins:
             raise Refused(f"`{app}` is not a `server.yml` app, so it has no server to ask.")
         user_id = actor.id
         if server.has_accounts and not user_id:
-            user_id = await self._database.read(_connected_admin, site.id, app) or "operator"
+            user_id = await self._database.read(_connected_admin, site.id, app)
         caller = Caller(User(user_id, actor.email, "admin"), site, actor.door)
         # A process that has run for a while may be older than the program that the next person would start.
         own = await self._gateway.session(caller, app, server)
@@ -134,8 +134,8 @@ def _store(connection: Connection, actor: Actor, site: Site, app: AppModel, vers
     return snapshot.digest
 
 
-def _connected_admin(connection: Connection, site_id: str, app: str) -> str | None:
+def _connected_admin(connection: Connection, site_id: str, app: str) -> str:
     """Find an admin of the site who has connected their account, for the operator to list the tools with."""
     names = connection.scalars(select(secrets.c.name).filter_by(site_id=site_id, holder=app + ACCOUNTS)).all()
     admins = connection.scalars(select(members.c.user_id).filter_by(site_id=site_id, role="admin")).all()
-    return next((each for each in admins if any(name.startswith(f"{OAUTH}{each}/") for name in names)), None)
+    return next((each for each in admins if any(name.startswith(f"{OAUTH}{each}/") for name in names)), "operator")

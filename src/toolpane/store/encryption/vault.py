@@ -133,7 +133,8 @@ class Secrets:
     async def get(self, name: str, default: str | None = None) -> str | None:
         value = await self._vault.database.read(self.read, name)
         if value is None and self._from_environment:
-            if (value := os.getenv(variable := self.variable(name), default)) is None:
+            variable = self.variable(name)
+            if (value := os.getenv(variable, default)) is None:
                 log.warning("A secret has no value. Give it one in the environment variable %s.", variable)
         return default if value is None else value
 
