@@ -3,7 +3,7 @@ import argparse
 import uvloop
 
 from bench import table
-from bench.cases import browser, calls, chat, commands, growth, wrk
+from bench.cases import browser, calls, chat, commands, gateway, growth, wrk
 
 CASES = {
     case.__name__: case
@@ -11,6 +11,7 @@ CASES = {
         *(wrk.wrk, calls.card, calls.floor, calls.built, calls.listing, calls.table, calls.storage, calls.ask),
         *(
             calls.javascript,
+            gateway.gateway,
             commands.stdio,
             chat.chat,
             browser.paint,

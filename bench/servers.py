@@ -37,8 +37,12 @@ class Target:
     # Only Toolpane has these: its data, and the header of a browser that is signed in.
     setup: Setup | None = None
     cookie: str = ""
+    # A gateway's child is the server behind it.
+    counts_children: bool = True
 
     def cpu_seconds(self):
+        if not self.counts_children:
+            return sum(sum(each.cpu_times()[:2]) for each in self.processes)
         return cpu_seconds(*self.processes)
 
 
@@ -90,10 +94,11 @@ def _listens(port):
 def toolpane(app, database_url=None, prepare=None, **variables):
     """`toolpane serve` as it runs by default, with only the rate limit raised."""
     with tempfile.TemporaryDirectory() as data:
-        setup = Setup(use(Path(data), database_url) if database_url else data)
+        setup = Setup(use(Path(data), database_url) if database_url else data, allow_hosts="127.0.0.1")
         setup.site(SITE)
         user_id = setup.user(EMAIL, SITE, "admin", org_admin=True)
-        token = setup.token(EMAIL, SITE, setup.install(APPS / app, SITE, expose=True))
+        app = setup.install(APPS / app, SITE, expose=True)
+        token = setup.token(EMAIL, SITE, app)
         cookie = setup.write(sessions.start, user_id, "password")
         if prepare:
             setup.write(prepare)

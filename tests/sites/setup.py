@@ -79,12 +79,14 @@ class Setup:
         self.write(members.remove_member, OPERATOR, self.site_id(site), email)
 
     def install(self, folder, site, product="default", *, expose=False):
-        """Returns the app's name."""
+        """Returns the app's name. With `expose`, the tools of a `server.yml` are pinned first."""
 
         async def work(core, site):
             added = await library.add_folder(core.database, OPERATOR, Path(folder))
             where = (site.id, added.app, product, added.version)
             await installations.install(core.database, core.versions, OPERATOR, *where)
+            if expose and (await core.versions.load(added.version)).server:
+                await core.pins.accept(OPERATOR, await core.pins.review(OPERATOR, site, added.app))
             if expose:
                 await _switch(core, site, added.app, switches.set_exposure, (), "exposed")
             return added.app

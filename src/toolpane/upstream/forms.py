@@ -88,4 +88,6 @@ def _fields(question: Json) -> Iterator[tuple[str, Json, str, Any]]:
 def _options(schema: Json) -> list[tuple[Any, Any]]:
     if "enum" in schema:
         return list(zip(schema["enum"], schema.get("enumNames") or schema["enum"], strict=False))
-    return [(each["const"], each.get("title", each["const"])) for each in schema.get("anyOf") or schema.get("oneOf") or ()]
+    return [
+        (each["const"], each.get("title", each["const"])) for each in schema.get("anyOf") or schema.get("oneOf") or ()
+    ]
