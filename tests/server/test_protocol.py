@@ -43,7 +43,7 @@ def test_requests_that_are_sent_together_are_all_answered(server):
 
 def test_a_connection_is_closed_when_idle_or_slow_but_not_while_it_waits_for_a_reply(tmp_path):
     server = Server(tmp_path, "dev", APPS / "office")
-    script = "from toolpane.server import listening\nlistening.IDLE_SECONDS = 0.2\nimport toolpane.__main__"
+    script = "from toolpane.server import protocol\nprotocol.IDLE_SECONDS = 0.2\nimport toolpane.__main__"
     server.command = [sys.executable, "-c", script, *server.command[len(TOOLPANE) :]]
     with server, ExitStack() as stack:
         readers = []

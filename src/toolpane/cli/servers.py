@@ -9,6 +9,7 @@ from toolpane.cli.operator import AppName, SiteName, on_site
 from toolpane.cli.output import say
 from toolpane.core import Core
 from toolpane.errors import Refused
+from toolpane.installs import installations
 from toolpane.installs import secrets as app_secrets
 from toolpane.people import Site
 from toolpane.sites.authority import OPERATOR
@@ -69,7 +70,8 @@ async def _import(core: Core, site: Site, entry: Entry) -> None:
     if entry.skipped:
         raise Refused(f"{entry.skipped}.")
     added = await core.pins.add_server(OPERATOR, entry.keys)
-    await core.pins.install(OPERATOR, site, added.app, DEFAULT_PRODUCT, added.version)
+    version = await core.pins.version_for(OPERATOR, site, added.app, added.version)
+    await installations.install(core.database, core.versions, OPERATOR, site.id, added.app, DEFAULT_PRODUCT, version)
     for name, value in entry.secrets.items():
         await core.database.write(app_secrets.set_secret, OPERATOR, core.vault, site.id, added.app, name, value)
     say(f"Installed {added.app} on {site.slug}.")

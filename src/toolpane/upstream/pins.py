@@ -61,15 +61,13 @@ class Pins:
         with tempfile.TemporaryDirectory() as scratch:
             return await library.add_folder(self._database, actor, write_server(Path(scratch), keys), shown_as=Path())
 
-    async def install(
-        self, actor: Actor, site: Site, app: str, product: str, version: str | None
-    ) -> installations.Change:
-        """Install a version of any app. That of a server keeps the site's pins, so that no change enters unseen."""
+    async def version_for(self, actor: Actor, site: Site, app: str, version: str | None) -> str:
+        """Name the version to install in a site. That of a server gets the site's pins, so no change enters unseen."""
         version = await self._database.read(library.version_named, app, version)
         model = await library.load_version(self._stored, version)
         if model.server and not model.pins and (pins := await self._pins_of(site, app)):
             version = await self._database.write(_store, actor, site, model, version, pins)
-        return await installations.install(self._database, self._stored, actor, site.id, app, product, version)
+        return version
 
     async def follow(
         self, caller: Caller, app: AppModel, snapshot: Snapshot, report: Report

@@ -40,7 +40,8 @@ async def set_org_admin(admin: AdminRequest) -> Response:
 async def reset_link(admin: AdminRequest) -> ShownOnce:
     email = (await admin.fields())["email"]
     url = admin.core.public_url + await admin.change(links.reset, email)
-    return ShownOnce(f"Reset link for {email}", url, "Send it to them yourself. It works once, within a day.")
+    advice = "Their password, sessions and connections have ended. Send them this link. It works once, within a day."
+    return ShownOnce(f"Reset link for {email}", url, advice)
 
 
 async def reset(admin: AdminRequest) -> Response:
@@ -61,7 +62,7 @@ async def show_library(admin: AdminRequest, added: library.Added | None = None) 
 
 async def upload(admin: AdminRequest) -> Response:
     require_org_admin(admin.actor, "add an app's code")
-    parts = await multipart_body(admin.request, max_files=1, max_fields=0) if is_multipart(admin.request) else {}
+    parts = await multipart_body(admin.request, max_files=1, max_fields=2) if is_multipart(admin.request) else {}
     if not isinstance(file := parts.get("file"), Upload):
         raise Refused("Choose a zip file of the app's folder.")
     return await show_library(admin, await library.add_zip(admin.core.database, admin.actor, file.content, file.name))
