@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from toolpane.approval import CALLER, Approval
 from toolpane.apps.model import AppModel, Tool
 from toolpane.errors import Forbidden
+from toolpane.installs.allowed import Allowed, in_words
 from toolpane.people import Site, User, Visitor
 from toolpane.store.asks import Ask
 
@@ -37,6 +38,16 @@ class Installation(Struct, frozen=True, eq=False, weakref=True):
     has_webhook: bool = False
     # The tools that the app's MCP server no longer lists as this version has pinned them.
     withheld: frozenset[str] = frozenset()
+    # None where nothing of it is limited to groups.
+    allowed: Allowed | None = None
+
+
+class Exposed(Struct, frozen=True):
+    """The apps of a site that expose anything, by name."""
+
+    installations: list[Installation]
+    # False if one is left out, because its import has failed or is still under way.
+    is_complete: bool = True
 
 
 class Access(Protocol):
@@ -46,8 +57,8 @@ class Access(Protocol):
     def author(self) -> Caller | None:
         """The one user of a local server, who needs no sign-in and is told of the app's faults in full."""
 
-    async def authenticate(self, authorization: bytes | None, app: str) -> Caller:
-        """Find who sent an `Authorization` header to an app, or raise `Unauthorized`."""
+    async def authenticate(self, authorization: bytes | None, app: str | None) -> Caller:
+        """Find who sent an `Authorization` header to an app, or with None to `/mcp`, or raise `Unauthorized`."""
 
     async def installation(self, site_id: str, app: str) -> Installation | None: ...
 
@@ -55,6 +66,8 @@ class Access(Protocol):
         """Get an installation with the version that began some work, which may no longer be the one that serves."""
 
     async def app_names(self, site_id: str) -> list[str]: ...
+
+    async def exposed(self, site_id: str) -> Exposed: ...
 
     async def app_with_id(self, app_id: str) -> str | None: ...
 
@@ -107,6 +120,11 @@ def refusal(caller: Caller, installation: Installation, tool: Tool, public_url: 
         return Forbidden(
             f"`{tool.name}` is not exposed on the site `{site}`. "
             f"An admin of the site can turn it on at {public_url}/admin/sites/{site}/apps/{app}."
+        )
+    if (allowed := installation.allowed) and not allowed.includes(user, tool.name):
+        return Forbidden(
+            f"`{tool.name}` is only for {in_words(allowed.groups_for(tool.name))}, and not for {user.email}. "
+            f"An admin of the site `{caller.site.slug}` can change that."
         )
     if tool.name in installation.withheld:
         return changed_tool(caller, installation.app.name, tool.name, public_url)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection, select
 
-from toolpane.access import Caller, Installation
+from toolpane.access import Caller, Exposed, Installation
 from toolpane.apps.model import AppModel
 from toolpane.installs.versions import Versions
 from toolpane.people import Site, User
@@ -30,7 +30,7 @@ class LocalAccess:
         self.loads = 0
         self._versions = versions
 
-    async def authenticate(self, authorization: bytes | None, app: str) -> Caller:
+    async def authenticate(self, authorization: bytes | None, app: str | None) -> Caller:
         return Caller(USER, SITE, "mcp")
 
     async def installation(self, site_id: str, app: str) -> Installation | None:
@@ -42,6 +42,9 @@ class LocalAccess:
 
     async def app_names(self, site_id: str) -> list[str]:
         return list(self.installations)
+
+    async def exposed(self, site_id: str) -> Exposed:
+        return Exposed([each for _, each in sorted(self.installations.items())])
 
     async def app_with_id(self, app_id: str) -> str | None:
         return next((name for name, each in self.installations.items() if each.app.id == app_id), None)

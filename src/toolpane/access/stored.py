@@ -1,5 +1,6 @@
 """Access as the database has it, under `serve`. What is read is kept until the next change anywhere."""
 
+import asyncio
 import math
 import time
 from typing import Any
@@ -9,12 +10,14 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 from sqlalchemy import Connection, Row, select
 
-from toolpane.access import Caller, Installation, is_answerer
+from toolpane.access import Caller, Exposed, Installation, is_answerer
 from toolpane.accounts import tokens
 from toolpane.approval import Approval, Approver
 from toolpane.errors import Forbidden, Unauthorized
+from toolpane.installs.allowed import read_allowed
 from toolpane.installs.installations import list_installed
 from toolpane.installs.server_status import withheld_tools
+from toolpane.installs.switches import count_exposed
 from toolpane.installs.versions import ROLLED_BACK, Versions, is_later, serving
 from toolpane.notify import webhooks
 from toolpane.people import Site, User
@@ -34,8 +37,11 @@ class _Cache(Struct):
     installations: dict[tuple[str, str], Installation] = field(default_factory=dict)
     members: dict[tuple[str, str], tuple[User, Site]] = field(default_factory=dict)
     names: dict[str, str] = field(default_factory=dict)
-    # By `Authorization` header: the caller, the app and the expiry.
-    bearers: FIFOCache[bytes | None, tuple[Caller, str, float]] = field(
+    # By site.
+    app_names: dict[str, list[str]] = field(default_factory=dict)
+    exposing: dict[str, list[str]] = field(default_factory=dict)
+    # By `Authorization` header: the caller, the app unless it is for `/mcp`, and the expiry.
+    bearers: FIFOCache[bytes | None, tuple[Caller, str | None, float]] = field(
         default_factory=lambda: FIFOCache(MAX_CACHED_TOKENS)
     )
 
@@ -69,7 +75,17 @@ class StoredAccess:
         return replace(found, app=await self._versions.load(version), version=version)
 
     async def app_names(self, site_id: str) -> list[str]:
-        return sorted({each.app for each in await self._database.read(list_installed, site_id)})
+        cache = self._cache.app_names
+        if site_id not in cache:
+            cache[site_id] = sorted({each.app for each in await self._database.read(list_installed, site_id)})
+        return cache[site_id]
+
+    async def exposed(self, site_id: str) -> Exposed:
+        cache = self._cache.exposing
+        if (names := cache.get(site_id)) is None:
+            names = cache[site_id] = sorted(await self._database.read(count_exposed, site_id))
+        found = await asyncio.gather(*(self.installation(site_id, name) for name in names))
+        return Exposed([each for each in found if each], all(found))
 
     async def member(self, site_id: str, user_id: str) -> tuple[User, Site] | None:
         cache = self._cache.members
@@ -92,14 +108,15 @@ class StoredAccess:
             cache[app_id] = name
         return name
 
-    async def authenticate(self, authorization: bytes | None, app: str) -> Caller:
+    async def authenticate(self, authorization: bytes | None, app: str | None) -> Caller:
         cache = self._cache.bearers
         try:
             known = cache[authorization]
         except KeyError:
             known = cache[authorization] = await self._check(authorization)
         if known[1] != app:
-            raise Unauthorized("This token is for another app.")
+            wanted = "the site's /mcp" if known[1] is None else "another app" if app else "one app, at /mcp/NAME"
+            raise Unauthorized(f"This token is for {wanted}.")
         if known[2] < time.time():
             raise Unauthorized("This token has expired.")
         return known[0]
@@ -107,7 +124,7 @@ class StoredAccess:
     def _forget(self) -> None:
         self._cache = _Cache()
 
-    async def _check(self, authorization: bytes | None) -> tuple[Caller, str, float]:
+    async def _check(self, authorization: bytes | None) -> tuple[Caller, str | None, float]:
         scheme, _, credential = (authorization or b"").decode("latin-1").partition(" ")
         if scheme.lower() != "bearer":
             raise Unauthorized("This needs a token: connect through OAuth, or send `Authorization: Bearer TOKEN`.")
@@ -116,7 +133,7 @@ class StoredAccess:
         token = await self._database.read(tokens.find, credential.strip(), "access")
         if not token or not (member := await self.member(token.site_id, token.user_id)):
             raise Unauthorized("This token is not known. It may have been revoked.")
-        installation = await self.installation(token.site_id, token.app)
+        installation = await self.installation(token.site_id, token.app) if token.app else None
         if wider := installation and sorted(set(installation.app.scopes) - set(token.scopes)):
             raise Unauthorized(f"The app now asks for more ({', '.join(wider)}). Connect again, to agree to that.")
         return Caller(*member, f"mcp: {token.name}"), token.app, token.expires_at or math.inf
@@ -127,11 +144,15 @@ class StoredAccess:
         row, site, switched = found
         app = await self._versions.load(row.version)
         withheld = await self._database.read(withheld_tools, site_id, name, row.version) if app.server else None
+        allowed = await self._database.read(read_allowed, site_id, name)
+        public = [each.name for each in switched if each.exposed and each.public]
         return Installation(
             app,
             row.version,
             exposed=frozenset(each.name for each in switched if each.exposed),
-            public=frozenset(each.name for each in switched if each.exposed and each.public),
+            # Only a caller who signs in can be in a group.
+            public=frozenset(name for name in public if not allowed.groups_for(name)),
+            allowed=allowed if allowed.named else None,
             approvals={
                 each.name: Approval(Approver.parse(each.approval), "site") for each in switched if each.approval
             },

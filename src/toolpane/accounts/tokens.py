@@ -1,4 +1,4 @@
-"""Connections, and the tokens that stand for them. Each is bound to one app, site and user."""
+"""Connections, and the tokens that stand for them. Each is bound to a user, and to one site or one of its apps."""
 
 import base64
 import hashlib
@@ -27,7 +27,8 @@ class Token(Struct, frozen=True):
     connection_id: str
     site_id: str
     user_id: str
-    app: str
+    # None if it is for the site's `/mcp`.
+    app: str | None
     client_id: str | None
     name: str
     scopes: list[str]
@@ -51,7 +52,7 @@ def add_connection(
     connection: Connection,
     site_id: str,
     user_id: str,
-    app: str,
+    app: str | None,
     *,
     name: str,
     scopes: Iterable[str],

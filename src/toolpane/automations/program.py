@@ -23,7 +23,7 @@ from toolpane.automations.runtime.secrets import secret_settings, texts_in
 
 # The automations that a run may not enter, each with the reason. It takes the tool that the run serves, and
 # the tools for which an admin requires an approval.
-Bars = Callable[[str | None, frozenset[str]], Mapping[str, str]]
+Bars = Callable[[str | None, frozenset[str], frozenset[str]], Mapping[str, str]]
 
 # A run within both of these cannot have made its output vastly larger than its input.
 _FEW_STEPS = 64
@@ -94,11 +94,15 @@ class Program:
         user: dict[str, Any],
         host: ProgramHost,
         approvals: Iterable[str] = (),
+        denied: Iterable[str] = (),
         trace: list[Step] | None = None,
     ) -> Outcome:
-        """Run an automation, or raise `AutomationError`. `approvals` names the tools for which an admin needs one."""
+        """Run an automation, or raise `AutomationError`.
+
+        `approvals` names the tools for which an admin needs one, and `denied` those that are not for this user.
+        """
         routine, now, origin = self._routines[slug], monotonic(), self.origin
-        barred, spawn = self._bars(self._owner, frozenset(approvals)), partial(self._spawn, host)
+        barred, spawn = self._bars(self._owner, frozenset(approvals), frozenset(denied)), partial(self._spawn, host)
         run = Run(self._workspace, host, spawn, user, barred, trace, now, now + TURN_SECONDS, [], origin)
         if origin:
             run.used_secrets, run.texts = origin.secrets, origin.texts

@@ -150,7 +150,9 @@ class Pipeline:
         attempt.has_started, attempt.may_have_written = True, tool.verb != "GET" or isinstance(call, Continuation)
         app, version, user, site = installation.app, installation.version, call.caller.user, call.caller.site
         start = partial(self._start_errand, call, version)
-        invocation = Invocation(user, site, app, version, self._services, start, call.progress, installation.approvals)
+        invocation = Invocation(
+            user, site, app, version, self._services, start, call.progress, installation.approvals, installation.allowed
+        )
         with (self._errand_deadlines if type(call) is Errand else self._deadlines).limit():
             if isinstance(handler, UpstreamHandler):
                 return await self.gateway.run(session, handler, payload, user.id, call.progress, call.extras)

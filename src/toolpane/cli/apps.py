@@ -15,11 +15,13 @@ from toolpane.cli.operator import AppName, Names, SiteName, Yes, confirm, on_ser
 from toolpane.cli.output import AsJson, print_json, print_rows, say
 from toolpane.core import Core
 from toolpane.errors import NotFound, Refused
-from toolpane.installs import installations, library, switches, upgrades
+from toolpane.installs import allowed, installations, library, switches, upgrades
 from toolpane.installs.versions import Versions
 from toolpane.people import Site
+from toolpane.problems import did_you_mean
 from toolpane.sites.authority import OPERATOR
 from toolpane.sites.directory import DEFAULT_PRODUCT
+from toolpane.sites.members import list_groups
 from toolpane.store.database import Database
 
 commands = App(name="app")
@@ -138,13 +140,15 @@ async def show(app: AppName, /, *, site: SiteName, as_json: AsJson = False) -> N
     """Print an app's URL, and the switches of its tools and endpoints."""
     async with _on_app(site, app) as (core, served):
         found = await core.database.read(switches.list_switches, served)
+        limits = await core.database.read(allowed.read_allowed, served.site.id, app)
         await _warn_of_gone(core.database, served)
     url, scopes = f"{core.public_url}/mcp/{app}", served.app.scopes
     details = {"app": app, "id": served.app.id, "version": served.version, "url": url, "scopes": scopes}
     if as_json:
-        return print_json(details | {"switches": found})
+        return print_json(details | {"allowed": limits, "switches": found})
     for name, value in (details | {"scopes": ", ".join(scopes) or "-"}).items():
         print(f"{name:9}{value}")
+    print(f"{'allowed':9}" + f"\n{'':9}".join(_who_may(limits)))
     print()
     return print_rows(found, False, "It has no tools.")
 
@@ -195,6 +199,40 @@ async def hide(app: AppName, /, *, site: SiteName, every: All = False, tool: Nam
 
 
 @commands.command
+async def allow(
+    app: AppName,
+    /,
+    *,
+    site: SiteName,
+    tool: Names = (),
+    endpoint: Names = (),
+    group: Names = (),
+    everyone: bool = False,
+) -> None:
+    """Limit who may use an app or some of its tools, in every client, agent and chat.
+
+    Args:
+        tool: Only these tools. By default it is all that the app has and will have, in place of every earlier limit.
+        endpoint: Only these endpoints of a workspace, by path.
+        group: The members of any of these groups may. An admin must be in one too.
+        everyone: Every member may.
+    """
+    if bool(group) == everyone:
+        raise Refused("Say who may: either --group NAME or --everyone.")
+    names = _chosen([], tool, endpoint) or None
+    async with _on_app(site, app) as (core, served):
+        before = await core.database.read(allowed.read_allowed, served.site.id, app)
+        await core.database.write(switches.set_allowed, OPERATOR, served, names, group or None)
+        limits = await core.database.read(allowed.read_allowed, served.site.id, app)
+        known = await core.database.scan(list_groups, served.site.id)
+    say("Allowed: " + "\n  ".join(_who_may(limits)))
+    if before.tools and not names:
+        say(f"That replaces what was set for: {', '.join(before.tools)}")
+    for name in sorted(limits.named - set(known)):
+        say(f"The group `{name}` has no member{did_you_mean(name, known) or '.'}")
+
+
+@commands.command
 async def approval(app: AppName, /, *, site: SiteName, tool: Names, by: str) -> None:
     """Require an approval for each call of some tools, on top of any that the app requires.
 
@@ -217,6 +255,11 @@ def _chosen(every: list[str] | None, tools: tuple[str, ...], endpoints: tuple[st
     if every is None and not tools and not endpoints:
         raise Refused("Say which: --all, --tool NAME or --endpoint PATH.")
     return [*(every or ()), *tools, *("/" + path.strip("/") for path in endpoints)]
+
+
+def _who_may(limits: allowed.Allowed) -> list[str]:
+    exceptions = [f"but for {name}: {allowed.in_words(groups)}" for name, groups in limits.tools.items()]
+    return [allowed.in_words(limits.app), *exceptions]
 
 
 def _path_of(source: str) -> Path | None:

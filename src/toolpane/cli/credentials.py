@@ -55,20 +55,21 @@ async def create(
     /,
     *,
     site: SiteName,
-    app: AppName,
+    app: AppName | None = None,
     name: str = "Personal token",
     days: float | None = None,
     as_json: AsJson = False,
 ) -> None:
-    """Print a bearer token that calls one app in one site as a member.
+    """Print a bearer token that acts as a member of a site.
 
     Args:
+        app: The one app that it is for, at /mcp/APP. By default it is for /mcp, with all that the site exposes there.
         name: What lists and the audit call it.
         days: How long it lasts. By default, until it is revoked.
     """
     async with on_site(site) as (core, found):
         member = await core.database.read(member_named, found, email)
-        model = (await find_served(core.database, core.versions, found, app)).app
+        model = None if app is None else (await find_served(core.database, core.versions, found, app)).app
         token = await core.database.write(connections.personal_token, OPERATOR, found.id, member.id, model, name, days)
     print_json({"token": token}) if as_json else print(token)
 
@@ -82,6 +83,8 @@ async def list_tokens(
         site_id, user_id = await site_id_of(core.database, site), email and await core.database.read(user_named, email)
         found = await core.database.scan(connections.list_connections, site_id=site_id, user_id=user_id, app=app)
         for each in found:
+            if each.app is None:
+                continue
             with suppress(Refused):  # its version no longer loads
                 served = await find_served(core.database, core.versions, Site(each.site_id, each.site), each.app)
                 if lacking := each.lacks(served.app.scopes):

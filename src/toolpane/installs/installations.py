@@ -10,6 +10,7 @@ from sqlalchemy import Connection, bindparam, delete, insert, select, union, upd
 
 from toolpane.apps.model import AppModel, Tool
 from toolpane.errors import Conflict, NotFound, Refused
+from toolpane.installs import allowed
 from toolpane.installs.library import list_versions, load_version, version_named
 from toolpane.installs.versions import ROLLED_BACK, Versions, serving
 from toolpane.people import Site
@@ -20,6 +21,7 @@ from toolpane.sites.visitors import remove_widget
 from toolpane.store.asks import cancel_pending
 from toolpane.store.database import Database, insert_new, upsert
 from toolpane.store.tables import (
+    allowed_groups,
     asks,
     connections,
     install_history,
@@ -35,7 +37,7 @@ from toolpane.store.tables import (
 T = TypeVar("T")
 Event = Literal["install", "upgrade", "roll back"]
 
-_HOLDER_COLUMNS = (storage.c.app, secrets.c.holder, switches.c.app, asks.c.app)
+_HOLDER_COLUMNS = (storage.c.app, secrets.c.holder, switches.c.app, allowed_groups.c.app, asks.c.app)
 # An app's name, alone or with a workspace's scope: `orders`, `orders:global` or `orders:user:ID`.
 _APP_HOLDER = re.compile(r"([^:]+)(?::[a-z]+|:(?:user|session):.+)?")
 
@@ -241,6 +243,7 @@ def hide_what_is_gone(connection: Connection, actor: Actor, site_id: str, app: s
         update(switches).filter_by(site_id=site_id, app=app).where(gone), {"exposed": False, "public": False}
     )
     if model:
+        allowed.hand_on(connection, actor, site_id, model)
         _hand_on_approval(connection, actor, site_id, model)
     _trim_widgets(connection, actor, site_id, app, model)
 

@@ -1,7 +1,7 @@
-"""A site's switches for an app: what is exposed, what is public, and what needs approval."""
+"""A site's switches for an app: what is exposed, what is public, who may use it, and what needs approval."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import Literal
 
@@ -11,13 +11,14 @@ from sqlalchemy import Connection, func, select
 from toolpane.approval import Approver, answerer_fault
 from toolpane.apps.model import AppModel
 from toolpane.errors import NotFound, Refused
+from toolpane.installs import allowed
 from toolpane.installs.installations import installations_of, list_installed, switchable
 from toolpane.installs.library import load_version
 from toolpane.installs.versions import Versions
 from toolpane.people import Site
 from toolpane.problems import did_you_mean, sentence
 from toolpane.sites.authority import Actor, administer, record_change
-from toolpane.sites.members import list_groups
+from toolpane.sites.members import checked_groups, list_groups
 from toolpane.store.database import Database, upsert
 from toolpane.store.tables import switches
 
@@ -110,6 +111,22 @@ def count_exposed(connection: Connection, site_id: str) -> dict[str, int]:
     """By app, for those that expose anything."""
     query = select(switches.c.app, func.count()).filter_by(site_id=site_id, exposed=True).group_by(switches.c.app)
     return {row[0]: row[1] for row in connection.execute(query)}
+
+
+def set_allowed(
+    connection: Connection, actor: Actor, served: Served, names: Collection[str] | None, groups: Iterable[str] | None
+) -> None:
+    """Limit who may use some tools. With None for `names` it is the whole app, and for `groups`, every member."""
+    where, chosen = (served.site.id, served.app.name), tuple(checked_groups(groups or ()))
+    if groups is not None and not chosen:
+        raise Refused("Name at least one group, or allow everyone.")
+    # A tool that this version lacks can still lose its limit.
+    gone = allowed.read_allowed(connection, *where).tools.keys() - switchable(served.app).keys()
+    found = _begin(connection, actor, served, [name for name in names or () if name not in gone])
+    if names is None:
+        allowed.limit_app(connection, actor, *where, chosen)
+    else:
+        allowed.limit_tools(connection, actor, *where, [*(each.name for each in found), *gone & {*names}], chosen)
 
 
 def set_exposure(

@@ -48,13 +48,13 @@ def input_required(peer: Peer, tool: str | None, ask: Ask, prompt: dict[str, Any
     return {
         "resultType": "input_required",
         "inputRequests": {_key(ask): {"method": "elicitation/create", "params": prompt}},
-        "requestState": _seal(peer, _retry(tool), ask, prompt),
+        "requestState": _seal(peer, _retry(peer, tool), ask, prompt),
     }
 
 
 async def resume(peer: Peer, params: Params) -> tuple[Result, bool]:
     """Take the retry of a 2026 call. Also says whether its result may prompt the user (again)."""
-    ask, mode = await _asked(peer, _retry(params.name), params.request_state)
+    ask, mode = await _asked(peer, _retry(peer, params.name), params.request_state)
     response = (params.input_responses or {}).get(_key(ask))
     if response is None and ask.status == "pending":
         return _still_pending(ask, None), True
@@ -121,8 +121,8 @@ def _dropped(ask: Ask) -> str:
     return f"{ORDER}drop:{ask.id}"
 
 
-def _retry(tool: str | None) -> str:
-    return f"retry {tool!a:.200}"
+def _retry(peer: Peer, tool: str | None) -> str:
+    return f"retry {peer.app} {tool!a:.200}"
 
 
 def _seal(peer: Peer, purpose: str, ask: Ask, prompt: dict[str, Any]) -> str:

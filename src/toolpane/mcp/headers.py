@@ -11,12 +11,13 @@ from toolpane import jsontext
 from toolpane.access import Installation
 from toolpane.apps.schemas import InputSchema
 from toolpane.apps.subschemas import mirrored
-from toolpane.mcp.messages import HEADER_MISMATCH, Message, RpcError
+from toolpane.mcp.messages import HEADER_MISMATCH, Message, Params, RpcError
 
 Headers = dict[bytes, bytes]
 
 
-def check_mirrors(headers: Headers, message: Message, installation: Installation) -> None:
+def check_mirrors(headers: Headers, message: Message, installation: Installation | None) -> None:
+    """Compare the method and the name, and the arguments too where the URL tells which app it is."""
     if message.method != "tools/call" or headers.get(b"mcp-method") != b"tools/call":
         _compare(headers, b"mcp-method", message.method)
     if not (params := message.params):
@@ -27,13 +28,17 @@ def check_mirrors(headers: Headers, message: Message, installation: Installation
         _compare(headers, b"mcp-name", params.name)
     elif message.method == "tools/call":
         # A tool's name needs no wrapping, so the usual header has its very bytes.
-        if (
-            not (tool := installation.app.tools.get(params.name or ""))
-            or headers.get(b"mcp-name") != tool.name.encode()
-        ):
-            _compare(headers, b"mcp-name", params.name)
-        for header, path in _mirrored(tool.input) if tool else ():
-            _compare(headers, header, reduce(_member, path, params.arguments))
+        name = params.name
+        if not (name and name.isascii() and headers.get(b"mcp-name") == name.encode()):
+            _compare(headers, b"mcp-name", name)
+        if installation:
+            check_arguments(headers, params, installation)
+
+
+def check_arguments(headers: Headers, params: Params, installation: Installation) -> None:
+    tool = installation.app.tools.get(params.name or "")
+    for header, path in _mirrored(tool.input) if tool else ():
+        _compare(headers, header, reduce(_member, path, params.arguments))
 
 
 def _member(value: Any, name: str) -> Any:

@@ -13,6 +13,7 @@ from toolpane.access import Installation
 from toolpane.bodies import read_body
 from toolpane.core import Core
 from toolpane.errors import NotFound, Refused, Unauthorized
+from toolpane.mcp import site
 from toolpane.mcp.elicitation import take_response
 from toolpane.mcp.headers import Headers, check_mirrors
 from toolpane.mcp.messages import (
@@ -26,12 +27,12 @@ from toolpane.mcp.messages import (
     unsupported_version,
 )
 from toolpane.mcp.methods import respond, tell_of_changes
-from toolpane.mcp.peers import Client, Peer, stated_client
+from toolpane.mcp.peers import Client, Peer, SitePeer, stated_client
 from toolpane.mcp.replies import CancelOnDisconnect, DisconnectMonitor, Reply
 from toolpane.store.database.signals import ORDER, announce
 
-# An app's name, or its id, or a workspace's name and the path of its MCP entry.
-ENDPOINT = re.compile(r"/(?:mcp/([^/]+)|forge/([^/]+)|v2/workspaces/slug:([^/]+)/webhooks/((?:.+/)?mcp))/?")
+# An app's name, or its id, or a workspace's name and the path of its MCP entry. With none, it is the site's.
+ENDPOINT = re.compile(r"/(?:mcp(?:/([^/]+))?|forge/([^/]+)|v2/workspaces/slug:([^/]+)/webhooks/((?:.+/)?mcp))/?")
 
 _CORS = [
     (b"access-control-allow-origin", b"*"),
@@ -54,12 +55,17 @@ class Endpoint:
                 reply.headers += _preflight(headers)
                 await reply.finish(200 if reply.takes_json else 202)
                 return
-            app = url[1] or url[3] or await self._core.access.app_with_id(url[2].lower()) or ""
-            caller = await self._core.access.authenticate(headers.get(b"authorization"), app)
-            installation = await self._core.access.installation(caller.site.id, app)
-            if installation is None or url[4] not in (None, installation.app.mcp_path):
-                raise NotFound(f"No app answers at {url[0][:200]} on the site `{caller.site.slug}`.")
-            peer = Peer(self._core, caller, app, _UNKNOWN_CLIENT, reply.push if reply.takes_stream else None)
+            core, push = self._core, reply.push if reply.takes_stream else None
+            app = url[1] or url[3] or (url[2] and (await core.access.app_with_id(url[2].lower()) or ""))
+            caller = await core.access.authenticate(headers.get(b"authorization"), app)
+            peer: Peer
+            if app is None:
+                peer, installation = SitePeer(core, caller, "toolpane", _UNKNOWN_CLIENT, push, headers=headers), None
+            else:
+                installation = await core.access.installation(caller.site.id, app)
+                if installation is None or url[4] not in (None, installation.app.mcp_path):
+                    raise NotFound(f"No app answers at {url[0][:200]} on the site `{caller.site.slug}`.")
+                peer = Peer(core, caller, app, _UNKNOWN_CLIENT, push)
             exchange = _Exchange(peer, installation, headers, CancelOnDisconnect(self._monitor, receive), reply)
             if scope["method"] == "POST":
                 status, body = await exchange.post(parse(await read_body(receive, headers.get(b"content-length"))))
@@ -94,7 +100,12 @@ class _Exchange:
     __slots__ = ("_disconnect", "_headers", "_installation", "_peer", "_reply", "_session")
 
     def __init__(
-        self, peer: Peer, installation: Installation, headers: Headers, disconnect: CancelOnDisconnect, reply: Reply
+        self,
+        peer: Peer,
+        installation: Installation | None,
+        headers: Headers,
+        disconnect: CancelOnDisconnect,
+        reply: Reply,
     ) -> None:
         self._peer = peer
         self._installation = installation
@@ -126,7 +137,7 @@ class _Exchange:
         self._resume_session()
         self._reply.open_stream()
         with self._disconnect:
-            await tell_of_changes(self._peer, {})
+            await (tell_of_changes if self._installation else site.tell_of_changes)(self._peer, {})
         return 200, b""
 
     def _identify(self, message: Message) -> None:

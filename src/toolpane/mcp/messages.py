@@ -10,6 +10,8 @@ from toolpane.apps.upstream import LEGACY as LEGACY
 from toolpane.apps.upstream import MODERN as MODERN
 
 MAX_BATCH = 50
+# What a caller is shown depends on who they are, and an admin can change it at any time.
+UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
@@ -128,6 +130,10 @@ def _with_plain_answers(message: Message) -> Message:
 
 def notification(method: str, params: dict[str, Any]) -> bytes:
     return jsontext.encode({"jsonrpc": "2.0", "method": method, "params": params})
+
+
+def unknown_method(message: Message) -> RpcError:
+    return RpcError(METHOD_NOT_FOUND, f"Method not found: {str(message.method)[:100]}", status=404)
 
 
 def unsupported_version(requested: str) -> RpcError:

@@ -10,20 +10,21 @@ from msgspec.structs import replace
 from toolpane import __version__, jsontext
 from toolpane.access import Installation
 from toolpane.errors import Refused
-from toolpane.mcp import features
+from toolpane.mcp import features, site
 from toolpane.mcp.listing import URI_PREFIX, listing, resource_contents, resource_entry
 from toolpane.mcp.messages import (
     INTERNAL_ERROR,
     INVALID_REQUEST,
     LEGACY,
-    METHOD_NOT_FOUND,
     MODERN,
+    UNCACHED,
     Message,
     Params,
     RpcError,
     notification,
+    unknown_method,
 )
-from toolpane.mcp.peers import APPS_EXTENSION, Peer
+from toolpane.mcp.peers import APPS_EXTENSION, Peer, SitePeer, acknowledge
 from toolpane.mcp.relay import relay_call
 from toolpane.mcp.tools import call_tool
 from toolpane.sites.authority import ACCESS_CHANGED
@@ -31,8 +32,6 @@ from toolpane.sites.authority import ACCESS_CHANGED
 log = logging.getLogger("toolpane")
 
 _CAPABILITIES = {"tools": {"listChanged": True}, "resources": {}, "extensions": {APPS_EXTENSION: {}}}
-# What a caller is shown depends on who they are, and an admin can change it at any time.
-_UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
 _NO_PARAMS = Params()
 
 
@@ -40,7 +39,9 @@ async def respond(peer: Peer, message: Message) -> tuple[int, bytes]:
     """The reply, and the HTTP status that goes with it."""
     is_modern = peer.client.version == MODERN
     try:
-        if message.method == "tools/call":
+        if type(peer) is SitePeer and message.method != "ping":
+            result = await site.answer(peer, message)
+        elif message.method == "tools/call":
             installation = await peer.core.access.installation(peer.caller.site.id, peer.app)
             if installation and installation.app.server:
                 result = await relay_call(peer, installation, message)
@@ -49,7 +50,7 @@ async def respond(peer: Peer, message: Message) -> tuple[int, bytes]:
         elif method := (_MODERN_METHODS if is_modern else _LEGACY_METHODS).get(message.method or ""):
             result = await method(peer, message)
         else:
-            raise RpcError(METHOD_NOT_FOUND, f"Method not found: {str(message.method)[:100]}", status=404)
+            raise unknown_method(message)
         if is_modern:
             result.setdefault("resultType", "complete")
             result.setdefault("_meta", {})["io.modelcontextprotocol/serverInfo"] = _server_info(peer)
@@ -105,7 +106,7 @@ async def _initialize(peer: Peer, message: Message) -> dict[str, Any]:
 
 
 async def _discover(peer: Peer, message: Message) -> dict[str, Any]:
-    return {"supportedVersions": [MODERN, *LEGACY], **await _about(peer), **_UNCACHED}
+    return {"supportedVersions": [MODERN, *LEGACY], **await _about(peer), **UNCACHED}
 
 
 async def _ping(peer: Peer, message: Message) -> dict[str, Any]:
@@ -114,22 +115,22 @@ async def _ping(peer: Peer, message: Message) -> dict[str, Any]:
 
 async def _list_tools(peer: Peer, message: Message) -> dict[str, Any]:
     peer.core.calls.gateway.look(peer.caller, installation := await _installation(peer))
-    return {"tools": listing(peer, installation), **_UNCACHED}
+    return {"tools": listing(peer, installation), **UNCACHED}
 
 
 async def _list_resources(peer: Peer, message: Message) -> dict[str, Any]:
     page = await features.list_resources(peer, await _installation(peer), message)
     if peer.client.apps and "nextCursor" not in page:
         page["resources"] = [*page.get("resources", ()), resource_entry()]
-    return page | _UNCACHED
+    return page | UNCACHED
 
 
 async def _list_templates(peer: Peer, message: Message) -> dict[str, Any]:
-    return await features.list_resources(peer, await _installation(peer), message) | _UNCACHED
+    return await features.list_resources(peer, await _installation(peer), message) | UNCACHED
 
 
 async def _list_prompts(peer: Peer, message: Message) -> dict[str, Any]:
-    return {"prompts": features.listed_prompts(peer, await _installation(peer)), **_UNCACHED}
+    return {"prompts": features.listed_prompts(peer, await _installation(peer)), **UNCACHED}
 
 
 def _of_app(method: Callable[[Peer, Installation, Message], Awaitable[dict[str, Any]]]) -> "_Method":
@@ -143,18 +144,13 @@ async def _read_resource(peer: Peer, message: Message) -> dict[str, Any]:
     uri = (message.params and message.params.uri) or ""
     if not uri.startswith(URI_PREFIX):
         read = await features.read_resource(peer, await _installation(peer), message)
-        return read | _UNCACHED if peer.client.version == MODERN and "contents" in read else read
-    return {"contents": [resource_contents(uri, await _installation(peer))], **_UNCACHED}
+        return read | UNCACHED if peer.client.version == MODERN and "contents" in read else read
+    return {"contents": [resource_contents(uri, await _installation(peer))], **UNCACHED}
 
 
 async def _listen(peer: Peer, message: Message) -> dict[str, Any]:
-    if peer.send is None:
-        raise RpcError(INVALID_REQUEST, "A subscription needs `Accept: text/event-stream`", status=406)
-    tag = {"_meta": {"io.modelcontextprotocol/subscriptionId": message.id}}
-    wanted = ((message.params and message.params.notifications) or {}).get("toolsListChanged") is True
-    agreed = {"notifications": {"toolsListChanged": True} if wanted else {}}
-    peer.send(notification("notifications/subscriptions/acknowledged", tag | agreed))
-    await tell_of_changes(peer, tag, wanted=wanted)
+    tag, wanted = acknowledge(peer, message, ["tools"])
+    await tell_of_changes(peer, tag, wanted=bool(wanted))
     return tag
 
 

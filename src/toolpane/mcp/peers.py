@@ -1,6 +1,6 @@
 """The client at the other end of a request, and what it can do."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -8,7 +8,17 @@ from msgspec import Struct
 
 from toolpane.access import Caller
 from toolpane.core import Core
-from toolpane.mcp.messages import INVALID_PARAMS, LEGACY, MODERN, Message, RpcError, unsupported_version
+from toolpane.mcp.headers import Headers
+from toolpane.mcp.messages import (
+    INVALID_PARAMS,
+    INVALID_REQUEST,
+    LEGACY,
+    MODERN,
+    Message,
+    RpcError,
+    notification,
+    unsupported_version,
+)
 from toolpane.signed import sign, verify
 
 APPS_EXTENSION = "io.modelcontextprotocol/ui"
@@ -50,6 +60,28 @@ class Peer(Struct, gc=False):
 
     def _salt(self, purpose: str) -> str:
         return f"mcp {purpose} {self.caller.user.id} {self.caller.site.id} {self.app}"
+
+
+class SitePeer(Peer, kw_only=True, gc=False):
+    """A client of `/mcp`. Its `app` is the server's own name until a request has been routed to one."""
+
+    # Which of them must agree with a call's arguments is known only once its tool is.
+    headers: Headers
+
+    def _salt(self, purpose: str) -> str:
+        return f"mcp site {purpose} {self.caller.user.id} {self.caller.site.id}"
+
+
+def acknowledge(peer: Peer, message: Message, lists: Iterable[str]) -> tuple[dict[str, Any], list[str]]:
+    """Accept a `subscriptions/listen`. Returns the tag of its notifications, and those of `lists` that it follows."""
+    if peer.send is None:
+        raise RpcError(INVALID_REQUEST, "A subscription needs `Accept: text/event-stream`", status=406)
+    tag = {"_meta": {"io.modelcontextprotocol/subscriptionId": message.id}}
+    asked = (message.params and message.params.notifications) or {}
+    wanted = [name for name in lists if asked.get(f"{name}ListChanged") is True]
+    agreed = {"notifications": {f"{name}ListChanged": True for name in wanted}}
+    peer.send(notification("notifications/subscriptions/acknowledged", tag | agreed))
+    return tag, wanted
 
 
 def stated_client(message: Message, expected: bool = False) -> Client | None:

@@ -44,7 +44,7 @@ async def _perform(peer: Peer, params: Params, extras: Extras | None) -> Result:
     progress = progress_of(peer, params)
     try:
         return await peer.core.perform(
-            Call(peer.caller, peer.app, _name(params), _arguments(params), progress, None, extras)
+            Call(peer.caller, peer.app, _name(params), arguments_of(params), progress, None, extras)
         )
     except UnknownTool as error:
         raise RpcError(INVALID_PARAMS, str(error), status=200) from None
@@ -60,7 +60,7 @@ def _name(params: Params) -> str:
     return params.name
 
 
-def _arguments(params: Params) -> dict[str, Any]:
+def arguments_of(params: Params) -> dict[str, Any]:
     arguments = params.arguments or {}
     try:
         parsed = jsontext.decode(arguments, exact=True) if isinstance(arguments, str) else arguments

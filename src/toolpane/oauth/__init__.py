@@ -1,4 +1,4 @@
-"""The OAuth 2.1 server, through which a person lets an MCP client act for them in one app and site."""
+"""The OAuth 2.1 server, through which a person lets an MCP client act for them in one site, or one of its apps."""
 
 from toolpane.errors import Refused
 

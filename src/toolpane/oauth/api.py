@@ -67,7 +67,7 @@ def _endpoint_path(request: Request) -> str:
     if "path" not in request.path_params:
         return ""
     if not ENDPOINT.fullmatch(path := "/" + request.path_params["path"]):
-        raise NotFound("No MCP endpoint has this path. An app's is /mcp/NAME.")
+        raise NotFound("No MCP endpoint has this path. A site's is /mcp, and an app's is /mcp/NAME.")
     return quote(path, safe="/:")
 
 
@@ -86,7 +86,8 @@ async def token(request: Request) -> dict[str, Any]:
             raise OAuthError("invalid_grant", f"This `{field}` is not known. It may have been revoked. Connect again.")
         if kind == "code":
             grants.check_proof(found, _required(form, "code_verifier"), form["redirect_uri"])
-        await _check_app(core.access, found, await grants.app_at(core.access, core.public_url, form["resource"]))
+        wanted = await grants.resource_at(core.access, core.public_url, form["resource"])
+        await _check_resource(core.access, found, wanted)
         outcome = await core.database.write(grants.exchange, form[field], kind, found.connection_id)
         if isinstance(outcome, OAuthError):
             raise outcome
@@ -101,9 +102,11 @@ async def revoke(request: Request) -> dict[str, Any]:
     return {}
 
 
-async def _check_app(access: Access, token: tokens.Token, wanted: str | None) -> None:
-    if wanted not in (None, token.app):
-        raise OAuthError("invalid_target", "The person allowed another app than the one that `resource` names.")
+async def _check_resource(access: Access, token: tokens.Token, wanted: grants.Resource | None) -> None:
+    if wanted and wanted.app != token.app:
+        raise OAuthError("invalid_target", "The person allowed another URL than the one that `resource` names.")
+    if token.app is None:
+        return
     if not (installation := await access.installation(token.site_id, token.app)):
         raise OAuthError("invalid_grant", "The app is no longer installed on the site.")
     if wider := sorted(set(installation.app.scopes) - set(token.scopes)):

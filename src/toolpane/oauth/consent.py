@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from toolpane.access.available import AvailableApp, available_apps
+from toolpane.access.available import AvailableApp, AvailableSite, available_apps, available_sites
 from toolpane.core import Core
 from toolpane.errors import Refused
 from toolpane.oauth import OAuthError, clients, grants, redirects
@@ -36,6 +36,22 @@ class Authorization(Struct, frozen=True):
         return with_query(self.redirect_uri, fields | self.echo)
 
 
+class Offers(Struct, frozen=True):
+    """What the person may choose among. A client that names no `resource` leaves them both kinds."""
+
+    wanted: grants.Resource | None
+    installed: list[AvailableApp]
+    sites: list[AvailableSite]
+
+    @property
+    def exposed(self) -> list[AvailableApp]:
+        return [each for each in self.installed if each.is_exposed]
+
+    def find(self, key: str) -> AvailableApp | AvailableSite | None:
+        choices: list[AvailableApp | AvailableSite] = [*self.exposed, *self.sites]
+        return next((each for each in choices if each.key == key), None)
+
+
 async def authorize(request: Request) -> Response:
     core, query = core_of(request), request.query_params
     # Signing in comes first, so that a stranger cannot have the server fetch a client's document.
@@ -44,20 +60,26 @@ async def authorize(request: Request) -> Response:
     auth = await _checked_client(core, query)
     try:
         _check(query)
-        app = await grants.app_at(core.access, core.public_url, query.get("resource"))
+        wanted = await grants.resource_at(core.access, core.public_url, query.get("resource"))
     except OAuthError as error:
         return _send_back(request, auth, error)
-    installed = await available_apps(core.database, core.access, person.id, app)
+    offers = await _offers(core, person.id, wanted)
     if request.method != "POST":
-        return _screen(request, auth, app, installed)
+        return _screen(request, auth, offers)
     form = await form_fields(request)
     if form["decision"] != "allow":
         return redirect(auth.url(_DENIED.fields))
-    if not (chosen := next((each for each in installed if each.is_exposed and each.key == form["offer"]), None)):
-        return _screen(request, auth, app, installed, "The app has changed since this page was shown. Look again.")
+    if not (chosen := offers.find(form["offer"])):
+        return _screen(request, auth, offers, "The app has changed since this page was shown. Look again.")
     terms = grants.CodeTerms(query["code_challenge"], auth.redirect_uri, person.until)
     code = await core.database.write(grants.allow, auth.client, chosen, terms, auth.destination)
     return redirect(auth.url({"code": code}))
+
+
+async def _offers(core: Core, user_id: str, wanted: grants.Resource | None) -> Offers:
+    whose, app = (core.database, core.access, user_id), wanted.app if wanted else None
+    installed = await available_apps(*whose, app) if app or not wanted else []
+    return Offers(wanted, installed, [] if app else await available_sites(*whose))
 
 
 async def _checked_client(core: Core, query: QueryParams) -> Authorization:
@@ -76,7 +98,7 @@ async def _checked_client(core: Core, query: QueryParams) -> Authorization:
 def _check(query: QueryParams) -> None:
     """Check the request's other parameters. `scope` is ignored: the person agrees to the whole manifest, or not."""
     if len(set(query.getlist("resource"))) > 1:
-        raise OAuthError("invalid_target", "A token is for one app, so name one `resource`.")
+        raise OAuthError("invalid_target", "A token is for one URL, so name one `resource`.")
     if query.get("response_type") != "code":
         raise OAuthError("unsupported_response_type", "The `response_type` must be `code`.")
     if query.get("code_challenge_method") != "S256" or not _CHALLENGE.fullmatch(query.get("code_challenge", "")):
@@ -90,11 +112,8 @@ def _send_back(request: Request, auth: Authorization, error: OAuthError) -> Resp
     return page(request, "consent_error.html", error.status, auth=auth, error=error)
 
 
-def _screen(
-    request: Request, auth: Authorization, app: str | None, installed: list[AvailableApp], problem: str = ""
-) -> Response:
-    exposed = [each for each in installed if each.is_exposed]
-    values = {"auth": auth, "app": app, "installed": installed, "exposed": exposed, "problem": problem}
+def _screen(request: Request, auth: Authorization, offers: Offers, problem: str = "") -> Response:
+    values = {"auth": auth, "offers": offers, "problem": problem}
     return page(request, "consent.html", 409 if problem else 200, here=f"/authorize?{request.url.query}", **values)
 
 

@@ -1,4 +1,4 @@
-"""Codes and refresh tokens, the app that they are for, and the tokens that a client gets for them."""
+"""Codes and refresh tokens, what they are for, and the tokens that a client gets for them."""
 
 import time
 from typing import Any
@@ -9,7 +9,7 @@ from msgspec import Struct
 from sqlalchemy import Connection, select, update
 
 from toolpane.access import Access
-from toolpane.access.available import AvailableApp
+from toolpane.access.available import AvailableApp, AvailableSite
 from toolpane.accounts import connections, tokens
 from toolpane.accounts.tokens import Kind, Token
 from toolpane.mcp.http import ENDPOINT
@@ -25,6 +25,13 @@ REFRESH_SECONDS = 30 * 86_400
 GRACE_SECONDS = 120
 
 
+class Resource(Struct, frozen=True):
+    """The MCP endpoint that a client wants a token for."""
+
+    # None for `/mcp`.
+    app: str | None
+
+
 class CodeTerms(Struct, frozen=True):
     """What a code was issued for."""
 
@@ -34,15 +41,24 @@ class CodeTerms(Struct, frozen=True):
     until: float | None = None
 
 
-def allow(connection: Connection, client: Client, choice: AvailableApp, terms: CodeTerms, destination: str) -> str:
+def allow(
+    connection: Connection, client: Client, choice: AvailableApp | AvailableSite, terms: CodeTerms, destination: str
+) -> str:
     """Record a consent. Returns its code."""
-    app, version, site_id = choice.installation.app, choice.installation.version, choice.site.id
-    who = site_id, choice.user.id, app.name
-    connection_id = tokens.add_connection(connection, *who, name=client.name, scopes=app.scopes, client_id=client.id)
+    app: str | None = None
+    version: str | None = None
+    scopes: tuple[str, ...] = ()
+    covers = "Every app that the site exposes, now or later."
+    if isinstance(choice, AvailableApp):
+        app, version, scopes = choice.installation.app.name, choice.installation.version, choice.installation.app.scopes
+        covers = f"Scopes: {', '.join(scopes) or 'none'}."
+    site_id = choice.site.id
+    who = site_id, choice.user.id, app
+    connection_id = tokens.add_connection(connection, *who, name=client.name, scopes=scopes, client_id=client.id)
     mark_allowed(connection, client)
-    detail = f"To {destination}. Scopes: {', '.join(app.scopes) or 'none'}."
+    detail = f"To {destination}. {covers}"
     person = Actor(choice.user.id, choice.user.email, "page")
-    record(connection, person, "consent", site_id, app=app.name, version=version, target=client.name, detail=detail)
+    record(connection, person, "consent", site_id, app=app, version=version, target=client.name, detail=detail)
     return tokens.issue(connection, connection_id, "code", tokens.expiry(CODE_SECONDS, terms.until), terms)
 
 
@@ -91,8 +107,8 @@ def _end(connection: Connection, token: Token, why: str) -> None:
     connections.end(connection, Actor("", "Toolpane", "oauth"), tables.connections.c.id == token.connection_id, why=why)
 
 
-async def app_at(access: Access, public_url: str, resource: str | None) -> str | None:
-    """Return the app that a `resource` (RFC 8707) names. None leaves the choice to the person."""
+async def resource_at(access: Access, public_url: str, resource: str | None) -> Resource | None:
+    """Return the endpoint that a `resource` (RFC 8707) names. None leaves the choice to the person."""
     if not resource:
         return None
     origin, path = _split(resource)
@@ -100,8 +116,10 @@ async def app_at(access: Access, public_url: str, resource: str | None) -> str |
         return None
     if is_ours and (url := ENDPOINT.fullmatch(path)):
         # An unknown id is treated as an app that the person's sites lack, so that nobody can probe for ids.
-        return url[1] or url[3] or await access.app_with_id(url[2].lower()) or url[2]
-    raise OAuthError("invalid_target", f"`resource` must be an app's URL, such as {public_url}/mcp/NAME.")
+        return Resource(url[1] or url[3] or (url[2] and (await access.app_with_id(url[2].lower()) or url[2])))
+    raise OAuthError(
+        "invalid_target", f"`resource` must be {public_url}/mcp, or an app's URL, such as {public_url}/mcp/NAME."
+    )
 
 
 def _split(url: str) -> tuple[str, str]:

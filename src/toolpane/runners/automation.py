@@ -130,6 +130,7 @@ async def run_automation(
         user=host.invocation.user.as_json(),
         host=host,
         approvals=host.invocation.approvals,
+        denied=host.invocation.denied,
         trace=trace,
     )
     if handler.program.origin:

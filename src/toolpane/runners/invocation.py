@@ -11,6 +11,7 @@ from toolpane.apps.awaits import Made
 from toolpane.apps.context import Context, Progress
 from toolpane.apps.model import AppModel, Handler
 from toolpane.egress import Egress
+from toolpane.installs.allowed import Allowed
 from toolpane.people import Site, User
 from toolpane.runners.products import Products
 from toolpane.store.encryption.signing import Signer
@@ -43,7 +44,13 @@ class Invocation(Struct):
     progress: Progress | None
     # The tools for which an admin requires an approval.
     approvals: Collection[str]
+    allowed: Allowed | None
     made: list[Made] = []
+
+    @property
+    def denied(self) -> list[str]:
+        """The tools that the site has limited to groups which this user is not in."""
+        return [name for name in self.app.tools if not self.allowed.includes(self.user, name)] if self.allowed else []
 
     @property
     def context(self) -> Context:

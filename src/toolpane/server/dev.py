@@ -39,6 +39,7 @@ async def run_dev(settings: Settings, folders: Sequence[Path], port: int) -> Non
             print(
                 f"Toolpane is at {url}",
                 *(f"  MCP: {url}/mcp/{name}" for name in served.names.values()),
+                f"  All apps: {url}/mcp",
                 sep="\n",
             )
             sys.stdout.flush()

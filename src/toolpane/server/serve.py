@@ -21,9 +21,9 @@ from toolpane.server.protocol import serve_http
 from toolpane.server.workers import supervise
 from toolpane.settings import Settings
 from toolpane.store import server_metadata
-from toolpane.web import account, admin, chat, endpoints, links, login, sso, studio, widget
+from toolpane.web import account, admin, chat, connecting, endpoints, links, login, sso, studio, widget
 
-_LINKS = [("Chat", "/"), ("Studio", "/studio"), ("Inbox", "/asks")]
+_LINKS = [("Chat", "/"), ("Studio", "/studio"), ("Inbox", "/asks"), ("Tools", "/tools")]
 
 
 def serve(settings: Settings, host: str, port: int, workers: int) -> None:
@@ -43,7 +43,7 @@ def work(settings: Settings, listener: socket.socket) -> None:
 
 
 def server_pages(core: Core) -> Starlette:
-    people = [*login.routes, *sso.routes, *links.routes, *account.routes]
+    people = [*login.routes, *sso.routes, *links.routes, *account.routes, *connecting.routes]
     oauth = [*api.metadata_routes, *consent.routes, *api.routes]
     return pages_app(
         core,

@@ -168,6 +168,17 @@ switches = Table(
     Column("approval", Text),
 )
 
+# The groups to which a site has limited an app, or one of its tools. With no groups, a tool is open to every member.
+allowed_groups = Table(
+    "allowed_groups",
+    metadata,
+    owner("site_id", "sites.id", primary_key=True),
+    required("app", primary_key=True),
+    # A tool or an endpoint, or `*` for all that have no row of their own.
+    required("name", primary_key=True),
+    required("groups", Json),
+)
+
 # All that is encrypted with the server's key.
 secrets = Table(
     "secrets",
@@ -233,14 +244,15 @@ clients = Table(
     Index(None, "was_allowed", "created_at"),
 )
 
-# A person's consent to one client, or one of their personal tokens, for one app in one site.
+# A person's consent to one client, or one of their personal tokens, for one site or one of its apps.
 connections = Table(
     "connections",
     metadata,
     required("id", primary_key=True),
     required("site_id"),
     required("user_id", index=True),
-    required("app"),
+    # One that is for the site's `/mcp` has none.
+    Column("app", Text),
     # A personal token has none.
     Column("client_id", Text, index=True),
     required("name"),

@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from toolpane.access.available import available_apps
+from toolpane.access.available import AvailableApp, AvailableSite, available_apps, available_sites
 from toolpane.accounts import connections, passwords, sessions
 from toolpane.errors import Refused
 from toolpane.sites import products
@@ -45,16 +45,18 @@ async def revoke(request: Request) -> Response:
 
 async def make_token(request: Request) -> Response:
     core, person, form = core_of(request), await signed_in(request), await form_fields(request)
-    offers = await available_apps(core.database, core.access, person.id)
+    whose = core.database, core.access, person.id
+    offers: list[AvailableSite | AvailableApp] = [*await available_sites(*whose), *await available_apps(*whose)]
     try:
         offer = next((each for each in offers if each.key == form["offer"]), None)
         if not offer or form["expires"] not in _LIFETIMES:
             raise Refused("Choose an app and an expiry from the lists. The app may have changed meanwhile.")
-        terms = offer.site.id, person.id, offer.installation.app, form["name"], _LIFETIMES[form["expires"]]
+        app = offer.installation.app if isinstance(offer, AvailableApp) else None
+        terms = offer.site.id, person.id, app, form["name"], _LIFETIMES[form["expires"]]
         token = await core.database.write(connections.personal_token, person, *terms)
     except Refused as refusal:
         return await _page(request, person, refusal.status, problem=str(refusal))
-    return await _page(request, person, made=offer, token=token)
+    return await _page(request, person, made=offer, made_for=app, token=token)
 
 
 async def set_credential(request: Request) -> Response:
@@ -106,6 +108,7 @@ async def _page(request: Request, person: Actor, status: int = 200, **outcome: A
             request, "connections", connections.KEY, connections.list_connections, user_id=person.id
         ),
         "offers": offers,
+        "sites": await available_sites(core.database, core.access, person.id),
         "products": await core.database.scan(products.connected_for, person.id),
         "lifetimes": _LIFETIMES,
         "has_password": bool((await core.database.read(passwords.password_of, person.email))[1]),

@@ -177,8 +177,13 @@ class _Guards:
         self._approved = frozenset(approved)
         self.barred = lru_cache(1024)(self._barred)
 
-    def _barred(self, runner: str | None, ordered: frozenset[str] = frozenset()) -> dict[str, str]:
-        """Return the automations that `runner` may not enter, with reasons. `ordered` are an admin's approvals."""
+    def _barred(
+        self, runner: str | None, ordered: frozenset[str] = frozenset(), denied: frozenset[str] = frozenset()
+    ) -> dict[str, str]:
+        """Return the automations that `runner` may not enter, with reasons.
+
+        `ordered` are an admin's approvals, and `denied` the tools that the user's groups may not use.
+        """
         approved = self._approved | ordered
         # What the workspace's own approvals guard does not depend on what an admin adds.
         guarded = {
@@ -188,6 +193,10 @@ class _Guards:
             slug: f"`{slug}` needs an approval, so only the tool `{owner}` may run it"
             for owner, slugs in sorted(guarded.items())
             for slug in slugs - guarded.get(runner or "", set())
+        } | {
+            slug: f"`{slug}` belongs to the tool `{owner}`, which is only for groups that this user is not in"
+            for owner in sorted(denied)
+            for slug in self._own(owner, denied)
         }
 
     def _own(self, name: str, approved: frozenset[str]) -> set[str]:

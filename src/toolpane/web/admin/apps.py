@@ -3,45 +3,22 @@
 from typing import Any
 
 import msgspec
-from msgspec import Struct
 from starlette.responses import Response
 
-from toolpane import jsontext
 from toolpane.accounts import connections
 from toolpane.apps.model import APP_NAME
 from toolpane.errors import NotFound, Refused
-from toolpane.installs import installations, library, switches, upgrades
+from toolpane.installs import allowed, installations, library, switches, upgrades
 from toolpane.installs import secrets as app_secrets
 from toolpane.installs.installations import switchable
 from toolpane.installs.versions import serving
 from toolpane.sites import directory, members
 from toolpane.web.admin.requests import AdminRequest, require_typed, route
 from toolpane.web.admin.servers import server_facts
+from toolpane.web.connecting import configurations
 from toolpane.web.inputs import form_body
 from toolpane.web.listings import listing
 from toolpane.web.pages import with_query
-
-
-class Configuration(Struct, frozen=True):
-    client: str
-    advice: str
-    text: str
-
-
-def configurations(app: str, url: str) -> list[Configuration]:
-    name = app.replace(".", "-")
-    return [
-        Configuration("Claude", "In Settings, under Connectors, add a custom connector with this URL.", url),
-        Configuration(
-            "Claude Code", "Run this, then /mcp to sign in.", f"claude mcp add --transport http {name} {url}"
-        ),
-        Configuration("VS Code", "Put this in .vscode/mcp.json.", _json("servers", name, type="http", url=url)),
-        Configuration("Cursor", "Put this in .cursor/mcp.json.", _json("mcpServers", name, url=url)),
-    ]
-
-
-def _json(section: str, name: str, **server: Any) -> str:
-    return msgspec.json.format(jsontext.dumps({section: {name: server}}))
 
 
 async def show_site(admin: AdminRequest) -> Response:
@@ -129,6 +106,13 @@ async def set_approval(admin: AdminRequest) -> Response:
     return _back(admin)
 
 
+async def set_allowed(admin: AdminRequest) -> Response:
+    form = await form_body(admin.request)
+    name, groups = str(form.get("name", "")), None if "everyone" in form else list(map(str, form.getlist("group")))
+    await admin.change(switches.set_allowed, await _served(admin), [name] if name else None, groups)
+    return _back(admin)
+
+
 async def uninstall(admin: AdminRequest) -> Response:
     core, site_id, app, product = admin.core, admin.site.id, _app(admin), (await admin.fields())["product"]
     await installations.uninstall(core.database, core.versions, admin.actor, site_id, app, product or None)
@@ -174,6 +158,8 @@ async def _tools(admin: AdminRequest) -> dict[str, Any]:
         "endpoints": [each for each in listed if each.name.startswith("/")],
         "gone": await admin.core.database.read(switches.list_gone, served),
         "empty_groups": await admin.core.database.scan(switches.list_empty_groups, served),
+        "allowed": await admin.core.database.read(allowed.read_allowed, admin.site.id, served.app.name),
+        "site_groups": groups,
         "groups": [f"group:{group}" for group in groups],
     }
 
@@ -202,6 +188,7 @@ routes = [
     route("GET", "/sites/{site}/apps/{app}/upgrade", show_upgrade),
     route("POST", "/sites/{site}/apps/{app}/exposure", set_exposure),
     route("POST", "/sites/{site}/apps/{app}/approval", set_approval),
+    route("POST", "/sites/{site}/apps/{app}/allow", set_allowed),
     route("POST", "/sites/{site}/apps/{app}/uninstall", uninstall),
     route("POST", "/sites/{site}/apps/{app}/secrets/set", set_secret),
     route("POST", "/sites/{site}/apps/{app}/secrets/remove", remove_secret),
