@@ -147,7 +147,7 @@ async def test_equal_names_do_not_collide_and_a_dead_server_costs_only_its_own_t
     model.script([call("office_echo", value="near"), call("depot_echo", length=3)], "Both.")
     chat = await (await new_chat(core, [{"app": "office", "tools": ["echo"]}, dead, *attached(depot)])).say()
 
-    assert model.tools == ["office_echo", "depot_echo", "pick_parcel", "track", "ship", "a_b"]
+    assert model.tools == ["office_echo", "depot_echo", "pick_parcel", "track", "ship", "odd", "a_b"]
     assert model.results == ["near", "xxx"] and "Ghost" in model.messages[0]["content"]
     [problem] = (await agents.tools_of(core, chat.caller, chat.conversation.agent_id)).problems
     assert problem.startswith("Ghost could not be reached") and "hunter2" not in problem

@@ -39,7 +39,8 @@ async def use(session):
             continue
         result = await relay.request("tools/call", params)
         while not isinstance(result, Relayed):
-            result = await relay.resume({"state": result["__surface"]["state"], "action": {"name": SUBMIT}, "dataModel": {}})
+            answer = {"state": result["__surface"]["state"], "action": {"name": SUBMIT}, "dataModel": {}}
+            result = await relay.resume(answer)
 
 
 async def main(url):

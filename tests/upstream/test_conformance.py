@@ -9,9 +9,17 @@ from tests.mcp.wire import ERAS
 from tests.servers import MODERN, Server
 from tests.upstream.apps import SERVERS, listening, server_app
 
+# Each of these needs sampling or roots.
 MISSED = {
     "2025-11-25": {"tools-call-sampling:tools-call-sampling"},
-    MODERN: set(),
+    MODERN: {
+        "input-required-result-basic-list-roots:sep-2322-list-roots-incomplete",
+        "input-required-result-basic-sampling:sep-2322-sampling-incomplete",
+        "input-required-result-capability-check:sep-2322-respect-client-capabilities",
+        "input-required-result-multiple-input-requests:sep-2322-multiple-inputs-incomplete",
+        "server-stateless:sep-2575-missing-capability-http-400",
+        "server-stateless:sep-2575-server-rejects-undeclared-capability",
+    },
 }
 
 

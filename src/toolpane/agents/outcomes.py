@@ -13,6 +13,8 @@ MAX_CHARACTERS = 40_000
 
 def text_of(result: Result) -> str:
     text = "\n".join(map(_block, result.content))
+    if not result.text and result.structured is not None:  # as another server may answer
+        text = f"{text}\n{jsontext.dumps(result.value)}".lstrip()
     return shortened(text or (result.surface and surfaces.as_text(result.surface)) or "It returned nothing.")
 
 

@@ -10,8 +10,7 @@ from toolpane.agents import connect
 from toolpane.errors import NotFound
 from toolpane.upstream.model import CONNECT_PATH
 from toolpane.web.chat import callback_url, member_route, session_id, sign_in_url
-from toolpane.web.pages import core_of, page, redirect
-from toolpane.web.sessions import own_path
+from toolpane.web.pages import core_of, own_path, page, redirect
 
 
 async def show(request: Request, caller: Caller) -> Response:
