@@ -14,7 +14,7 @@ def new(folder, *options):
     app(["new", str(folder), *options], result_action="return_value")
 
 
-@pytest.mark.parametrize("format", ["python", "forge", "typescript", "workspace"])
+@pytest.mark.parametrize("format", ["python", "forge", "typescript", "workspace", "server"])
 def test_a_new_app_has_no_problems_and_passes_its_own_test(tmp_path, capsys, request, format):
     if format == "typescript":
         request.getfixturevalue("node_on_path")

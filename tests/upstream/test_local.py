@@ -143,12 +143,12 @@ def test_another_worker_can_take_the_answer(server, apps):
     with Server(server.data, "dev", apps["odd"].folder, app_secret_token="t-123456") as other:
         retry = {"name": "look", "inputResponses": responses, "requestState": asked["requestState"]}
         done = other.client("odd", elicitation={}).result("tools/call", **retry)
-    assert json.loads(text_of(done))["content"] == {"size": "s", "extras": [], "count": 1}
+    assert json.loads(text_of(done))["content"] == {"size": "s", "count": 1}
 
 
 def test_a_question_is_a_form_that_can_be_declined(tmp_path):
     with Client(Odd(tmp_path).folder) as client:
-        form = client.call("look", do="ask", question=QUESTION).fill({"Size": "Large", "extras: ham": True})
+        form = client.call("look", do="ask", question=QUESTION).fill({"Size": "Large", "extras": ["ham"]})
         assert json.loads(form.press("Send").text)["content"] == {"size": "l", "extras": ["ham"], "count": 1}
         assert json.loads(client.call("look", do="ask", question=QUESTION).press("Decline").text) == {
             "action": "decline"

@@ -41,7 +41,7 @@ _GET = {"accept": "text/event-stream"}
 _FAULTS = (aiohttp.ClientError, OSError, ValueError, Refused)
 
 
-class _Events:
+class Events:
     """Reads server-sent events, and keeps what is needed to resume them."""
 
     def __init__(self) -> None:
@@ -162,6 +162,8 @@ class HttpConnection(Connection):
         except _FAULTS as error:
             if exchange:
                 self.settle(exchange.id, self._in_words(error))
+            if isinstance(error, aiohttp.ClientConnectorError) and not self.pending:
+                self.end(f"could not be reached: {error.os_error}")
 
     async def _take_response(self, response: ClientResponse, exchange: Exchange, had_session: bool) -> None:
         status, kind = response.status, response.headers.get("content-type", "").partition(";")[0].strip().lower()
@@ -185,7 +187,7 @@ class HttpConnection(Connection):
 
     async def _take_stream(self, response: ClientResponse, exchange: Exchange) -> None:
         """Read a request's own stream. If it is cut, this asks for the rest, and never sends the request again."""
-        events = _Events()
+        events = Events()
         for _ in range(MAX_RESUMES):
             async with response:
                 with contextlib.suppress(aiohttp.ClientPayloadError):
@@ -201,7 +203,7 @@ class HttpConnection(Connection):
     async def _read_events(
         self,
         response: ClientResponse,
-        events: _Events,
+        events: Events,
         take: Callable[[bytes, bytes], None],
         exchange: Exchange | None = None,
     ) -> None:
@@ -219,7 +221,7 @@ class HttpConnection(Connection):
             if chunk.count(b"\n") > BUSY_LINES:
                 await asyncio.sleep(REST_SECONDS)
 
-    async def _get_stream(self, events: _Events) -> ClientResponse:
+    async def _get_stream(self, events: Events) -> ClientResponse:
         resuming = {"last-event-id": events.last_id} if events.last_id else {}
         response = await self._request("GET", self._url, _GET | self._usual_headers() | resuming)
         if response.status == 200 and response.content_type == "text/event-stream":
@@ -229,7 +231,7 @@ class HttpConnection(Connection):
 
     async def _listen(self) -> None:
         """Hear what a 2025 server says outside of any request, for as long as it offers a stream for that."""
-        events = _Events()
+        events = Events()
         with contextlib.suppress(*_FAULTS):
             while True:
                 async with await self._get_stream(events) as response:
@@ -251,7 +253,7 @@ class HttpConnection(Connection):
 
         async def listen() -> None:
             try:
-                async with await self._get_stream(events := _Events()) as response:
+                async with await self._get_stream(events := Events()) as response:
                     await self._read_events(response, events, take)
                 raise self.failure("broke off the connection.")
             except _FAULTS as error:

@@ -84,6 +84,8 @@ class Session:
         """Get the connection, starting it if need be. Only with `insist` is a back-off ignored."""
         if self.connection and self.is_up:
             return self.connection
+        if self._pool.open.get(self.route) is not self:
+            raise FetchFailed(f"{self.route.server.label} was stopped just now. Try again.")
         if not self._starting:
             if not insist and (wait := self._retry_at - time.monotonic()) > 0:
                 raise FetchFailed(f"{self._fault} It will be tried again in {math.ceil(wait)} s.")
@@ -158,8 +160,7 @@ class Session:
             return started
         except Refused as error:
             if not isinstance(error, NeedsConnection):
-                lines = connection.error_lines if connection else []
-                self._failed(str(error), lines)
+                self._failed(str(error), connection.error_lines if connection else [])
             return error
         finally:
             self._starting = None
