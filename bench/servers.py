@@ -61,7 +61,9 @@ def started(*command, **variables):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     log = tempfile.TemporaryFile("w+")  # noqa: SIM115
-    process = psutil.Popen([*command, str(port)], env=environment(**variables), stdout=log, stderr=log, cwd=ROOT)
+    # supergateway exits when its input ends.
+    streams = {"stdin": subprocess.PIPE, "stdout": log, "stderr": log}
+    process = psutil.Popen([*command, str(port)], env=environment(**variables), cwd=ROOT, **streams)
     try:
         while not _listens(port):
             if process.poll() is not None:
@@ -75,6 +77,7 @@ def started(*command, **variables):
     finally:
         process.terminate()
         process.wait()
+        process.stdin.close()
         log.close()
 
 

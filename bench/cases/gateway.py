@@ -1,4 +1,4 @@
-"""A call to another MCP server. Only each gateway's own process is counted."""
+"""A call to the reference server `everything`. Only each gateway's own process is counted."""
 
 import json
 import shlex
@@ -9,13 +9,13 @@ from pathlib import Path
 
 from bench.cases.calls import against
 from bench.client import LEGACY, check
-from bench.servers import PEERS, install_node_packages, started, toolpane
+from bench.servers import PEERS, ROOT, install_node_packages, started, toolpane
 
-ECHO = [sys.executable, str(PEERS / "gateways.py")]
+EVERYTHING = str(ROOT / "node_modules/.bin/mcp-server-everything")
 
 
 async def echo(session, connection, spare):
-    check(await session.call(connection, "echo", text="Spring release"), b'"text":"Spring release"')
+    check(await session.call(connection, "echo", message="Spring release"), b"Echo: Spring release")
 
 
 @contextmanager
@@ -32,16 +32,16 @@ def alone(target):
 
 
 async def gateway():
-    with started(*ECHO, "http") as behind:
+    with started("sh", "-c", 'PORT=$1 exec "$0" streamableHttp', EVERYTHING) as behind:
         url = f"http://127.0.0.1:{behind.port}/mcp"
-        with in_front_of(url=url) as ours, started(*ECHO, "proxy", url) as proxy:
+        with in_front_of(url=url) as ours, started(sys.executable, PEERS / "fastmcp_proxy.py", url) as proxy:
             peer = "FastMCP's proxy, shared client"
             yield await against("call to a server over HTTP", echo, ours, peer, alone(proxy), 8)
     install_node_packages()
     options = ["--outputTransport", "streamableHttp", "--stateful", "--logLevel", "none", "--port"]
     with (
-        in_front_of(command=ECHO[0], args=[ECHO[1], "stdio"]) as ours,
-        started("supergateway", "--stdio", shlex.join([*ECHO, "stdio"]), *options) as theirs,
+        in_front_of(command=EVERYTHING) as ours,
+        started("supergateway", "--stdio", shlex.quote(EVERYTHING), *options) as theirs,
     ):
         theirs.cold_calls = 3000
         peer = "supergateway, stateful"

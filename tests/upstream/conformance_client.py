@@ -30,7 +30,7 @@ def answer_to(question):
 async def use(session):
     await session.list_tools(insist=True)
     calls = CONTEXT.get("toolCalls") or [{"name": name, "arguments": {"a": 2, "b": 3}} for name in session.tools]
-    for params in calls:
+    for params in () if "no-deref" in os.environ["MCP_CONFORMANCE_SCENARIO"] else calls:
         relay = Relay(session, Listener("user"), None, None, session.tools.get(params["name"]))
         if "elicitation" in params["name"] and not session.connection.version.startswith("2026"):
             exchange = session.connection.begin("tools/call", params, relay.listener)
@@ -56,7 +56,7 @@ async def main(url):
 
     sessions = Sessions(1, connect, *[lambda *_: None] * 3)
     try:
-        for _ in range(4):
+        for _ in range(3):
             try:
                 return await use(sessions.get(Route("site", "app", "user", server)))
             except NeedsConnection as needed:

@@ -1,6 +1,9 @@
-"""The official conformance suite, through Toolpane to a server on the official SDK."""
+"""The official conformance suite, through Toolpane to a server on the official SDK, and against our client."""
 
+import shlex
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -39,3 +42,21 @@ def test_only_the_listed_checks_fail(server, node, tmp_path, revision):
     checks = [check for check in checks if not check[0].startswith(("tasks-", "http-custom-header", SCHEMAS))]
     assert len(checks) > 40
     assert {f"{scenario}:{id}" for scenario, id, status in checks if status == "FAILURE"} == MISSED[revision]
+
+
+@pytest.mark.parametrize(
+    ("revision", "scenario"),
+    [
+        ("2025-11-25", "sse-retry"),
+        (MODERN, "request-metadata"),
+        (MODERN, "sep-2322-client-request-state"),
+        (MODERN, "http-custom-headers"),
+        (MODERN, "http-invalid-tool-headers"),
+        (MODERN, "auth/pre-registration"),
+    ],
+)
+def test_our_client_passes_the_scenarios_that_no_other_test_covers(node, tmp_path, revision, scenario):
+    client = shlex.join([sys.executable, str(Path(__file__).with_name("conformance_client.py"))])
+    command = ["conformance", "client", "--command", client, "--scenario", scenario, "--spec-version", revision]
+    done = subprocess.run(command, env=node, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr

@@ -236,7 +236,10 @@ class Connection(ABC):
         first, second = (self._discover, self._initialize) if modern_first else (self._initialize, self._discover)
         try:
             return await first()
-        except (ServerError, Rejected):
+        except ServerError as error:
+            supported = error.data.get("supported") if isinstance(error.data, dict) else None
+            return await (self._discover() if isinstance(supported, list) and MODERN in supported else second())
+        except Rejected:
             return await second()
 
     async def initialized(self) -> None:
