@@ -8,7 +8,7 @@ from sqlalchemy import select
 
 from faults.stage import LEASE_SECONDS
 from tests.postgres import programs, settings_of
-from toolpane.store.tables import asks, audit, conversations, entries, storage
+from toolpane.store.tables import asks, audit, conversations, entries, started_calls, storage
 
 SETTLE_SECONDS = 10 * LEASE_SECONDS + 30
 
@@ -21,12 +21,14 @@ def check(stage, traffic):
     runs = Counter(stage.ledger.read_text().split())
     broken = [*traffic.violations, *(f"{each} is stuck" for each in stuck), *_damage(stage)]
     broken += _check_writes(traffic, values, recorded)
+    broken += _check_journal(runs, len(stage.setup.audit(target="note", kind="calls")))
     broken += _check_asks(traffic, stored, runs)
     broken += [f"the message {each[1]} is lost" for each in traffic.messages if each not in said]
     broken += [f"{name} ran {count} times" for name, count in runs.items() if count > 1]
     broken += [f"there were no {kind}, so nothing is shown" for kind, count in traffic.counts.items() if not count]
     interrupted = sum(ask.status == "interrupted" for ask in stored.values())
     figures = {**traffic.counts, "messages": len(traffic.messages)}
+    figures["interrupted calls"] = len(stage.setup.audit(outcome="interrupted", kind="calls"))
     return broken, figures | {"errors": len(traffic.errors), "interrupted follow-ups": interrupted}
 
 
@@ -46,7 +48,9 @@ def _unfinished(connection):
     busy = select("conversation " + conversations.c.id).where(conversations.c.status != "idle")
     running = select("ask " + asks.c.id).where(asks.c.status == "running")
     awaited = select(asks.c.id).where(asks.c.status == "pending", asks.c.conversation_id.is_not(None))
-    return [*connection.scalars(busy), *connection.scalars(running)], connection.scalars(awaited).all()
+    calling = select("a call of worker " + started_calls.c.worker)
+    unfinished = [each for query in (busy, running, calling) for each in connection.scalars(query)]
+    return unfinished, connection.scalars(awaited).all()
 
 
 def _read(connection):
@@ -67,6 +71,12 @@ def _check_writes(traffic, values, recorded):
     for what, count in {"the counter": int(values.get("count", 0)), "the audit": recorded}.items():
         if not least <= count <= most:
             yield f"{what} has {count} writes, where {least} were acknowledged and {most} sent"
+
+
+def _check_journal(runs, recorded):
+    """Each run of `note` that no approval held is in the audit, even if its worker was killed."""
+    if (count := sum(name.endswith("-note") for name in runs.elements())) > recorded:
+        yield f"`note` ran {count} times, and the audit has {recorded}"
 
 
 def _check_asks(traffic, stored, runs):

@@ -72,10 +72,8 @@ class Stage:
         return BareClient(self.http, "/mcp/ledger", token or self.token, {})
 
     def workers(self):
-        """The processes that have the database open."""
-        if self.cluster:
-            return [psutil.Process(node.process.pid) for node in self.nodes]
-        return list(filter(_has_sqlite_open, psutil.Process(self.nodes[0].process.pid).children()))
+        """The processes that serve. On SQLite, those that have got as far as opening it."""
+        return [each for node in self.nodes for each in node.workers() if self.cluster or _has_sqlite_open(each)]
 
     def _mount(self, folder):
         folder.mkdir(parents=True)

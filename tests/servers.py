@@ -1,5 +1,6 @@
 """Real Toolpane processes, and a bare MCP client for looking at the wire."""
 
+import contextlib
 import itertools
 import os
 import socket
@@ -10,6 +11,7 @@ import time
 from pathlib import Path
 
 import httpx2
+import psutil
 
 from tests.postgres import settings_of
 
@@ -72,6 +74,21 @@ class Server:
     @property
     def log(self):
         return self._log.read_text()
+
+    def patch(self, code):
+        """Run some Python first, in the supervisor and in each worker, which imports the script again."""
+        script = self.data / f"patched_{self.port}.py"
+        script.write_text(f"{code}\nif __name__ == '__main__':\n    import toolpane.__main__\n")
+        self.command = [sys.executable, script, *self.command[len(TOOLPANE) :]]
+        return self
+
+    def workers(self):
+        """The processes of `serve` that answer requests."""
+        found = []
+        for child in psutil.Process(self.process.pid).children():
+            with contextlib.suppress(psutil.Error):
+                found += [child] * ("--multiprocessing-fork" in child.cmdline())
+        return found
 
     def start(self):
         with self._log.open("a") as log:

@@ -59,6 +59,7 @@ class Core:
         self.jobs.handle("timeout", partial(run_loader, self.asks, self.calls))
         self.jobs.handle("poll", partial(run_loader, self.asks, self.calls))
         self.jobs.handle("delivery", partial(webhooks.deliver, self.vault, self.egress))
+        self.jobs.handle("calls", self.calls.journal.interrupt)
         self.jobs.every(1, self.asks.expire_overdue)
 
     def begin_stop(self) -> None:

@@ -80,7 +80,9 @@ class Settings(Struct, frozen=True, kw_only=True):
     node_processes: Annotated[
         int, Meta(ge=2, description="How many JavaScript calls may run at once, on each worker.")
     ] = 32
-    calls_per_minute: Annotated[int, Meta(gt=0, description="Each user's limit under `serve`, on each worker.")] = 600
+    calls_per_minute: Annotated[
+        int, Meta(gt=0, description="Each user's limit under `serve`, on all workers together.")
+    ] = 600
     ask_days: Annotated[float, Meta(gt=0, description="How long an ask waits before it expires.")] = 7
     keep_days: Annotated[
         float, Meta(gt=0, description="How long `serve` keeps audit records, and asks that have closed.")

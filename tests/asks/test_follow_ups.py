@@ -1,12 +1,11 @@
 """`kill -9` at each step of an approval."""
 
-import sys
 from contextlib import contextmanager
 
 import pytest
 
 from tests.calls.office import Office, arrange_office
-from tests.servers import TOOLPANE, Server, eventually
+from tests.servers import Server, eventually
 
 # Two steps last well under a millisecond. To be killed in one, the server is made to stall there.
 STALL_BEFORE_START = "follow_ups.FollowUps.run = lambda *_: asyncio.Event().wait()"
@@ -23,9 +22,7 @@ def doomed(setup, stall=""):
     """An office whose server, once killed, starts again without the stall."""
     server = Server(setup.data, "serve", lease_seconds=1)
     usual = server.command
-    script = f"import asyncio, time\nfrom toolpane.asks import follow_ups\n{stall}\nimport toolpane.__main__"
-    server.command = [sys.executable, "-c", script, *usual[len(TOOLPANE) :]]
-    with server:
+    with server.patch(f"import asyncio, time\nfrom toolpane.asks import follow_ups\n{stall}"):
         server.command = usual
         yield Office(setup, server)
 

@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from tests.servers import eventually
+from toolpane import ToolError
 from toolpane.runners.threads import THREADS_PER_APP, Threads
 
 
@@ -30,20 +31,27 @@ def test_a_thread_is_used_again_sees_the_calls_context_and_ends_on_close():
     eventually(lambda: handlers() <= before)
 
 
-def test_stuck_threads_hold_up_their_own_app_only_until_their_calls_end():
-    gate = threading.Event()
+def test_stuck_threads_hold_up_only_their_own_app_and_count_until_they_end():
+    gate, entered, before = threading.Event(), [], handlers()
+
+    def hang():
+        entered.append(None)
+        gate.wait()
 
     async def main():
         threads = Threads()
-        stuck = [asyncio.create_task(threads.run("slow", gate.wait)) for _ in range(THREADS_PER_APP)]
+        stuck = [asyncio.create_task(threads.run("slow", hang)) for _ in range(THREADS_PER_APP)]
         queued = asyncio.create_task(threads.run("slow", str, 1))
         await asyncio.sleep(0)
+        eventually(lambda: len(entered) == THREADS_PER_APP)
+        for each in stuck:
+            each.cancel()
+        with pytest.raises(ToolError, match="all 32 of its threads are stuck"):
+            await threads.run("slow", hang)
         assert await threads.run("other", str, 2) == "2"
-        assert not queued.done()
-        stuck[0].cancel()
-        assert await queued == "1"
+        assert (queued.done(), len(handlers() - before)) == (False, THREADS_PER_APP + 1)
         gate.set()
-        assert all(await asyncio.gather(*stuck[1:]))
+        assert (await queued, await threads.run("slow", str, 3)) == ("1", "3")
         threads.close()
 
     asyncio.run(main())

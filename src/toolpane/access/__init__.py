@@ -47,7 +47,11 @@ class Access(Protocol):
     async def authenticate(self, authorization: bytes | None, app: str) -> Caller:
         """Find who sent an `Authorization` header to an app, or raise `Unauthorized`."""
 
-    async def installation(self, site_id: str, app: str) -> Installation | None: ...
+    async def installation(self, site_id: str, app: str) -> Installation | None:
+        """Find what serves an app in a site. It waits for the app's import, and raises `NotLoaded` if that fails."""
+
+    async def installation_if_loaded(self, site_id: str, app: str) -> Installation | None:
+        """Find it for a page that can do without: an app whose import fails or is slow counts as absent."""
 
     async def installation_at(self, site_id: str, app: str, version: str) -> Installation | None:
         """Get an installation with the version that began some work, which may no longer be the one that serves."""

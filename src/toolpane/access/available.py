@@ -34,13 +34,14 @@ class AvailableApp(Struct, frozen=True):
 async def available_apps(
     database: Database, access: Access, user_id: str, app: str | None = None
 ) -> list[AvailableApp]:
-    """All that is installed in the person's sites, exposed or not."""
+    """All that is installed in the person's sites, exposed or not. An app that does not load fails only if named."""
+    find = access.installation if app else access.installation_if_loaded
     return [
         AvailableApp(*member, installation)
         for site_id, name in await database.read(_installed, user_id)
         if app in (None, name)
         and (member := await access.member(site_id, user_id))
-        and (installation := await access.installation(site_id, name))
+        and (installation := await find(site_id, name))
     ]
 
 

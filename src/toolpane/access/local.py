@@ -36,6 +36,9 @@ class LocalAccess:
     async def installation(self, site_id: str, app: str) -> Installation | None:
         return self.installations.get(app)
 
+    async def installation_if_loaded(self, site_id: str, app: str) -> Installation | None:
+        return await self.installation(site_id, app)
+
     async def installation_at(self, site_id: str, app: str, version: str) -> Installation | None:
         """Load the version itself, since local processes share their asks and another may be serving the app."""
         return all_exposed(await self._versions.load(version), version)

@@ -14,7 +14,7 @@ from toolpane.accounts import tokens
 from toolpane.approval import Approval, Approver
 from toolpane.errors import Forbidden, Unauthorized
 from toolpane.installs.installations import list_installed
-from toolpane.installs.versions import ROLLED_BACK, Versions, is_later, serving
+from toolpane.installs.versions import LOAD_SECONDS, ROLLED_BACK, NotLoaded, Versions, is_later, serving
 from toolpane.notify import webhooks
 from toolpane.people import Site, User
 from toolpane.sites.authority import ACCESS_CHANGED
@@ -27,6 +27,8 @@ from toolpane.store.tables import secrets, sites, switches, versions
 MAX_CACHED_TOKENS = 50_000
 # The cache keeps each header whole, and one token can be padded with spaces in many ways.
 MAX_CREDENTIAL = 200
+# For how long after an import has begun a page that can do without the app still waits for it.
+PAGE_LOAD_SECONDS = 4.0
 
 
 class _Cache(Struct):
@@ -53,11 +55,17 @@ class StoredAccess:
         self._cache = _Cache()
         database.signals.listen(ACCESS_CHANGED, self._forget)
 
-    async def installation(self, site_id: str, app: str) -> Installation | None:
+    async def installation(self, site_id: str, app: str, seconds: float = LOAD_SECONDS) -> Installation | None:
         cache = self._cache.installations
-        if (found := cache.get((site_id, app))) is None and (found := await self._load(site_id, app)):
+        if (found := cache.get((site_id, app))) is None and (found := await self._load(site_id, app, seconds)):
             cache[site_id, app] = found
         return found
+
+    async def installation_if_loaded(self, site_id: str, app: str) -> Installation | None:
+        try:
+            return await self.installation(site_id, app, PAGE_LOAD_SECONDS)
+        except NotLoaded:
+            return None
 
     async def installation_at(self, site_id: str, app: str, version: str) -> Installation | None:
         """Keep the version through an upgrade, but not through a roll back."""
@@ -120,11 +128,11 @@ class StoredAccess:
             raise Unauthorized(f"The app now asks for more ({', '.join(wider)}). Connect again, to agree to that.")
         return Caller(*member, f"mcp: {token.name}"), token.app, token.expires_at or math.inf
 
-    async def _load(self, site_id: str, name: str) -> Installation | None:
+    async def _load(self, site_id: str, name: str, seconds: float) -> Installation | None:
         if not name.isprintable() or not (found := await self._database.read(_installed, site_id, name)):
             return None
         row, site, switched = found
-        app = await self._versions.load(row.version)
+        app = await self._versions.load(row.version, seconds)
         return Installation(
             app,
             row.version,

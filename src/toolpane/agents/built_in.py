@@ -1,6 +1,6 @@
 """The agents that nobody saved: those that apps declare, and the default one of `dev`."""
 
-from toolpane.access import Access
+from toolpane.access import Access, Installation
 from toolpane.agents.definitions import Agent, Capability, Definition
 from toolpane.apps.model import AppAgent, AppModel, Tool
 
@@ -16,14 +16,15 @@ Never make up a tool's result."""
 async def list_built_in(access: Access, site_id: str) -> list[Agent]:
     found = [await _default(access, site_id)] if access.author else []
     for name in await access.app_names(site_id):
-        found += await _declared(access, site_id, name)
+        found += _declared(site_id, name, await access.installation_if_loaded(site_id, name))
     return found
 
 
 async def find_built_in(access: Access, site_id: str, agent_id: str) -> Agent | None:
     if access.author and agent_id == DEFAULT_ID:
         return await _default(access, site_id)
-    declared = await _declared(access, site_id, agent_id.split(".", 2)[-1]) if "." in agent_id else []
+    app = agent_id.split(".", 2)[-1]
+    declared = _declared(site_id, app, await access.installation(site_id, app)) if "." in agent_id else []
     return next((each for each in declared if each.id == agent_id), None)
 
 
@@ -34,9 +35,8 @@ def tools_for(agent_id: str, app: AppModel) -> dict[str, Tool]:
     return app.agents[key].tools if name == app.name and key in app.agents else app.tools
 
 
-async def _declared(access: Access, site_id: str, app: str) -> list[Agent]:
+def _declared(site_id: str, app: str, installation: Installation | None) -> list[Agent]:
     """Read an app's agents from the version that serves the site, so that they come, change and go with it."""
-    installation = await access.installation(site_id, app)
     return [
         Agent(id=f"{site_id}.{each.key}.{app}", site_id=site_id, definition=_of(each, app), built_in=True, app=app)
         for each in (installation.app.agents.values() if installation else ())

@@ -51,7 +51,8 @@ def require_author(caller: Caller) -> None:
 async def installed_apps(access: Access, caller: Caller) -> list[AppModel]:
     """The apps that can be attached to an agent."""
     require_author(caller)
-    found = [await access.installation(caller.site.id, name) for name in await access.app_names(caller.site.id)]
+    names = await access.app_names(caller.site.id)
+    found = [await access.installation_if_loaded(caller.site.id, name) for name in names]
     return [each.app for each in found if each]
 
 

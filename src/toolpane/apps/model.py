@@ -118,7 +118,7 @@ class AppAgent(Struct, frozen=True, kw_only=True):
     tools: dict[str, Tool]
 
 
-class AppModel(Struct, frozen=True, kw_only=True, dict=True):
+class AppModel(Struct, frozen=True, kw_only=True, dict=True, weakref=True):
     name: str
     id: str
     format: Literal["forge", "workspace", "python", "server"]
@@ -143,6 +143,8 @@ class AppModel(Struct, frozen=True, kw_only=True, dict=True):
     variables: dict[str, str] = field(default_factory=dict)
     egress: EgressList | None = None
     agents: dict[str, AppAgent] = field(default_factory=dict)
+    # For Python: its `Modules`, which stay importable for as long as the model is held.
+    modules: Any = None
 
     @cached_property
     def agent_tools(self) -> dict[str, Tool]:

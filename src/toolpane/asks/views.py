@@ -82,7 +82,7 @@ async def next_view(asks: Asks, ask: Ask, user: User, seen: str | None) -> View:
 
 
 async def view_of(asks: Asks, ask: Ask, user: User, *, with_surface: bool = True) -> View:
-    installation = await asks.access.installation(ask.site_id, ask.app)
+    installation = await asks.access.installation_if_loaded(ask.site_id, ask.app)
     result, answer = result_of(ask, user.id), ask.answer
     can_answer = ask.status == "pending" and asks.access.may_answer(ask, user)
     return View(

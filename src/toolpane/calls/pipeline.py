@@ -16,6 +16,7 @@ from toolpane import surfaces
 from toolpane.access import Access, Caller, Installation, refusal
 from toolpane.apps.model import Handler, Tool
 from toolpane.calls.call import BuiltinCall, Call, Continuation, Errand, FollowUp, OnAction
+from toolpane.calls.journal import Journal
 from toolpane.calls.limits import (
     ERRAND_SECONDS,
     MAX_ERRAND_DEPTH,
@@ -57,6 +58,7 @@ class Pipeline:
     ) -> None:
         self._database = services.vault.database
         self.audit = Audit(self._database)
+        self.journal = Journal(self._database, jobs, settings.lease_seconds)
         self.rate = RateLimit(settings.calls_per_minute)
         self.upstreams = Upstreams(access, services.vault, services.egress, settings.public_url)
         # The records of calls that the metrics have yet to count.
@@ -68,6 +70,7 @@ class Pipeline:
         self._errands: Counter[tuple[str, str]] = Counter()
         self._database.signals.listen(ACCESS_CHANGED, self._runners.node.forget_secrets)
         jobs.forever(self.audit.flush_forever())
+        jobs.forever(self.rate.share_forever(self._database))
         jobs.every(60, self.rate.forget_idle)
 
     async def perform(self, call: Call) -> Result:
@@ -83,6 +86,8 @@ class Pipeline:
             handler, payload = call.prepare(installation.app, tool)
             if stages := call.stages(installation, tool):
                 return _noted(record, "held", await self._opener.hold(call, installation, tool, payload, stages))
+            if (tool.verb != "GET" or type(call) is Errand) and not isinstance(call, FollowUp):
+                attempt.number = await self.journal.begin(record)
             value = await self._run(call, installation, tool, handler, payload, attempt)
             result, terms = self._check(call, installation, value)
             if tool.output_schema and not (isinstance(call, Continuation) or tool.surface or result.is_error):
@@ -95,7 +100,9 @@ class Pipeline:
         finally:
             record.milliseconds = (time.time() - record.at) * 1000
             self.finished.append(record)
-            if attempt.may_have_written:
+            if attempt.number:
+                await self.journal.end(attempt.number, record)
+            elif attempt.may_have_written:
                 await self.audit.commit(record)
             elif not attempt.is_flood:
                 self.audit.note(record)
@@ -113,6 +120,7 @@ class Pipeline:
 
     async def close(self) -> None:
         await self._runners.close()
+        await self.journal.close()
         await self.audit.close()
 
     def _authorize(self, call: Call, installation: Installation, now: float) -> Tool:
@@ -232,6 +240,8 @@ class _Attempt(Struct, gc=False):
     has_started: bool = False
     may_have_written: bool = False
     is_flood: bool = False
+    # Its number in the journal, if it is there.
+    number: int | None = None
 
 
 def _version_of(call: Call) -> str | None:

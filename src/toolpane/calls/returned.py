@@ -238,3 +238,9 @@ def _may_hold_float(kind: Any) -> bool:
         elif type(part) is list:
             waiting += part
     return False
+
+
+def forget_types() -> None:
+    """Drop what is known of each class, so that those of an unloaded app can be freed."""
+    _sdk_name.cache_clear()
+    _may_hold_float.cache_clear()

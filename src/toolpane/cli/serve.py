@@ -26,11 +26,11 @@ def serve(
         workers: How many processes serve requests.
         public_url: The HTTPS address at which people and clients reach the server. Only loopback may use HTTP.
     """
-    from toolpane.server import serve as server
+    from toolpane.server.workers import supervise
 
     settings = from_environment(public_url=public_url)
     require_https(settings.public_url, host, port)
-    server.serve(settings, host, port, workers)
+    supervise(settings, host, port, workers)
 
 
 def require_https(public_url: str, host: str, port: int) -> None:

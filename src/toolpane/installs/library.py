@@ -13,7 +13,7 @@ from toolpane.apps.snapshots import Snapshot, take_snapshot, unpack
 from toolpane.bundled import SURFACES
 from toolpane.errors import NotFound, Refused
 from toolpane.installs.uploads import extract
-from toolpane.installs.versions import Versions, add_version
+from toolpane.installs.versions import NotLoaded, Versions, add_version
 from toolpane.problems import Problem, Report, did_you_mean, sentence
 from toolpane.sites.authority import Actor, record_change, require_org_admin
 from toolpane.store.database import Database
@@ -103,10 +103,12 @@ def version_named(connection: Connection, app: str, version: str | None) -> str:
 
 
 async def load_version(stored: Versions, version: str) -> AppModel:
+    """Load a version for an admin, who may read why it fails."""
     try:
         return await stored.load(version)
-    except RuntimeError as error:
-        raise Refused(f"The {sentence(str(error))} Put that right, or install another version.") from None
+    except NotLoaded as error:
+        advice = error.cause and f"{sentence(error.cause)} Put that right, or install another version."
+        raise Refused(advice or str(error)) from None
 
 
 def _package(folder: Path, shown_as: Path) -> tuple[AppModel, Snapshot, list[Problem]]:

@@ -31,11 +31,12 @@ class Scheduler:
     def __init__(self, database: Database, lease_seconds: float) -> None:
         # The work that a stop waits for.
         self.tasks: set[asyncio.Task[Any]] = set()
+        # The leases that this worker keeps renewing.
+        self.held: set[Lease] = set()
         self.stopping = False
         self._database, self._lease_seconds = database, lease_seconds
         self._handlers: dict[Kind, JobHandler] = {}
         self._chores: list[asyncio.Task[None]] = []
-        self._held: set[Lease] = set()
         self._closed = threading.Event()
         # A thread renews the leases, so that a handler which blocks the event loop does not pass for a dead worker.
         threading.Thread(target=self._renew_forever, name="toolpane-leases", daemon=True).start()
@@ -55,11 +56,11 @@ class Scheduler:
         """Do a job in the background, renewing its lease until the handler ends."""
 
         async def run() -> None:
-            with _logged(f"The job `{lease.job.kind}`"), contextlib.suppress(LeaseLost):
+            with logged(f"The job `{lease.job.kind}`"), contextlib.suppress(LeaseLost):
                 await (handler or self._handlers[lease.job.kind])(lease)
 
-        self._held.add(lease)
-        self.spawn(run()).add_done_callback(lambda _: self._held.discard(lease))
+        self.held.add(lease)
+        self.spawn(run()).add_done_callback(lambda _: self.held.discard(lease))
 
     async def commit(
         self, change: Callable[[Connection], tuple[T, Lease | None]], handler: JobHandler | None = None
@@ -89,7 +90,7 @@ class Scheduler:
         async def repeat() -> None:
             while True:
                 await asyncio.sleep(seconds)
-                with _logged("A chore"):
+                with logged("A chore"):
                     await chore()
 
         self.forever(repeat())
@@ -113,7 +114,7 @@ class Scheduler:
         with self._database.signals.watch(jobs.SCHEDULED) as scheduled:
             while not self.stopping:
                 pause = LOOK_SECONDS
-                with _logged("The search for due jobs"):
+                with logged("The search for due jobs"):
                     upcoming = await self._database.read(jobs.upcoming, self._handlers)
                     if due := [job for job, seconds in upcoming.items() if seconds <= 0]:
                         for lease in await self._database.write(claim, due):
@@ -123,19 +124,20 @@ class Scheduler:
 
     def _renew_forever(self) -> None:
         while not self._closed.wait(self._lease_seconds / 3):
-            if held := self._held.copy():
-                with _logged("The renewal of leases"):
+            if held := self.held.copy():
+                with logged("The renewal of leases"):
                     self._database.write_blocking(jobs.renew, held, self._lease_seconds)
 
     def _ended(self, task: asyncio.Task[Any]) -> None:
         self.tasks.discard(task)
         if not task.cancelled():
-            with _logged("Background work"):
+            with logged("Background work"):
                 task.result()
 
 
 @contextlib.contextmanager
-def _logged(work: str) -> Iterator[None]:
+def logged(work: str) -> Iterator[None]:
+    """Log a failure of background work, and go on."""
     try:
         yield
     except Outage as outage:

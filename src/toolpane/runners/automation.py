@@ -163,7 +163,7 @@ class CustomCodeError(ToolError):
 async def run_function(
     threads: Threads, invocation: Invocation, function: Function, parameters: dict[str, Any], printed: list[str]
 ) -> Any:
-    return await threads.run(invocation.app.name, _call, function, parameters, printed)
+    return await threads.run(invocation.version, _call, function, parameters, printed)
 
 
 async def run_javascript(

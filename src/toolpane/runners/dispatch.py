@@ -48,7 +48,7 @@ class Runners:
 async def run_in_thread(
     threads: Threads, handler: PythonHandler, payload: dict[str, Any], invocation: Invocation
 ) -> Any:
-    value = await threads.run(invocation.app.name, handler.function, payload, invocation.context)
+    value = await threads.run(invocation.version, handler.function, payload, invocation.context)
     # A sync decorator around an async function hands back its coroutine.
     return await finish(value, invocation) if inspect.isawaitable(value) else value
 

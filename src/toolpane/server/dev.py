@@ -1,7 +1,6 @@
 """`toolpane dev`: the pages and the MCP endpoint, for the one local user."""
 
 import asyncio
-import gc
 import sys
 import webbrowser
 from collections.abc import Sequence
@@ -43,5 +42,4 @@ async def run_dev(settings: Settings, folders: Sequence[Path], port: int) -> Non
             sys.stdout.flush()
             if sys.stdout.isatty():
                 core.jobs.spawn(asyncio.to_thread(webbrowser.open, url))
-            gc.freeze()  # what start-up made will stay, so later collections need not walk it
             await serve_http(core, Front(loopback_only, pages, Endpoint(core)), listener)

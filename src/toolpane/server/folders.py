@@ -16,6 +16,8 @@ from toolpane.apps.snapshots import Snapshot, is_left_out, take_snapshot
 from toolpane.core import Core, open_core
 from toolpane.errors import Refused
 from toolpane.problems import Place, Report
+from toolpane.server.unloading import unload_forever
+from toolpane.server.watchdog import Watchdog
 from toolpane.settings import Settings
 from toolpane.sites.authority import ACCESS_CHANGED
 
@@ -100,4 +102,6 @@ async def open_folders(settings: Settings, folders: Sequence[Path], public_url: 
         if not all([await served.load(folder) for folder in folders]):
             raise Refused("Fix the errors above, and try again.")
         core.take_jobs()
+        core.jobs.forever(unload_forever(core))
+        Watchdog(core).start()
         yield served

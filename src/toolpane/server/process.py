@@ -1,6 +1,7 @@
 """What a server's process sets up: its socket, its event loop, its log and its signals."""
 
 import asyncio
+import contextlib
 import logging
 import multiprocessing
 import os
@@ -31,12 +32,25 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def run(main: Coroutine[Any, Any, T]) -> T:
+    """Run `main` on an event loop that outlives a `sys.exit()` in any other task.
+
+    asyncio gives the `SystemExit` to whoever awaits that task, such as a handler's `gather`, but also stops the loop.
+    """
     logging.basicConfig(format="%(levelname)s %(message)s")
+    with asyncio.Runner(loop_factory=_new_loop) as runner:
+        task = runner.get_loop().create_task(main)
+        while not task.done():
+            with contextlib.suppress(SystemExit):
+                runner.run(asyncio.wait_for(task, None))
+        return task.result()
+
+
+def _new_loop() -> asyncio.AbstractEventLoop:
     if sys.platform == "win32":
-        return asyncio.run(main)
+        return asyncio.new_event_loop()
     import uvloop
 
-    return uvloop.run(main)
+    return uvloop.new_event_loop()
 
 
 def on_stop_signal(stop: Callable[[], object]) -> None:

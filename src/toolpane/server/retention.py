@@ -39,6 +39,7 @@ def rules(now: float, keep_days: float) -> dict[Table, ColumnElement[bool]]:
     is_members = select(tables.members).filter_by(site_id=conversations.c.site_id, user_id=conversations.c.user_id)
     return {table: table.c.expires_at < now for table in expiring} | {
         sign_in_attempts: sign_in_attempts.c.at < now - attempts.SECONDS,
+        tables.call_allowances: tables.call_allowances.c.paid_off_at < now,
         connections: ~select(tokens).where(tokens.c.connection_id == connections.c.id).exists(),
         clients: ~clients.c.was_allowed & (clients.c.created_at < now - UNUSED_CLIENT_DAYS * _DAY),
         asks: (asks.c.closed_at < old) & (asks.c.status != "running"),

@@ -24,7 +24,7 @@ from toolpane.store.encryption.vault import Vault
 from toolpane.store.server_metadata import KEY_ID, PUBLIC_URL, get_metadata, set_metadata
 from toolpane.store.tables import asks, connections, conversations, jobs, sessions, users
 
-_LEFT_OUT = {"alembic_version", "signals"}
+_LEFT_OUT = {"alembic_version", "signals", "started_calls", "call_allowances"}
 # Rows in memory at a time. One row of most tables can be megabytes, and a version far more.
 _BATCH, _BATCHES = 100, {"versions": 1, "audit": 5000}
 

@@ -12,36 +12,38 @@ from msgspec.structs import asdict
 from sqlalchemy import Connection, Double, FunctionElement, bindparam, delete, select, update
 from sqlalchemy.ext.compiler import compiles
 
-from toolpane.store.database import insert_new
+from toolpane.store.database import insert_new, upsert
 from toolpane.store.database.signals import announce
 from toolpane.store.tables import jobs
 
-Kind = Literal["follow-up", "timeout", "poll", "turn", "delivery", "retention"]
+Kind = Literal["follow-up", "timeout", "poll", "turn", "delivery", "retention", "calls"]
 
 SCHEDULED = "jobs"
 
 
-class _Now(FunctionElement[float]):
+class Now(FunctionElement[float]):
+    """The time by the database's clock."""
+
     type = Double()
     inherit_cache = True
 
 
-@compiles(_Now)
-def _now(element: _Now, compiler: Any, **options: Any) -> str:
+@compiles(Now)
+def _now(element: Now, compiler: Any, **options: Any) -> str:
     if compiler.dialect.name == "sqlite":
         return "((julianday('now') - 2440587.5) * 86400)"
     return "CAST(extract(epoch FROM clock_timestamp()) AS double precision)"
 
 
-_IN_SECONDS = _Now() + bindparam("seconds", type_=Double())
+_IN_SECONDS = Now() + bindparam("seconds", type_=Double())
 _THIS = [jobs.c[name] == bindparam(f"job_{name}") for name in ("kind", "subject", "part")]
 _OURS = [*_THIS, jobs.c.lease == bindparam("token")]
 _SET = update(jobs).values(due_at=_IN_SECONDS, lease=bindparam("holder"))
-_TAKE, _CLAIM, _RESCHEDULE = _SET.where(*_THIS), _SET.where(*_THIS, jobs.c.due_at <= _Now()), _SET.where(*_OURS)
+_TAKE, _CLAIM, _RESCHEDULE = _SET.where(*_THIS), _SET.where(*_THIS, jobs.c.due_at <= Now()), _SET.where(*_OURS)
 _HELD = select(jobs.c.lease).where(*_OURS).with_for_update()
 _FINISH = delete(jobs).where(*_OURS)
 _NEXT = (
-    select(jobs.c.kind, jobs.c.subject, jobs.c.part, jobs.c.due_at - _Now())
+    select(jobs.c.kind, jobs.c.subject, jobs.c.part, jobs.c.due_at - Now())
     .where(jobs.c.kind.in_(bindparam("kinds", expanding=True)))
     .order_by(jobs.c.due_at)
     .limit(100)
@@ -97,6 +99,12 @@ def take(connection: Connection, job: Job, seconds: float) -> Lease:
     insert_new(connection, jobs, **asdict(job), due_at=0)
     connection.execute(_TAKE, job._key | {"holder": (token := secrets.token_hex(8)), "seconds": seconds})
     return Lease(job, token)
+
+
+def hold(connection: Connection, lease: Lease, seconds: float) -> None:
+    """Make a lease good for so many seconds, even if it has lapsed or its job has been done."""
+    upsert(connection, jobs, **asdict(lease.job), due_at=0, lease=lease.token)
+    renew(connection, [lease], seconds)
 
 
 def claim(connection: Connection, job: Job, seconds: float) -> Lease | None:

@@ -276,6 +276,21 @@ jobs = Table(
     Column("lease", Text),
 )
 
+# The audit records of the calls under way that may change data. Each worker numbers its own.
+started_calls = Table(
+    "started_calls",
+    metadata,
+    required("worker", primary_key=True),
+    required("number", BigInteger, primary_key=True, autoincrement=False),
+    required("record"),
+    sqlite_with_rowid=False,
+)
+
+# When each busy user will have earned back all the calls that they have made, on any worker.
+call_allowances = Table(
+    "call_allowances", metadata, required("user_id", primary_key=True), required("paid_off_at", Double)
+)
+
 # What the server knows of itself, by name.
 server_metadata = Table("facts", metadata, required("name", primary_key=True), required("value"))
 

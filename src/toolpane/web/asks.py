@@ -26,7 +26,7 @@ class Pressed(Struct, rename="camel"):
 async def show(request: Request) -> Response:
     core = core_of(request)
     ask, user = await _find(request, (await signed_in(request)).id)
-    installation = await core.access.installation(ask.site_id, ask.app)
+    installation = await core.access.installation_if_loaded(ask.site_id, ask.app)
     member = await core.access.member(ask.site_id, user.id)
     title = installation.app.title if installation else ask.app
     view = await view_of(core.asks, ask, user)

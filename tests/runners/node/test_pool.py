@@ -25,10 +25,13 @@ async def pool():
     await pool.close()
 
 
-def start(pool, source, site="a"):
+def start(pool, source, site="a", user=None):
+    """Each site has one user, unless another is named."""
+
     async def run():
         setup = b"s%b\n" % json.dumps({"site": site, "variables": {}, "secrets": {}}).encode()
-        job = Job(b"c%b\n" % json.dumps([source, {}]).encode(), None, asyncio.get_running_loop().create_future())
+        line = b"c%b\n" % json.dumps([source, {}]).encode()
+        job = Job(line, user or site, None, asyncio.get_running_loop().create_future())
         return json.loads((await pool.run((setup, b""), job))[1:])["value"]
 
     return asyncio.create_task(run())
@@ -100,6 +103,20 @@ async def test_one_tenant_cannot_take_the_whole_pool(pool):
     pids = [await pid(pool, site) for site in "bcde"]
     assert sum(map(psutil.pid_exists, pids)) == 2
     assert all(each.cancel() for each in loops)
+
+
+async def test_a_user_who_floods_two_tenants_leaves_room_in_both_for_others(pool, tmp_path):
+    await asyncio.gather(
+        *(start(pool, "await new Promise((go) => setTimeout(go, 200))", site, user) for site in "ab" for user in "wx")
+    )
+    began = tmp_path / "began"
+    hang = f"require('fs').appendFileSync({json.dumps(str(began))}, '.'); await new Promise(() => {{}})"
+    flood = [start(pool, hang, site, "flooder") for site in "ab" * 10]
+    while not began.exists() or len(began.read_text()) < 2:
+        await asyncio.sleep(0.02)
+    assert [await start(pool, "return 1", site, "other") for site in "abcab"] == [1] * 5
+    assert began.read_text() == ".."
+    assert all(each.cancel() for each in flood)
 
 
 async def test_busy_tenants_make_room_for_a_new_one(pool):

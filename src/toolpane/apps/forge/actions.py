@@ -60,7 +60,7 @@ class Functions:
     ) -> None:
         self._source = folder / "src"
         self._report = report
-        self._modules = Modules(folder, self._source, report)
+        self.modules = Modules(folder, self._source, report)
         self._code = {key: self._load(key, fields) for key, fields in functions.items()}
         exports = {key: code for key, code in self._code.items() if isinstance(code, Export)}
         places = [functions[key].at("handler") for key in exports]
@@ -81,8 +81,8 @@ class Functions:
         barred = [self._code.get(key, key) for key in guarded if key]
         declared = self._handlers["function"] | self._handlers["endpoint"]
         by_key = {key: each for key, each in declared.items() if each and self._code.get(key, key) not in barred}
-        handlers = follow_ups(self._modules, barred) | by_key
-        check_sources(self._modules, handlers, self._report)
+        handlers = follow_ups(self.modules, barred) | by_key
+        check_sources(self.modules, handlers, self._report)
         return handlers
 
     def may_show_surface(self, key: str | None) -> bool:
@@ -113,7 +113,7 @@ class Functions:
         return None
 
     def _import(self, path: str, name: str, place: Place) -> Callable[..., Any] | None:
-        if (module := self._modules.load(path.replace("/", "."), f"src/{path}.py")) is None:
+        if (module := self.modules.load(path.replace("/", "."), f"src/{path}.py")) is None:
             return None
         code: Callable[..., Any] | None = getattr(module, name, None)
         if not callable(code):

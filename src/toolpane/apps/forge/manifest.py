@@ -60,6 +60,7 @@ def load(folder: Path, file: str, report: Report, *, default_name: str) -> AppMo
         compatibility=tuple(manifest.section("app").section("compatibility").source),
         remotes=remotes,
         bundle=functions.bundle,
+        modules=functions.modules,
         variables=variables,
         agents={key: _agent(key, each, actions, resources, folder) for key, each in modules["rovo:agent"].items()},
         egress=_egress(permissions.section("external"), remotes),

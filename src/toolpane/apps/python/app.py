@@ -140,6 +140,7 @@ def load(folder: Path, file: str, report: Report, *, default_name: str) -> AppMo
         description=app.description,
         tools=tools,
         functions=functions,
+        modules=modules,
         scopes=app.scopes,
         image_hosts=tuple(host.lower() for host in app.image_hosts),
     )

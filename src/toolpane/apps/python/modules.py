@@ -8,8 +8,11 @@ import builtins
 import importlib
 import itertools
 import sys
+import threading
 import traceback
-from collections.abc import Sequence
+import weakref
+from collections.abc import Collection, Sequence
+from functools import partial
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import module_from_spec
@@ -21,20 +24,28 @@ from toolpane.problems import Place, Report
 
 PREFIX = "toolpane_app_"
 
+# Set when an app's modules have left `sys.modules`. They hold cycles, so only a collection frees them.
+unloaded = threading.Event()
+
 _numbers = itertools.count(1)
 
 
 class Modules:
+    """One load's package. It leaves `sys.modules` once nothing refers to this object, which the `AppModel` holds."""
+
     def __init__(self, app_folder: Path, source: Path, report: Report) -> None:
         self._app_folder = app_folder
         self._report = report
         self._failed: set[str] = set()
-        self._package = f"{PREFIX}{next(_numbers)}"
-        self._names = _importable(source)
-        spec = ModuleSpec(self._package, None, is_package=True)
+        self.package = f"{PREFIX}{next(_numbers)}"
+        spec = ModuleSpec(self.package, None, is_package=True)
         spec.submodule_search_locations = [str(source)]
-        package = sys.modules[self._package] = module_from_spec(spec)
-        package.__dict__["__builtins__"] = {**vars(builtins), "__import__": self._import}
+        package = sys.modules[self.package] = module_from_spec(spec)
+        package.__dict__["__builtins__"] = {
+            **vars(builtins),
+            "__import__": partial(_import, self.package, _importable(source)),
+        }
+        weakref.finalize(self, _unload, self.package).atexit = False
         if _FINDER not in sys.meta_path:
             sys.meta_path.insert(0, _FINDER)
         # Finders remember a folder's files. `importlib.invalidate_caches` fails if another thread is importing.
@@ -45,7 +56,7 @@ class Modules:
     def load(self, name: str, file: str) -> ModuleType | None:
         """Import a module by its dotted name, or report why it cannot be imported."""
         try:
-            return None if name in self._failed else importlib.import_module(f"{self._package}.{name}")
+            return None if name in self._failed else importlib.import_module(f"{self.package}.{name}")
         except (Exception, SystemExit) as error:
             self._failed.add(name)
             self._report.error(self._place_of(error) or Place(file), self._explain(error))
@@ -53,7 +64,7 @@ class Modules:
 
     def loaded(self) -> dict[str, ModuleType]:
         """The app's modules that have been imported, by their own dotted names."""
-        start = self._package + "."
+        start = self.package + "."
         return {name.removeprefix(start): each for name, each in sys.modules.copy().items() if name.startswith(start)}
 
     def place(self, path: str | None, line: int | None) -> Place | None:
@@ -71,16 +82,30 @@ class Modules:
     def _explain(self, error: BaseException) -> str:
         message = error.msg if isinstance(error, SyntaxError) else str(error)
         fix = "; install it where Toolpane is installed" if isinstance(error, ModuleNotFoundError) else ""
-        return f"{type(error).__name__}: {message.replace(self._package + '.', '')}{fix}"
+        return f"{type(error).__name__}: {message.replace(self.package + '.', '')}{fix}"
 
-    def _import(
-        self, name: str, globals: Any = None, locals: Any = None, fromlist: Sequence[str] = (), level: int = 0
-    ) -> ModuleType:
-        top = name.partition(".")[0]
-        if level or top not in self._names:
-            return builtins.__import__(name, globals, locals, fromlist, level)
-        module = builtins.__import__(f"{self._package}.{name}", globals, locals, fromlist)
-        return module if fromlist else sys.modules[f"{self._package}.{top}"]
+
+def _import(
+    package: str,
+    own_names: Collection[str],
+    /,
+    name: str,
+    globals: Any = None,
+    locals: Any = None,
+    fromlist: Sequence[str] = (),
+    level: int = 0,
+) -> ModuleType:
+    top = name.partition(".")[0]
+    if level or top not in own_names:
+        return builtins.__import__(name, globals, locals, fromlist, level)
+    module = builtins.__import__(f"{package}.{name}", globals, locals, fromlist)
+    return module if fromlist else sys.modules[f"{package}.{top}"]
+
+
+def _unload(package: str) -> None:
+    for name in [name for name in sys.modules.copy() if name.partition(".")[0] == package]:
+        sys.modules.pop(name, None)
+    unloaded.set()
 
 
 def _importable(source: Path) -> set[str]:

@@ -1,7 +1,8 @@
 """Warm Node processes, each of which runs one job at a time, and the pool that hands them jobs.
 
 Calls that ran together would share one fate: nothing can stop one loop in a process and spare the others. So calls
-wait their turn, and a tenant gets another process once slow calls have held others up.
+wait their turn, and a tenant gets another process once slow calls have held others up. No user gets another
+while they have as many as are left for everyone else.
 """
 
 import asyncio
@@ -44,6 +45,7 @@ class NodeStopped(Exception):
 
 class Job(Struct, eq=False):
     line: bytes
+    user_id: str
     # Answers a request that the running code makes of the server.
     serve: Callable[[bytes], Awaitable[bytes]]
     # Its last message.
@@ -277,11 +279,30 @@ class Pool:
             self._rebalance_in(0)
 
     def _dispatch(self, tenant: Tenant) -> None:
+        self._fill_idle(tenant)
+        if tenant not in self._idle:
+            self._rebalance_in(0)
+        elif not self._next_rebalance:
+            self._rebalance_in(PATIENCE_SECONDS)
+
+    def _fill_idle(self, tenant: Tenant) -> None:
         idle = self._idle.get(tenant)
         while idle and (queue := self._queue_of(tenant)):
+            if len(self._processes) > self._limit // 2 and not self._is_within_share(queue[0], self._busy_by_user()):
+                return
             idle.pop().take(queue)
-        if idle is None or not self._next_rebalance:
-            self._rebalance_in(0 if idle is None else PATIENCE_SECONDS)
+
+    def _busy_by_user(self) -> Counter[str]:
+        return Counter(each.jobs[0].user_id for each in self._processes if each.jobs)
+
+    def _is_within_share(self, job: Job, busy: Counter[str]) -> bool:
+        """Whether a job may take a process. One user can fill half of the pool, the next half of what is left."""
+        return busy[job.user_id] < max(self._limit - busy.total(), 1)
+
+    def _may_grow(self, held: int, job: Job, busy: Counter[str]) -> bool:
+        """Whether a tenant may have another process: up to half of the pool, and a few more for users who have none."""
+        most = self._limit // 2 if busy[job.user_id] else self._limit * 3 // 4
+        return held < most and monotonic() - job.queued_at >= PATIENCE_SECONDS
 
     def _queue_of(self, tenant: Tenant) -> deque[Job] | None:
         queue = self._waiting.get(tenant)
@@ -299,18 +320,24 @@ class Pool:
         self._next_rebalance = asyncio.get_running_loop().call_later(seconds, self._rebalance)
 
     def _rebalance(self) -> None:
-        """Start what is needed. Those with the fewest processes go first, and none may have over half."""
+        """Start what is needed. The tenants and the users with the fewest processes go first."""
         self._next_rebalance, self._is_crowded = None, False
         for process in [each for each in self._processes if len(each.jobs) > 1 and _is_slow(each)]:
             process.recall()
-        for tenant in [each for each in self._waiting if not self._queue_of(each)]:
-            del self._waiting[tenant]
-        held = Counter(each.tenant for each in self._processes)
+        busy = self._busy_by_user()
+        for tenant, queue in list(self._waiting.items()):
+            live = [job for job in queue if not job.outcome.done()]
+            self._waiting[tenant] = deque(sorted(live, key=lambda job: (busy[job.user_id], job.queued_at)))
+            self._fill_idle(tenant)
+            if not self._queue_of(tenant):
+                del self._waiting[tenant]
+        busy, held = self._busy_by_user(), Counter(each.tenant for each in self._processes)
         # One that is starting, or racing through its batches, would gain nothing from another.
         coping = {each.tenant for each in self._processes if not each.is_ready or not _is_slow(each)}
-        waits = {tenant: monotonic() - queue[0].queued_at for tenant, queue in self._waiting.items()}
-        for tenant in sorted(waits.keys() - coping, key=lambda each: (held[each], -waits[each])):
-            if held[tenant] and (waits[tenant] < PATIENCE_SECONDS or held[tenant] >= self._limit // 2):
+        first = {tenant: queue[0] for tenant, queue in self._waiting.items()}
+        for tenant in sorted(first.keys() - coping, key=lambda each: (held[each], first[each].queued_at)):
+            job = first[tenant]
+            if not self._is_within_share(job, busy) or (held[tenant] and not self._may_grow(held[tenant], job, busy)):
                 continue
             if self._make_room():
                 self._start(tenant)

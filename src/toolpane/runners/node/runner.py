@@ -93,7 +93,7 @@ class Node:
 
     async def _run_job(self, setup: bytes, code: bytes, line: bytes, invocation: Invocation) -> msgspec.Raw:
         requests = Requests(invocation)
-        job = Job(line, requests.serve, asyncio.get_running_loop().create_future())
+        job = Job(line, invocation.user.id, requests.serve, asyncio.get_running_loop().create_future())
         last = await self._pool.run((setup, code), job)
         if last[0] == _VALUE:
             return msgspec.Raw(last[1:])

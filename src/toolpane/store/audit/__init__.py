@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple
-from sqlalchemy import Connection, insert
+from sqlalchemy import Connection, Table, insert
 from sqlalchemy.engine import Dialect
 
 from toolpane.store.database import Database
@@ -22,7 +22,7 @@ FLUSH_SECONDS = 0.25
 MAX_BATCH = 5000
 MAX_WAITING = 200_000
 # How many rows a statement takes. After each, the writer must win the interpreter back from the event loop.
-ROWS_AT_ONCE = (256, 16, 1)
+ROWS_AT_ONCE = (256, 32, 16, 8, 4, 2, 1)
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
@@ -49,12 +49,16 @@ class Record(Struct, gc=False):
 
 def append(connection: Connection, *records: Record) -> None:
     """Write records in the transaction of the change that they describe."""
-    rows = _storable(list(map(astuple, records)))
+    insert_rows(connection, audit, Record.__struct_fields__, _storable(list(map(astuple, records))))
+
+
+def insert_rows(connection: Connection, table: Table, columns: tuple[str, ...], rows: list[tuple[Any, ...]]) -> None:
+    """Insert rows in few statements. The columns must be in the table's order."""
     done = 0
     for size in ROWS_AT_ONCE:
         while len(rows) - done >= size:
             values = tuple(chain.from_iterable(rows[done : (done := done + size)]))
-            connection.exec_driver_sql(_statement(connection.dialect, size), values)
+            connection.exec_driver_sql(_statement(connection.dialect, table, columns, size), values)
 
 
 def _storable(rows: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
@@ -66,12 +70,10 @@ def _storable(rows: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
 
 
 @cache
-def _statement(dialect: Dialect, rows: int) -> str:
+def _statement(dialect: Dialect, table: Table, columns: tuple[str, ...], rows: int) -> str:
     # Rows go to the driver as tuples: binding them by name would cost more than inserting them.
     positional = type(dialect)(paramstyle="qmark" if dialect.positional else "format")  # type: ignore[call-arg]
-    return str(
-        insert(audit).values([dict.fromkeys(Record.__struct_fields__, "")] * rows).inline().compile(dialect=positional)
-    )
+    return str(insert(table).values([dict.fromkeys(columns, "")] * rows).inline().compile(dialect=positional))
 
 
 class Audit:

@@ -14,7 +14,18 @@ from toolpane.web.admin.requests import AdminRequest, route
 from toolpane.web.listings import PAGE_SIZE
 
 _FILTERS = ("site", "actor", "app", "target", "kind", "outcome", "since", "until", "ask_id")
-_OUTCOMES = ("ok", "held", "refused", "invalid", "error", "cancelled", "verified", "relayed", "automatic")
+_OUTCOMES = (
+    "ok",
+    "held",
+    "refused",
+    "invalid",
+    "error",
+    "cancelled",
+    "interrupted",
+    "verified",
+    "relayed",
+    "automatic",
+)
 
 
 class Trail(Struct, frozen=True):
