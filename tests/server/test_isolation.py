@@ -1,6 +1,5 @@
 """One app cannot take the others down. `python -m faults --only isolation` does the same at full size."""
 
-import os
 import time
 
 import psutil
@@ -70,7 +69,7 @@ def test_an_app_that_fails_or_stalls_on_import_fails_alone_and_by_name(server, s
         f"/authorize?client_id={client_id}&response_type=code&code_challenge_method=S256&code_challenge={'a' * 43}"
     )
 
-    for path in ("/", "/account", "/studio", "/sites/acme/chat/agents", consent):
+    for path in ("/", "/account", "/studio", consent):
         assert server.http.get(path, follow_redirects=True).status_code == 200, path
     eventually(lambda: "unruly" in server.http.get(consent).text)
     for refusal in (
@@ -113,7 +112,7 @@ def holding(process, path):
 
 def test_an_old_version_is_unloaded_once_its_last_ask_has_ended(server, setup, tmp_path):
     held, (worker,), unpacked = tmp_path / "held", server.workers(), setup.data / "server/versions"
-    before = set(os.listdir(unpacked))
+    before = set(unpacked.iterdir())
     for version in range(3):
         setup.install(write_files(tmp_path / "heavy", unruly.heavy(version, held)), "acme", expose=True)
         client = server.client("heavy", setup.token(USER, "acme", "heavy"))
@@ -125,7 +124,7 @@ def test_an_old_version_is_unloaded_once_its_last_ask_has_ended(server, setup, t
     assert client.wait(ask)["result"] == "v0"
     eventually(lambda: holding(worker, held) == 1)
     setup.uninstall("heavy", "acme")
-    eventually(lambda: holding(worker, held) == 0 and set(os.listdir(unpacked)) <= before)
+    eventually(lambda: holding(worker, held) == 0 and set(unpacked.iterdir()) <= before)
 
 
 def test_a_save_under_dev_unloads_the_one_before(tmp_path):

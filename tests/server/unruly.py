@@ -73,7 +73,7 @@ def call_fatally(client, tool):
 
 
 def outlast_a_block(blocked, other, token, folder, seconds):
-    """Block a worker's loop during an approved call and a plain one. Returns their outcomes, and how many runs began."""
+    """Block a worker's loop during an approved call and a plain one. Returns their outcomes, and the count of runs."""
     client, ledger, gate = blocked.client("unruly", token), folder / "ledger", folder / "gate"
     ledger.touch()
     sign_in(blocked)

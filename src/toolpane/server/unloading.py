@@ -8,6 +8,7 @@ from toolpane.apps.python import modules
 from toolpane.calls import returned
 from toolpane.core import Core
 from toolpane.jobs.scheduler import logged
+from toolpane.mcp import headers
 from toolpane.sites.authority import ACCESS_CHANGED
 from toolpane.store.database.signals import until
 from toolpane.ui import shapes
@@ -35,7 +36,8 @@ async def unload_forever(core: Core) -> None:
 
 
 def _forget_types() -> None:
-    """Empty the caches that are keyed by type. Through its methods, an app's class holds its whole module."""
+    """Empty the caches that are keyed by a type or a schema. Through its methods, an app's class holds its whole module."""
+    headers.forget_schemas()
     returned.forget_types()
     shapes.schema_of.cache_clear()
     # `typing` remembers its latest subscripts, and has no public way to drop them but to make others.

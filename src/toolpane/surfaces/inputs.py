@@ -375,7 +375,7 @@ def _parsed(value: Any) -> Any:
     """The value that a text holds as JSON. Anything else stays as it is."""
     if isinstance(value, str):
         with suppress(msgspec.DecodeError):
-            return jsontext.decode(value.strip() or "null", float_hook=jsontext.exact_number)
+            return jsontext.decode_entered(value.strip() or "null")
     return value
 
 

@@ -14,7 +14,7 @@ from pydantic_core import SchemaError
 from typing_extensions import TypedDict
 
 from toolpane import jsontext
-from toolpane.apps.arguments import CallRecord, ConvertingInput
+from toolpane.apps.arguments import ConvertingInput
 from toolpane.apps.context import Context
 from toolpane.apps.model import PythonHandler
 from toolpane.apps.python.docstrings import read_docstring
@@ -25,6 +25,7 @@ from toolpane.apps.schemas import InputSchema, compile_schema
 from toolpane.apps.subschemas import Schema
 from toolpane.errors import ToolError
 from toolpane.problems import Place, Report
+from toolpane.store.records import CallRecord
 
 if TYPE_CHECKING:
     from toolpane.apps.python.records import Recorder
@@ -102,13 +103,6 @@ class _PythonInput(ConvertingInput):
 
         return Recorder(self._parameters.function, self._adapter)
 
-    def datetime_schema(self, schema: Any) -> dict[str, Any]:
-        # A `date-time` has an offset, which a `NaiveDatetime` refuses.
-        return {
-            "type": "string",
-            "format": "date-time-local" if schema.get("tz_constraint") == "naive" else "date-time",
-        }
-
 
 def read_signature(function: Callable[..., Any], place: Place, report: Report) -> Signature | None:
     """The function as a tool, unless no schema can be made for it, which is reported."""
@@ -120,15 +114,14 @@ def read_signature(function: Callable[..., Any], place: Place, report: Report) -
         report.error(place, f"no schema can be made for this tool: {_explain(error)}")
         return None
     checked = cast(_PythonInput, compile_schema(schema, place, report, partial(_PythonInput, parameters, adapter)))
-    converted = checked.converted
 
     def call(arguments: dict[str, Any], context: Context) -> Any:
-        values = arguments if type(arguments) is _Restored else converted(arguments)
+        values = arguments if type(arguments) is _Restored else checked.converted(arguments)
         for name in context_names:
             values[name] = context
         return function(**values)
 
-    return Signature(description, checked, PythonHandler(call, is_async(function), converted))
+    return Signature(description, checked, PythonHandler(call, is_async(function)))
 
 
 def output_schema(function: Callable[..., Any]) -> Schema | None:
