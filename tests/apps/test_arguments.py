@@ -51,12 +51,15 @@ class Page(BaseModel, Generic[T]):
 
 @pytest.fixture
 def load(tmp_path_factory):
+    apps = []
+
     def load(parameters, classes=""):
         code = f"{HEAD}{classes}\n@app.tool(description='Run.')\ndef run({parameters}): return locals()"
         folder, report = write_files(tmp_path_factory.mktemp("app"), {"app.py": code}), Report()
         app = load_app(folder, report)
         assert app, report.problems
         load.folder = folder
+        apps.append(app)  # its modules go when it does
         return app.tools["run"]
 
     return load

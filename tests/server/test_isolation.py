@@ -69,7 +69,7 @@ def test_an_app_that_fails_or_stalls_on_import_fails_alone_and_by_name(server, s
         f"/authorize?client_id={client_id}&response_type=code&code_challenge_method=S256&code_challenge={'a' * 43}"
     )
 
-    for path in ("/", "/account", "/studio", consent):
+    for path in ("/sites/acme/chat", "/account", "/studio", consent):
         assert server.http.get(path, follow_redirects=True).status_code == 200, path
     eventually(lambda: "unruly" in server.http.get(consent).text)
     for refusal in (

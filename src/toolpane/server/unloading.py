@@ -36,7 +36,7 @@ async def unload_forever(core: Core) -> None:
 
 
 def _forget_types() -> None:
-    """Empty the caches that are keyed by a type or a schema. Through its methods, an app's class holds its whole module."""
+    """Empty the caches that are keyed by a type or a schema. A class or a function holds its whole module."""
     headers.forget_schemas()
     returned.forget_types()
     shapes.schema_of.cache_clear()
