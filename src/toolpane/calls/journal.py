@@ -26,7 +26,7 @@ from toolpane.store.tables import started_calls
 
 _COLUMNS = tuple(started_calls.c.keys())
 _OF_WORKER = delete(started_calls).where(started_calls.c.worker == bindparam("worker"))
-_ENDED = _OF_WORKER.where(started_calls.c.number.in_(bindparam("numbers", expanding=True)))
+_ENDED = _OF_WORKER.where(started_calls.c.number.between(bindparam("first"), bindparam("last")))
 _INTERRUPTED = "The server stopped while this ran, so it may have taken effect."
 
 log = logging.getLogger("toolpane")
@@ -134,7 +134,11 @@ class Journal:
         rows = [(self._worker, number, msgspec.json.encode(each).decode()) for number, each in batch.started.items()]
         audit.insert_rows(connection, started_calls, _COLUMNS, rows)
         if batch.ended:
-            connection.execute(_ENDED, {"worker": self._worker, "numbers": list(batch.ended)})
+            # Calls that began together mostly end together, and a range costs less than a list of numbers.
+            firsts = sorted(number for number in batch.ended if number - 1 not in batch.ended)
+            lasts = sorted(number for number in batch.ended if number + 1 not in batch.ended)
+            ranges = zip(firsts, lasts, strict=True)
+            connection.execute(_ENDED, [{"worker": self._worker, "first": a, "last": b} for a, b in ranges])
             audit.append(connection, *filter(None, batch.ended.values()))
 
 

@@ -21,8 +21,9 @@ from toolpane.store.tables import audit
 FLUSH_SECONDS = 0.25
 MAX_BATCH = 5000
 MAX_WAITING = 200_000
-# How many rows a statement takes. After each, the writer must win the interpreter back from the event loop.
-ROWS_AT_ONCE = (256, 32, 16, 8, 4, 2, 1)
+# A statement takes this many rows, or else up to a few. After each, the writer must win the interpreter back from the
+# event loop, and each size is compiled and kept.
+MANY_ROWS, FEW_ROWS = 256, 32
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
@@ -55,10 +56,10 @@ def append(connection: Connection, *records: Record) -> None:
 def insert_rows(connection: Connection, table: Table, columns: tuple[str, ...], rows: list[tuple[Any, ...]]) -> None:
     """Insert rows in few statements. The columns must be in the table's order."""
     done = 0
-    for size in ROWS_AT_ONCE:
-        while len(rows) - done >= size:
-            values = tuple(chain.from_iterable(rows[done : (done := done + size)]))
-            connection.exec_driver_sql(_statement(connection.dialect, table, columns, size), values)
+    while left := len(rows) - done:
+        size = MANY_ROWS if left >= MANY_ROWS else min(left, FEW_ROWS)
+        values = tuple(chain.from_iterable(rows[done : (done := done + size)]))
+        connection.exec_driver_sql(_statement(connection.dialect, table, columns, size), values)
 
 
 def _storable(rows: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
