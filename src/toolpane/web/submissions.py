@@ -21,11 +21,12 @@ from starlette.types import Message
 
 from toolpane.accounts import sessions
 from toolpane.accounts.tokens import hashed
+from toolpane.bodies import MAX_BYTES
 from toolpane.errors import Conflict, Refused
 from toolpane.store.database import insert_new
 from toolpane.store.database.signals import announce
 from toolpane.store.tables import submissions
-from toolpane.web.inputs import body_of, fields_in, is_multipart
+from toolpane.web.inputs import SMALL_BYTES, body_of, fields_in, is_multipart
 from toolpane.web.pages import FORM_KEY, SHOWN_TO, core_of
 from toolpane.web.sessions import SESSION, visitor
 
@@ -97,8 +98,8 @@ def once(endpoint: Endpoint) -> Endpoint:
                 raise Conflict(f"This browser is now signed in as {person.email}, so nothing was done. Reload.")
             return await endpoint(Request(request.scope, receive))
 
-        body = await body_of(request)
-        fields, person = dict(fields_in(body)), await visitor(request)
+        person = await visitor(request)
+        fields = dict(fields_in(body := await body_of(request, MAX_BYTES if person else SMALL_BYTES)))
         if not (key := fields.get(FORM_KEY)):
             return await run()
         return await _run_or_replay(run, request, Submission(request, key, body), bool(person))
