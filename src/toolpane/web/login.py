@@ -10,10 +10,12 @@ from starlette.routing import Route
 
 from toolpane.accounts import attempts, passwords, sessions
 from toolpane.errors import Refused, TooMany, Unauthorized
+from toolpane.people import normal_email
 from toolpane.store.audit import Record
 from toolpane.web.inputs import form_fields
-from toolpane.web.pages import core_of, page
-from toolpane.web.sessions import Cookie, admit, own_path
+from toolpane.web.pages import core_of, own_path, page
+from toolpane.web.sessions import Cookie, admit
+from toolpane.web.submissions import once
 
 # A browser that has signed in as an address gets a count of its own, so a stranger's guesses cannot lock it out.
 _KNOWN_BROWSER = Cookie("browser", 365 * 86_400)
@@ -30,7 +32,7 @@ async def show(request: Request) -> Response:
 
 async def sign_in(request: Request) -> Response:
     form = await form_fields(request)
-    email, onward = form["email"].strip().lower(), own_path(request.query_params.get("next"))
+    email, onward = normal_email(form["email"]), own_path(request.query_params.get("next"))
     try:
         checked = await check_password(request, email, form["password"])
         token = await core_of(request).database.write(_start, email, checked)
@@ -53,13 +55,20 @@ def login_page(request: Request, onward: str, refusal: Refused | None = None, em
 async def check_password(request: Request, email: str, password: str) -> str:
     """Returns the hash that the password fits. An unknown address takes the same steps as a known one."""
     core, known = core_of(request), _KNOWN_BROWSER.unseal(request)
-    subject = f"{known[1] if known and known[0] == email else ''}:{email}"
-    if minutes := await core.database.write(attempts.spend, subject):
-        raise TooMany(f"There were too many wrong passwords for this address. Try again in {minutes} min.")
-    user_id, stored = await core.database.read(passwords.password_of, email)
-    if await passwords.off_the_loop(passwords.matches, stored, password) and stored:
-        await core.database.write(attempts.forgive, subject)
-        return stored
+    browser = known[1] if known and known[0] == email else ""
+    is_known = browser or getattr(request.state, "session", None)
+    # An attempt counts only once its turn has come, so neither a busy server nor giving up the wait locks anyone out.
+    async with (passwords.KNOWN if is_known and not passwords.KNOWN.is_full else passwords.STRANGERS).turn():
+        if await request.is_disconnected():
+            raise Refused("The client hung up before its password was checked.")
+        user_id, stored = await core.database.read(passwords.password_of, email)
+        # A browser's count starts afresh with each new password, since a reset cannot know which browsers there are.
+        subject = attempts.at_address(email, browser and f"{browser} {stored}")
+        if minutes := await core.database.write(attempts.spend, subject):
+            raise TooMany(f"There were too many wrong passwords for this address. Try again in {minutes} min.")
+        if await passwords.in_turn(passwords.matches, stored, password) and stored:
+            await core.database.write(attempts.forgive, subject)
+            return stored
     core.calls.audit.note(
         Record(time.time(), None, email if user_id else "anonymous", "page", "sign in", outcome="refused")
     )
@@ -80,6 +89,6 @@ def _start(connection: Connection, email: str, checked: str) -> str:
 
 routes = [
     Route("/login", show),
-    Route("/login", sign_in, methods=["POST"]),
+    Route("/login", once(sign_in), methods=["POST"]),
     Route("/logout", sign_out, methods=["POST"]),
 ]
