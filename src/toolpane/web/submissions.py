@@ -98,7 +98,7 @@ def once(endpoint: Endpoint) -> Endpoint:
                 raise Conflict(f"This browser is now signed in as {person.email}, so nothing was done. Reload.")
             return await endpoint(Request(request.scope, receive))
 
-        person = await visitor(request)
+        request.state.is_signed_in = bool(person := await visitor(request))
         fields = dict(fields_in(body := await body_of(request, MAX_BYTES if person else SMALL_BYTES)))
         if not (key := fields.get(FORM_KEY)):
             return await run()
