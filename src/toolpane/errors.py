@@ -35,6 +35,12 @@ class NotFound(Refused):
     status = 404
 
 
+class Conflict(Refused):
+    """The request rests on a state that has since changed."""
+
+    status = 409
+
+
 class TooMany(Refused):
     status = 429
 

@@ -72,6 +72,9 @@ class Settings(Struct, frozen=True, kw_only=True):
         str, Meta(description="The [model](agents.md#models) of agents that name none, as `PROVIDER:NAME`.")
     ] = ""
     other_models: Annotated[str, Meta(description="The other models that an agent may name, with commas between.")] = ""
+    model_silence_seconds: Annotated[
+        float, Meta(gt=0, description="How long a model may stall in a reply. It gets twice as long to begin one.")
+    ] = 60
     model_context: Annotated[
         int, Meta(ge=1024, description="Every model's context, in tokens. By default it follows from the model.")
     ] = 0

@@ -6,7 +6,7 @@
         assert model.results == ["..."]
 
 A step of a script is one reply. It is text, a `call`, a `failure`, a function of the request that returns a step, or a
-list of pieces to stream: text, calls, a `threading.Event` to wait for, and `HANG_UP`.
+list of pieces to stream: text, calls, a `threading.Event` to wait for, `HANG_UP`, and an `Ending`.
 """
 
 import itertools
@@ -33,14 +33,21 @@ class Failure:
     status: int
     message: str
     code: str | None
+    retry_after: float | None = None
+
+
+@dataclass
+class Ending:
+    finish_reason: str | None
 
 
 def call(tool, /, **arguments):
     return Call(tool, json.dumps(arguments))
 
 
-def failure(status, message="It failed.", code=None):
-    return Failure(status, message, code)
+def failure(status, message="It failed.", code=None, retry_after=None):
+    """Only one with `retry_after` asks to be tried again."""
+    return Failure(status, message, code, retry_after)
 
 
 class ModelServer(ThreadingHTTPServer):
@@ -99,20 +106,22 @@ class _Handler(BaseHTTPRequestHandler):
         step = self.server.steps.popleft() if self.server.steps else self.server.otherwise
         step = _fault(request["messages"]) or (step(request) if callable(step) else step)
         if isinstance(step, Failure):
-            self._start(step.status, "application/json")
+            self._start(step.status, "application/json", step.retry_after)
             self._write(json.dumps({"error": {"message": step.message, "code": step.code}}), last=True)
         else:
             self._stream(step if isinstance(step, list) else [step])
 
     def _stream(self, pieces):
         self._start(200, "text/event-stream")
-        calls = 0
+        calls, ending = 0, None
         for piece in pieces:
             if piece is HANG_UP:
                 self.close_connection = True
                 return
             if isinstance(piece, threading.Event):
                 piece.wait(60)
+            elif isinstance(piece, Ending):
+                ending = piece
             elif isinstance(piece, Call):
                 named = {"index": calls, "id": f"call_{next(self.server.ids)}", "type": "function"}
                 self._send({"tool_calls": [named | {"function": {"name": piece.name, "arguments": ""}}]})
@@ -122,13 +131,13 @@ class _Handler(BaseHTTPRequestHandler):
                 for word in re.findall(r"\S+\s*|\s+", piece):
                     self._send({"role": "assistant", "content": word})
         usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
-        self._send({}, "tool_calls" if calls else "stop", usage=usage)
+        self._send({}, ending.finish_reason if ending else "tool_calls" if calls else "stop", usage=usage)
         self._write("data: [DONE]\n\n", last=True)
 
-    def _start(self, status, content_type):
+    def _start(self, status, content_type, retry_after=None):
         self.send_response(status)
         self.send_header("content-type", content_type)
-        self.send_header("x-should-retry", "false")
+        self.send_header(*(("retry-after", retry_after) if retry_after else ("x-should-retry", "false")))
         self.send_header("transfer-encoding", "chunked")
         self.end_headers()
 

@@ -67,6 +67,10 @@ async def test_a_file_as_people_save_it_gives_the_same_agent(core):
         ("name: A\ncapabilities: [{app: office, confirm: no}]", r"capabilities\[0\].confirm"),
         ("name: A\ncapabilities: [{app: office}, {app: office}]", "attached twice"),
         ("name: A\ncapabilities: [{app: payroll}]", "not installed"),
+        ("name: A\ncapabilities: [{app: office, tools: [ecko]}]", "did you mean `echo`"),
+        ("name: A\ncapabilities: [{app: office, user_first: [pya]}]", "no tool `pya`"),
+        ('name: "\\u200d"', "needs a name"),
+        ('name: "A\\u202eB"', "needs a name"),
         ("name: A\ncapabilities: [{}]", "either `app`"),
         ("name: A\ncapabilities: [{url: 'http://u:p@127.0.0.1/'}]", "no password"),
         ('name: A\ncapabilities: [{url: "http://127.0.0.1/", headers: {A: "x\\r\\nB: y"}}]', "one line"),
@@ -76,6 +80,11 @@ async def test_a_bad_file_names_its_fault_and_saves_nothing(core, text, words):
     with pytest.raises(Refused, match=words):
         await agents.import_agent(core, await person(core), text.encode())
     assert await agents.list_agents(core, await person(core)) == []
+
+
+@pytest.mark.parametrize("name", ["Café\u00a0bot", "Support 👩\u200d💻", "Aide\u202f!"])
+async def test_a_name_may_have_any_space_or_emoji(core, name):
+    assert (await agents.import_agent(core, await person(core), f"name: {name}".encode())).name == name
 
 
 TEXT = st.lists(st.sampled_from([*"a \n\t\r#:-|'\"\\é\0\x85\u2028\ufeff😀", "null", "1e3", "0o7", "on", "---", "="]))

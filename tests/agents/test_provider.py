@@ -1,4 +1,4 @@
-"""Anthropic's protocol, from a server on loopback."""
+"""Anthropic's and Ollama's protocols, from servers on loopback."""
 
 import json
 
@@ -57,3 +57,22 @@ async def test_an_agents_own_model_gets_its_signed_reasoning_back_after_a_pause(
     assert "Be brief." in json.dumps(sent["system"])
     assert sent["messages"][1]["content"][0] == {"type": "thinking", "thinking": "Ask first.", "signature": "signed"}
     assert sent["messages"][2]["content"][0]["tool_use_id"] == "toolu_1"
+
+
+@pytest.mark.parametrize(("context", "words"), [(4096, "OLLAMA_CONTEXT_LENGTH"), (None, "4,096"), (32768, "It fits.")])
+async def test_ollama_is_asked_for_its_context_and_gets_nothing_that_it_would_cut(data, monkeypatch, context, words):
+    loaded = []
+
+    def ollama(request):
+        if request.path == "/v1/chat/completions":
+            choice = {"index": 0, "delta": {"content": "It fits."}, "finish_reason": "stop"}
+            chunk = {"id": "1", "object": "chat.completion.chunk", "created": 1, "model": "small", "choices": [choice]}
+            return 200, {"content-type": "text/event-stream"}, f"data: {json.dumps(chunk)}\n\n".encode()
+        if request.path == "/api/generate":
+            loaded.append({"name": json.loads(request.body)["model"] + ":latest", "context_length": context})
+        return 200 if context else 404, {"content-type": "application/json"}, json.dumps({"models": loaded}).encode()
+
+    with service(ollama) as provider:
+        monkeypatch.setenv("OLLAMA_BASE_URL", f"{provider.url}/v1")
+        async with worker(data, model="ollama:small") as core:
+            assert words in (await (await new_chat(core, [])).say("word " * 5000)).last.text

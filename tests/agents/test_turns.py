@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from tests.agents.model import HANG_UP, Call, call, failure
+from tests.agents.model import HANG_UP, Call, Ending, call, failure
 from tests.agents.workers import eventually, make_agent, new_chat, person, worker
 from toolpane import agents
 from toolpane.agents import turns
@@ -187,6 +187,9 @@ async def test_a_models_mistakes_go_back_to_it(core, model):
         (failure(429), "too many requests"),
         (failure(500), "provider failed"),
         (["Half a", HANG_UP], "broke off"),
+        (["Half a", Ending(None)], "broke off"),
+        (["Half a", call("echo", value=1), Ending("content_filter")], "content filter"),
+        (failure(429, retry_after=40), "Retry in 40 s"),
         ("", "empty"),
         ([call("echo", value=1)] * 33, "limit of 32 calls"),
     ],
@@ -195,10 +198,73 @@ async def test_a_providers_failure_is_told_in_plain_words_and_retry_works(core, 
     model.script(step, "Here.")
     chat = await (await new_chat(core)).say()
     assert (chat.status, chat.last.kind, chat.last.status) == ("idle", "notice", "failed")
+    assert [each.status for each in chat.entries[1:-1]] == ["cancelled"] * ("Half a" in str(step))
     assert words in chat.last.text and "sk-key" not in chat.last.text + caplog.text
 
     await chat.do(agents.retry)
     assert [entry.text for entry in (await chat.settled()).entries] == ["Hello", "Here."]
+
+
+async def test_a_wait_for_a_busy_provider_is_explained(core, model):
+    model.script(failure(429, retry_after=0.3), "Here.")
+    chat = await new_chat(core)
+    await chat.do(agents.send, "Hello")
+    await chat.until(lambda: chat.last.delay == "The model is busy. Trying again in 1 s…")
+    assert [(each.text, each.delay) for each in (await chat.settled()).entries[1:]] == [("Here.", "")]
+
+
+@pytest.mark.parametrize("words", [[], ["So far "]])
+async def test_silence_is_limited(data, model, words):
+    model.script([*words, never := threading.Event()])
+    async with worker(data, model_silence_seconds=0.5) as core:
+        chat = await (await new_chat(core)).say()
+    never.set()
+    assert "did not answer in time" in chat.last.text
+    assert [(each.text, each.status) for each in chat.entries[1:-1]] == [(each, "cancelled") for each in words]
+
+
+async def test_an_empty_reply_after_a_call_gets_a_note(core, model):
+    model.script(call("echo", value=1), "")
+    chat = await (await new_chat(core)).say()
+    assert (shape(chat)[-1], chat.last.text) == (("notice", "done"), "The model's reply was empty.")
+
+
+@pytest.mark.parametrize("step", [failure(500), ["Wor", HANG_UP], ""])
+async def test_a_retry_that_fails_keeps_the_good_reply(core, model, step):
+    model.script("Good.", step, "Better.")
+    chat = await (await new_chat(core)).say()
+    await chat.do(agents.retry)
+    assert shape(await chat.settled()) == [("user", "done"), ("assistant", "done"), ("notice", "failed")]
+    assert chat.entries[1].text == "Good."
+    await chat.do(agents.retry)
+    assert [entry.text for entry in (await chat.settled()).entries] == ["Hello", "Better."]
+    assert "Good." not in json.dumps(model.requests)
+
+
+async def test_a_request_that_comes_again_does_nothing(core, model):
+    model.otherwise = "Hi."
+    chat = await new_chat(core)
+    for _ in range(2):
+        for key, request in enumerate([(agents.send, "Hello"), (agents.retry,), (agents.run_tool, "office/count", {})]):
+            await chat.do(*request, key=str(key))
+            await chat.do(*request, key=str(key))
+            await chat.settled()
+    assert ([entry.text for entry in chat.entries], len(model.requests)) == (["Hello", "Hi.", "/count", "1"], 2)
+
+
+async def test_conversations_are_renamed_and_searched(core, model):
+    model.script("Ask ÉMILE.", "No idea.")
+    first, second = [await (await new_chat(core)).say("Hello there") for _ in range(2)]
+    await first.do(agents.rename_conversation, " Rent, 100% ")
+
+    async def found(search):
+        return [each.id for each in await agents.list_conversations(core.database, first.caller, search=search)]
+
+    assert (await first.settled()).conversation.title == "Rent, 100%"
+    assert await found("hello") == [second.id, first.id]
+    assert [await found(each) for each in ("émile", "0%", "assistant")] == [[first.id], [first.id], []]
+    with pytest.raises(Refused, match="one line"):
+        await first.do(agents.rename_conversation, "a\0b")
 
 
 @pytest.mark.parametrize(("limit", "value", "requests"), [("MAX_STEPS", 3, 3), ("MAX_TOKENS", 200, 2)])

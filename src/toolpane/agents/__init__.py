@@ -12,6 +12,7 @@ from toolpane.agents.conversations import (
     delete_conversation,
     list_conversations,
     read,
+    rename_conversation,
     retry,
     run_tool,
     send,
@@ -29,7 +30,8 @@ from toolpane.agents.directory import (
     save_agent,
 )
 from toolpane.agents.files import export_agent, import_agent
-from toolpane.agents.models import NO_MODEL, model_of
+from toolpane.agents.models import NO_ANSWER, NO_MODEL, model_of
+from toolpane.agents.offers import MAX_TOOLS, within_limit
 from toolpane.agents.toolbox import Toolbox, probe, tools_of
 from toolpane.agents.transcript import Conversation, Entry
 from toolpane.agents.turns import start

@@ -1,5 +1,6 @@
 """What a person can do with their conversations. Nobody else can see them, an admin included."""
 
+import itertools
 import secrets
 import time
 from collections.abc import Callable, Iterable
@@ -13,13 +14,13 @@ from sqlalchemy import Connection, bindparam, delete, func, select
 from toolpane import jsontext
 from toolpane.access import Caller
 from toolpane.agents import transcript, turns
-from toolpane.agents.definitions import AgentTool
+from toolpane.agents.definitions import AgentTool, is_name
 from toolpane.agents.directory import find_agent
 from toolpane.agents.toolbox import tools_of
 from toolpane.agents.transcript import Conversation, Entry, EntryRow, Stored, Turn
 from toolpane.agents.turn_log import stop_topic
 from toolpane.core import Core
-from toolpane.errors import NotFound, Refused, TooMany
+from toolpane.errors import Conflict, NotFound, Refused, TooMany
 from toolpane.sites.authority import ACCESS_CHANGED
 from toolpane.store.asks import cancel_pending
 from toolpane.store.database import Database
@@ -33,12 +34,15 @@ MAX_ARGUMENTS = 1_000_000
 MAX_LENGTH = 5000
 # For one person, at one time.
 MAX_RUNNING = 10
+MAX_TITLE = 80
+# How many requests back a conversation knows one that comes again.
+MAX_KEYS = 20
 
 _RUNNING = select(func.count()).where(conversations.c.user_id == bindparam("user"), conversations.c.status == "running")
 
 
-class Busy(Refused):
-    status = 409
+class Busy(Conflict):
+    pass
 
 
 class Changes(Struct, frozen=True):
@@ -47,19 +51,36 @@ class Changes(Struct, frozen=True):
     entries: list[Entry] = []
     # The numbers of those that are no longer to be shown.
     removed: list[int] = []
+    # Those of the latest requests that began a turn, so that a page whose reply was lost can tell that it counted.
+    keys: tuple[str, ...] = ()
 
 
 async def list_conversations(
-    database: Database, caller: Caller, agent_id: str | None = None, *, before: float | None = None, limit: int = 50
+    database: Database,
+    caller: Caller,
+    agent_id: str | None = None,
+    *,
+    search: str = "",
+    before: float | None = None,
+    limit: int = 50,
 ) -> list[Conversation]:
-    """List the caller's conversations in this site, the latest first. `before` is the last page's last `updated_at`."""
+    """List the caller's conversations in this site, the latest first. `before` is the last page's last `updated_at`.
+
+    `search` keeps those that have it in their title, a message or a reply.
+    """
     query = select(*(conversations.c[name] for name in Conversation.__struct_fields__))
     query = query.filter_by(user_id=caller.user.id, site_id=caller.site.id)
     query = query.filter_by(agent_id=agent_id.replace("\0", "")) if agent_id else query
-    page = Page(after=(str(before),) if before else (), size=max(1, min(limit, 200)))
-    query = page.of(query, conversations.c.updated_at, descending=True)
-    rows = await database.read(lambda connection: connection.execute(query).mappings().all())
-    return [msgspec.convert(row, Conversation) for row in rows]
+    query = Page(after=(str(before),) if before else ()).of(query, conversations.c.updated_at, descending=True)
+    words, limit = search.strip().casefold(), max(1, min(limit, 200))
+
+    def find(connection: Connection) -> list[Conversation]:
+        rows = connection.execute(query if words else query.limit(limit)).mappings().all()
+        listed = (msgspec.convert(row, Conversation) for row in rows)
+        found = (c for c in listed if words in c.title.casefold() or transcript.mentions(connection, c.id, words))
+        return list(itertools.islice(found, limit))
+
+    return await (database.scan if words else database.read)(find)
 
 
 async def create_conversation(core: Core, caller: Caller, agent_id: str) -> Conversation:
@@ -69,6 +90,17 @@ async def create_conversation(core: Core, caller: Caller, agent_id: str) -> Conv
     stored = Stored(id=secrets.token_hex(12), title="", status="idle", updated_at=time.time(), revision=0, **whose)
     await core.database.write(transcript.add, stored)
     return stored.shown
+
+
+async def rename_conversation(core: Core, caller: Caller, conversation_id: str, title: str) -> None:
+    if len(title := title.strip()) > MAX_TITLE or not is_name(title):
+        raise Refused(f"A title is one line of 1 to {MAX_TITLE} characters.")
+
+    def rename(connection: Connection, stored: Stored) -> bool:
+        transcript.change(connection, stored, title=title, updated_at=stored.updated_at)
+        return False
+
+    await _change(core, caller, conversation_id, rename)
 
 
 async def delete_conversation(core: Core, caller: Caller, conversation_id: str) -> None:
@@ -85,10 +117,13 @@ async def delete_conversation(core: Core, caller: Caller, conversation_id: str) 
     await _change(core, caller, conversation_id, remove)
 
 
-async def send(core: Core, caller: Caller, conversation_id: str, text: str, picked: Iterable[str] = ()) -> None:
+async def send(
+    core: Core, caller: Caller, conversation_id: str, text: str, picked: Iterable[str] = (), *, key: str = ""
+) -> None:
     """Begin a turn. `picked` has the `id` of each user-first tool that the model may use for this message.
 
-    If the conversation is waiting, its ask is cancelled and the model is told. If it is running, this raises.
+    If the conversation is waiting, its ask is cancelled, unless a second person is to answer it, and the model is
+    told. If it is running, this raises. Here and in `run_tool` and `retry`, a `key` that comes again does nothing.
     """
     if not text.strip() or len(text) > MAX_MESSAGE:
         raise Refused(f"A message has 1 to {MAX_MESSAGE:,} characters.")
@@ -96,10 +131,12 @@ async def send(core: Core, caller: Caller, conversation_id: str, text: str, pick
     await find_agent(core, caller, stored.agent_id)
     picked = tuple(tool.id for tool in await _tools(core, caller, stored, picked))
     text = text.encode(errors="replace").decode()
-    await _begin(core, caller, stored, Turn(text=text, picked=picked), Entry(kind="user", text=text, picked=picked))
+    await _begin(core, caller, stored, key, Turn(text=text, picked=picked))
 
 
-async def run_tool(core: Core, caller: Caller, conversation_id: str, tool_id: str, arguments: dict[str, Any]) -> None:
+async def run_tool(
+    core: Core, caller: Caller, conversation_id: str, tool_id: str, arguments: dict[str, Any], *, key: str = ""
+) -> None:
     """Run one tool with no model, as a turn of its own. The model sees the call in later turns.
 
     Submitting the form counts as confirming the call. A tool's own approval still holds.
@@ -109,7 +146,7 @@ async def run_tool(core: Core, caller: Caller, conversation_id: str, tool_id: st
     if len(jsontext.encode(arguments)) > MAX_ARGUMENTS:
         raise Refused(f"The arguments are over the limit of {MAX_ARGUMENTS:,} bytes.")
     turn = Turn(text=f"/{tool.name}", uses_model=False)
-    await _begin(core, caller, stored, turn, Entry(kind="user", text=turn.text), turns.call_entry(tool, arguments))
+    await _begin(core, caller, stored, key, turn, turns.call_row(tool, arguments))
 
 
 async def stop(core: Core, caller: Caller, conversation_id: str) -> None:
@@ -124,20 +161,21 @@ async def stop(core: Core, caller: Caller, conversation_id: str) -> None:
     await _change(core, caller, conversation_id, change)
 
 
-async def retry(core: Core, caller: Caller, conversation_id: str) -> None:
-    """Ask the model again, in place of its last words or the error. The results of tool calls stay as they are."""
+async def retry(core: Core, caller: Caller, conversation_id: str, *, key: str = "") -> None:
+    """Ask the model again. Its last words stay until it has new ones, and the results of tool calls stay for good."""
 
     def change(connection: Connection, stored: Stored) -> bool:
+        if key in stored.turn.keys:
+            return False
         if stored.status != "idle" or not stored.length:
             raise Busy("There is nothing to retry until a turn has ended.")
         _check_room(connection, stored)
-        removed = []
-        for row in reversed(transcript.entries_from(connection, stored.id, stored.turn.start)):
-            if row.entry.kind in ("user", "call"):
-                break
-            removed.append(EntryRow(replace(row.entry, status="removed", text="")))
-        turn = replace(stored.turn, uses_model=True, steps=0, tokens=0)
-        transcript.change(connection, stored, removed, turn=turn, stopped=False, status="running")
+        rows = transcript.entries_between(connection, core.vault, stored.id, stored.turn.start, stored.length)
+        last = list(itertools.takewhile(lambda e: e.kind in ("assistant", "notice"), (r.entry for r in reversed(rows))))
+        removed = [EntryRow(replace(each, status="removed", text="")) for each in last if each.kind == "notice"]
+        words = tuple(each.number for each in last if each.kind == "assistant" and each.is_shown)
+        turn = replace(stored.turn, uses_model=True, steps=0, tokens=0, replaces=words, keys=_keys(stored, key))
+        transcript.write(connection, core.vault, stored, removed, turn=turn, stopped=False, status="running")
         return True
 
     core.calls.rate.spend(caller.user.id, time.time())
@@ -165,18 +203,22 @@ async def _changes(database: Database, stored: Stored, after: int) -> Changes:
     """Read the changed entries. They may be newer than the revision: those come again, and none is missed."""
     found = await (database.read if after > 0 else database.scan)(transcript.changed_since, stored.id, after)
     removed = [entry.number for entry in found if not entry.is_shown] if after >= 0 else []
-    return Changes(stored.shown, [entry for entry in found if entry.is_shown], removed)
+    return Changes(stored.shown, [entry for entry in found if entry.is_shown], removed, stored.turn.keys)
 
 
-async def _begin(core: Core, caller: Caller, found: Stored, turn: Turn, *entries: Entry) -> None:
+async def _begin(core: Core, caller: Caller, found: Stored, key: str, turn: Turn, *calls: EntryRow) -> None:
+    rows = [EntryRow(Entry(kind="user", text=turn.text, picked=turn.picked)), *calls]
+
     def change(connection: Connection, stored: Stored) -> bool:
+        if key in stored.turn.keys:
+            return False
         if stored.status == "running":
             raise Busy("The agent is still working. Wait for it, or stop it.")
         _check_room(connection, stored)
-        written = [EntryRow(replace(entry, number=number)) for number, entry in enumerate(entries, stored.length)]
-        title = stored.title or " ".join(turn.text[:500].replace("\0", "").split())[:80]
-        begun = {"turn": replace(turn, start=stored.length), "title": title, "stopped": False}
-        transcript.change(connection, stored, written, **begun, status="running")
+        written = [replace(row, entry=replace(row.entry, number=at)) for at, row in enumerate(rows, stored.length)]
+        title = stored.title or " ".join(turn.text[:500].replace("\0", "").split())[:MAX_TITLE]
+        begun = {"turn": replace(turn, start=stored.length, keys=_keys(stored, key)), "title": title, "stopped": False}
+        transcript.write(connection, core.vault, stored, written, **begun, status="running")
         return True
 
     core.calls.rate.spend(caller.user.id, time.time())
@@ -196,6 +238,10 @@ async def _change(
     await core.jobs.commit(locked)
 
 
+def _keys(stored: Stored, key: str) -> tuple[str, ...]:
+    return (*stored.turn.keys, key)[-MAX_KEYS:] if key else stored.turn.keys
+
+
 def _check_room(connection: Connection, stored: Stored) -> None:
     if stored.length >= MAX_LENGTH:
         raise Refused(f"This conversation has reached its limit of {MAX_LENGTH:,} entries. Start a new one.")
@@ -209,7 +255,7 @@ async def _tools(core: Core, caller: Caller, stored: Stored, ids: Iterable[str])
     box = await tools_of(core, caller, stored.agent_id)
     known = {tool.id: tool for tool in box.tools}
     if missing := wanted.keys() - known.keys():
-        name = min(missing).rpartition("/")[2][:128]
+        name = min(missing).partition("/")[2][:128]
         raise NotFound(" ".join([f"This agent has no tool `{name}` that you may run.", *box.problems]))
     return [known[each] for each in wanted]
 

@@ -16,9 +16,15 @@ MAX_NAME = 64
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,100}")
 _HEADER_VALUE = re.compile(r"[!-~]([ -~]{0,8000}[!-~])?")
 _OWN_HEADERS = {"host", "content-length", "content-type", "transfer-encoding", "connection", "accept-encoding"}
+# Line breaks, control characters, and those that turn the direction of the text after them.
+_NOT_IN_A_NAME = re.compile(r"[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 _Label = Annotated[str, Meta(max_length=100)]
 _Tools = Annotated[tuple[Annotated[str, Meta(max_length=128)], ...], Meta(max_length=1000)]
+
+
+class ModelFault(Refused):
+    """A model cannot be used. The message speaks of the server's set-up, so it is not for a widget's visitors."""
 
 
 class Capability(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -107,13 +113,18 @@ def fit_name(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]+", "_", name)[:MAX_NAME]
 
 
+def is_name(text: str) -> bool:
+    """Whether text is one line with something to see. It may hold any kind of space, and any emoji."""
+    return not _NOT_IN_A_NAME.search(text) and any(each.isprintable() for each in text.replace(" ", ""))
+
+
 def checked(given: Definition | dict[str, Any]) -> Definition:
     """Validate a definition. A struct's limits hold only for what is decoded, so one made by hand is decoded again."""
     try:
         definition = msgspec.convert(msgspec.to_builtins(given), Definition)
     except msgspec.ValidationError as error:
         raise Refused(f"The agent is not valid. {str(error).replace('`$.', '`')}.") from None
-    if not definition.name.strip() or not definition.name.isprintable():
+    if not is_name(definition.name):
         raise Refused("An agent needs a name, on one line.")
     seen = set()
     for capability in definition.capabilities:

@@ -14,7 +14,7 @@ from toolpane.agents.definitions import Agent, Capability, Definition, checked
 from toolpane.agents.models import require_offered
 from toolpane.apps.model import AppModel
 from toolpane.core import Core
-from toolpane.errors import Forbidden, NotFound, Refused
+from toolpane.errors import Conflict, Forbidden, NotFound, Refused
 from toolpane.people import Visitor
 from toolpane.problems import did_you_mean
 from toolpane.sites.authority import lock_site
@@ -86,11 +86,17 @@ async def find_agent(core: Core, caller: Caller, agent_id: str) -> Agent:
 
 
 async def save_agent(
-    core: Core, caller: Caller, definition: Definition | dict[str, Any], agent_id: str | None = None
+    core: Core,
+    caller: Caller,
+    definition: Definition | dict[str, Any],
+    agent_id: str | None = None,
+    *,
+    seen: float | None = None,
 ) -> Agent:
     """Make an agent, or with `agent_id` replace that one's definition.
 
     Its author and the site's admins may change an agent. While its widget is on, only the admins may.
+    `seen` is the `updated_at` of the definition that was edited. If the agent has changed since, this raises.
     """
     require_author(caller)
     definition = checked(definition)
@@ -100,7 +106,7 @@ async def save_agent(
     for app in (each.app for each in definition.capabilities if each.app):
         if not (earlier and earlier.capability(app)):
             await require_installed(core.access, caller, app)
-    return await get_agent(core, caller, await core.database.write(_save, core.vault, caller, definition, agent_id))
+    return _shown_to(caller, *await core.database.write(_save, core.vault, caller, definition, agent_id, seen))
 
 
 async def delete_agent(core: Core, caller: Caller, agent_id: str) -> None:
@@ -155,7 +161,14 @@ def _to_change(connection: Connection, caller: Caller, agent_id: str) -> Agent:
     return agent
 
 
-def _save(connection: Connection, vault: Vault, caller: Caller, definition: Definition, agent_id: str | None) -> str:
+def _save(
+    connection: Connection,
+    vault: Vault,
+    caller: Caller,
+    definition: Definition,
+    agent_id: str | None,
+    seen: float | None,
+) -> tuple[Agent, set[str]]:
     site = lock_site(connection, caller.site.id)
     earlier = _to_change(connection, caller, agent_id) if agent_id else None
     if connection.scalar(select(agents.c.id).filter_by(site_id=site.id, name=definition.name)) not in (None, agent_id):
@@ -166,6 +179,12 @@ def _save(connection: Connection, vault: Vault, caller: Caller, definition: Defi
     agent = earlier or Agent(id=secrets.token_hex(8), site_id=site.id, definition=definition, author_id=caller.user.id)
     kept = tuple(replace(each, headers=dict.fromkeys(each.headers)) for each in definition.capabilities)
     agent = replace(agent, definition=replace(definition, capabilities=kept), updated_at=time.time())
+    # A save that comes twice undoes nothing.
+    if earlier and seen not in (None, earlier.updated_at) and agent.definition != earlier.definition:
+        raise Conflict(
+            "This agent was changed elsewhere after you opened it, so nothing was saved. "
+            "Copy what you want to keep, and reload the page."
+        )
     upsert(connection, agents, **{column.name: getattr(agent, column.name) for column in agents.columns})
     servers = {upstream_of(agent, each): each.headers for each in definition.capabilities if each.url}
     for upstream, headers in servers.items():
@@ -173,7 +192,7 @@ def _save(connection: Connection, vault: Vault, caller: Caller, definition: Defi
     remove_upstreams(connection, caller, agent.id, but=[each.name for each in servers])
     _trim_widget(connection, agent)
     record(connection, caller, "change agent" if earlier else "add agent", agent)
-    return agent.id
+    return agent, _with_widget(connection, site.id)
 
 
 def _trim_widget(connection: Connection, agent: Agent) -> None:

@@ -9,11 +9,12 @@ from typing import Any
 import msgspec
 
 from toolpane.access import Caller
-from toolpane.agents.definitions import Agent, checked
+from toolpane.agents.definitions import Agent, Capability, checked
 from toolpane.agents.directory import get_agent, list_agents, require_author, save_agent
+from toolpane.agents.toolbox import probe
 from toolpane.core import Core
 from toolpane.errors import Forbidden, Refused
-from toolpane.problems import Report
+from toolpane.problems import Report, did_you_mean
 
 
 async def export_agent(core: Core, caller: Caller, agent_id: str) -> str:
@@ -36,7 +37,23 @@ async def import_agent(core: Core, caller: Caller, source: bytes, *, replace: bo
     require_author(caller)
     definition = checked(await asyncio.to_thread(_parse, source))
     same = [each.id for each in await list_agents(core, caller) if each.name == definition.name and not each.built_in]
-    return await save_agent(core, caller, definition, same[0] if same and replace else None)
+    agent_id = same[0] if same and replace else None
+    for capability in definition.capabilities:
+        await _check_tool_names(core, caller, capability, agent_id)
+    return await save_agent(core, caller, definition, agent_id)
+
+
+async def _check_tool_names(core: Core, caller: Caller, capability: Capability, agent_id: str | None) -> None:
+    """Refuse a name that no tool has. A server that lists none for now cannot be asked."""
+    if not (named := [*(capability.tools or ()), *capability.user_first]):
+        return
+    if capability.url:
+        known = [each.tool for each in (await probe(core, caller, capability, agent_id)).tools]
+    else:
+        installation = await core.access.installation(caller.site.id, capability.app)
+        known = [*installation.app.tools, *installation.app.agent_tools] if installation else []
+    if known and (unknown := [name for name in named if name not in known]):
+        raise Refused(f"`{capability.label}` has no tool `{unknown[0]}`{did_you_mean(unknown[0], known) or '.'}")
 
 
 def _styled(value: Any) -> Any:

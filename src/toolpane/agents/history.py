@@ -6,6 +6,7 @@ from pydantic_ai.messages import (
     ModelMessage,
     ModelRequest,
     ModelResponse,
+    ModelResponsePart,
     TextPart,
     ToolCallPart,
     ToolReturnPart,
@@ -15,6 +16,7 @@ from pydantic_ai.messages import (
 from toolpane import jsontext
 from toolpane.agents.outcomes import shortened
 from toolpane.agents.transcript import Entry, EntryRow, Turn
+from toolpane.apps.model import WAIT_TOOL
 
 RESPONSE = TypeAdapter(ModelResponse)
 
@@ -24,7 +26,7 @@ _FRAME = 30
 
 def messages_of(entries: list[EntryRow], turn: Turn, room: int) -> list[ModelMessage]:
     """`room` is in bytes. The turn's own message and its latest step are always there, cut short if need be."""
-    steps = _steps(entries)
+    steps = _steps([each for each in entries if each.entry.number not in turn.replaces])
     asked = EntryRow(Entry(kind="user", number=turn.start, text=turn.text, picked=turn.picked))
     before = [step for step in steps if step[0].entry.number < turn.start]
     since = [step for step in steps if step[0].entry.number > turn.start]
@@ -45,12 +47,12 @@ def _steps(entries: list[EntryRow]) -> list[list[EntryRow]]:
     """A reply stays with the results of its calls: a provider refuses either without the other."""
     steps: list[list[EntryRow]] = []
     for each in entries:
-        if each.entry.call_id:
+        if each.entry.call_id and not each.entry.is_sequel:
             if steps:
                 steps[-1].append(each)
-        elif each.entry.kind != "notice" and each.entry.status != "removed" and (each.response or each.entry.is_shown):
+        elif each.entry.kind != "notice" and each.entry.status != "removed":
             steps.append([each])
-    return steps
+    return [step for step in steps if len(step) > 1 or step[0].entry.is_shown]
 
 
 def _size(step: list[EntryRow]) -> int:
@@ -76,15 +78,23 @@ def _cut_entry(entry: Entry, share: int) -> Entry:
 def _messages(step: list[EntryRow]) -> list[ModelMessage]:
     first, calls = step[0].entry, [each.entry for each in step if each.entry.kind == "call"]
     if first.kind == "user":
-        picked = ", ".join(each.rpartition("/")[2] for each in first.picked)
+        picked = ", ".join(each.partition("/")[2] for each in first.picked)
         return [ModelRequest([UserPromptPart(first.text + (picked and f"\n\n(Use for this: {picked})"))])]
-    if first.kind == "call":
-        response = ModelResponse([ToolCallPart(first.name, first.arguments, _call_id(first))])
+    if kept := step[0].response:
+        response = RESPONSE.validate_json(kept)
     else:
-        response = RESPONSE.validate_json(kept) if (kept := step[0].response) else ModelResponse([TextPart(first.text)])
-    returns = [ToolReturnPart(call.name, call.text, _call_id(call)) for call in calls]
+        words: list[ModelResponsePart] = [TextPart(first.text)] if first.kind == "assistant" and first.text else []
+        response = ModelResponse([*words, *map(_call_part, calls)])
+    returns = [ToolReturnPart(WAIT_TOOL if call.is_sequel else call.name, call.text, _call_id(call)) for call in calls]
     return [response, ModelRequest(returns)] if returns else [response]
 
 
+def _call_part(call: Entry) -> ToolCallPart:
+    """Write a call that the model has no record of. Under the tool's own name, a sequel would read as a second call."""
+    if call.is_sequel:
+        return ToolCallPart(WAIT_TOOL, jsontext.dumps({"tool": call.name, "arguments": call.arguments}), _call_id(call))
+    return ToolCallPart(call.name, jsontext.dumps(call.arguments), _call_id(call))
+
+
 def _call_id(call: Entry) -> str:
-    return call.call_id or f"form{call.number:05}"
+    return call.call_id if call.call_id and not call.is_sequel else f"form{call.number:05}"

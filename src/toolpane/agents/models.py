@@ -5,8 +5,7 @@ from __future__ import annotations
 import asyncio
 from typing import TYPE_CHECKING, Any
 
-from toolpane.agents.definitions import Agent
-from toolpane.errors import Refused
+from toolpane.agents.definitions import Agent, ModelFault
 from toolpane.imports import load
 from toolpane.settings import Settings
 
@@ -18,6 +17,8 @@ NO_MODEL = (
     "Toolpane with TOOLPANE_MODEL set: `openai-chat:NAME` with OPENAI_BASE_URL, `anthropic:NAME` with "
     "ANTHROPIC_API_KEY, or `ollama:NAME` with OLLAMA_BASE_URL."
 )
+# What a widget's visitor reads in place of that, and of any `ModelFault`.
+NO_ANSWER = "The assistant cannot answer right now. Try again later."
 
 
 def model_of(settings: Settings, agent: Agent) -> str:
@@ -27,7 +28,7 @@ def model_of(settings: Settings, agent: Agent) -> str:
 
 def require_offered(settings: Settings, name: str) -> None:
     if name not in (offered := settings.models):
-        raise Refused(
+        raise ModelFault(
             f"This server does not offer the model `{name[:100]}`. It offers {', '.join(offered) or 'none'}. "
             "The operator can add one to TOOLPANE_OTHER_MODELS."
         )
@@ -43,13 +44,13 @@ class Models:
 
     async def provider_for(self, agent: Agent) -> Provider:
         if not (name := model_of(self._settings, agent)):
-            raise Refused(NO_MODEL)
+            raise ModelFault(NO_MODEL)
         require_offered(self._settings, name)  # the operator may have withdrawn it since the agent was saved
         if name not in self._providers:
             await load("toolpane.agents.provider")
             from toolpane.agents.provider import Provider
 
-            self._providers[name] = await asyncio.to_thread(Provider, name, self._settings.model_context, self._clients)
+            self._providers[name] = await asyncio.to_thread(Provider, name, self._settings, self._clients)
         return self._providers[name]
 
     async def stay_open(self) -> None:

@@ -10,8 +10,9 @@ from msgspec.structs import replace
 
 from toolpane.access import Caller, Installation, refusal
 from toolpane.agents.built_in import tools_for
-from toolpane.agents.definitions import MAX_NAME, Agent, AgentTool, Capability, Definition, checked, fit_name
+from toolpane.agents.definitions import Agent, AgentTool, Capability, Definition, checked, fit_name
 from toolpane.agents.directory import find_agent, get_agent, require_author, require_installed, upstream_of
+from toolpane.agents.offers import unused
 from toolpane.core import Core
 from toolpane.errors import Refused
 from toolpane.people import Visitor
@@ -27,6 +28,8 @@ class Toolbox(Struct):
     missing: list[str] = []
     # The `app` of each server that lists its tools only once this person has connected. A stand-in is in `tools`.
     to_connect: list[str] = []
+    # Of a probe: why each tool that the server lists, and `tools` lacks, cannot be used.
+    unusable: list[str] = []
 
 
 async def tools_of(core: Core, caller: Caller, agent_id: str) -> Toolbox:
@@ -58,7 +61,7 @@ async def probe(core: Core, caller: Caller, capability: Capability, agent_id: st
         return Toolbox(to_connect=[app])
     except Refused as error:
         return Toolbox(problems=[str(error)])
-    return Toolbox(list(_offered(caller, "", capability, installation)))
+    return Toolbox(list(_offered(caller, "", capability, installation)), unusable=list(installation.app.unusable))
 
 
 async def open_toolbox(core: Core, caller: Caller, agent: Agent) -> Toolbox:
@@ -132,10 +135,6 @@ def _named(tools: list[AgentTool]) -> list[AgentTool]:
     named = []
     for tool in tools:
         if counts[name := fit_name(tool.name)] > 1:
-            name = stem = fit_name(f"{tool.source.lower()[:20]}_{tool.name}")
-            number = 1
-            while name in taken:
-                name = f"{stem[: MAX_NAME - 7]}_{(number := number + 1)}"
-            taken.add(name)
+            name = unused(fit_name(f"{tool.source.lower()[:20]}_{tool.name}"), taken)
         named.append(tool if name == tool.name else replace(tool, name=name))
     return named

@@ -7,17 +7,20 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct, field
 from msgspec.structs import asdict, replace
-from sqlalchemy import Connection, bindparam, select, update
+from sqlalchemy import Connection, Text, bindparam, select, type_coerce, update
 
+from toolpane import jsontext
 from toolpane.store.database import upsert
 from toolpane.store.database.signals import announce
+from toolpane.store.encryption.vault import Vault
 from toolpane.store.jobs import Job, schedule
 from toolpane.store.tables import conversations, entries
 
 # `waiting` is for an ask or a connection. A message can be sent in any status but `running`.
 Status = Literal["idle", "running", "waiting"]
+# `deferred` is a call whose ask the conversation has gone on without.
 EntryStatus = Literal[
-    "queued", "running", "waiting", "connect", "done", "failed", "cancelled", "interrupted", "removed"
+    "queued", "running", "waiting", "connect", "deferred", "done", "failed", "cancelled", "interrupted", "removed"
 ]
 
 
@@ -32,6 +35,10 @@ class Entry(Struct, kw_only=True):
     status: EntryStatus = "done"
     # Of a call, it is the result that the model read.
     text: str = ""
+    # Why a reply that is running is held up.
+    delay: str = ""
+    # Whether its arguments, its result or the model's whole reply hold a secret.
+    has_secrets: bool = False
     at: float = field(default_factory=time.time)
     # The `id` of each user-first tool that a message picked.
     picked: tuple[str, ...] = ()
@@ -49,6 +56,8 @@ class Entry(Struct, kw_only=True):
     image_hosts: tuple[str, ...] = ()
     # The ask that the call opened. Its view has the surface, and leads to the asks that followed from it.
     ask_id: str | None = None
+    # Whether it takes up the ask of an earlier call that was deferred.
+    is_sequel: bool = False
 
     @property
     def is_open(self) -> bool:
@@ -56,19 +65,21 @@ class Entry(Struct, kw_only=True):
 
     @property
     def is_shown(self) -> bool:
-        return self.status != "removed" and (self.kind != "assistant" or bool(self.text.strip()))
+        return self.status != "removed" and (self.kind != "assistant" or bool(self.text.strip() or self.delay))
 
 
 class Conversation(Struct, frozen=True, kw_only=True):
     id: str
     site_id: str
     agent_id: str
-    # The start of its first message.
+    # The start of its first message, until it is renamed.
     title: str
     status: Status
     updated_at: float
     # Grows with each change.
     revision: int
+    # The asks that it has gone on without, each with the number of its call's entry.
+    deferred: dict[str, int] | None = None
 
 
 class Turn(Struct, kw_only=True):
@@ -81,6 +92,10 @@ class Turn(Struct, kw_only=True):
     uses_model: bool = True
     steps: int = 0
     tokens: int = 0
+    # The entries of the reply that is being retried. They go once there is a new one.
+    replaces: tuple[int, ...] = ()
+    # The idempotency keys of the requests that began this turn and the last few.
+    keys: tuple[str, ...] = ()
 
 
 class Stored(Conversation, frozen=True, kw_only=True):
@@ -100,18 +115,34 @@ class EntryRow(Struct):
 
     entry: Entry
     response: str | None = None
+    # Of an entry with secrets, the fields that people see otherwise.
+    masked: dict[str, Any] | None = None
 
+    def mask(self, **shown: Any) -> None:
+        """Have it stored encrypted, and shown with these fields."""
+        self.entry, self.masked = replace(self.entry, has_secrets=True), (self.masked or {}) | shown
+
+    @property
+    def has_lost_secrets(self) -> bool:
+        """Whether it comes from a backup that was restored without its key."""
+        return self.entry.has_secrets and self.masked is None
+
+
+# A call's arguments keep every digit.
+_decode_entry = msgspec.json.Decoder(Entry, float_hook=jsontext.read_number).decode
+_decode_row = msgspec.json.Decoder(EntryRow, float_hook=jsontext.read_number).decode
 
 _GET = select(conversations).where(conversations.c.id == bindparam("conversation"))
 _LOCK = _GET.with_for_update()
 _UPDATE = update(conversations).where(conversations.c.id == bindparam("conversation"))
 _OURS = entries.c.conversation_id == bindparam("conversation")
-_LATEST = (
-    select(entries.c.entry, entries.c.response)
-    .where(_OURS, entries.c.number >= bindparam("first"))
+_ENTRY = type_coerce(entries.c.entry, Text)
+_RANGE = (
+    select(_ENTRY, entries.c.response, entries.c.sealed)
+    .where(_OURS, entries.c.number.between(bindparam("first"), bindparam("last")))
     .order_by(entries.c.number)
 )
-_CHANGED = select(entries.c.entry, entries.c.surface).where(_OURS, entries.c.revision > bindparam("after"))
+_CHANGED = select(_ENTRY, entries.c.surface).where(_OURS, entries.c.revision > bindparam("after"))
 
 
 def topic(conversation_id: str) -> str:
@@ -127,35 +158,56 @@ def lock(connection: Connection, conversation_id: str) -> Stored | None:
     return _stored(connection.execute(_LOCK, {"conversation": conversation_id}).mappings().first())
 
 
-def change(connection: Connection, stored: Stored, written: Iterable[EntryRow] = (), /, **changes: Any) -> Stored:
-    """Change a locked conversation, write entries of it, and wake its readers if there is something to see."""
-    revision, length = stored.revision + 1, stored.length
-    is_news = changes.get("status", stored.status) != stored.status or "connect_to" in changes
-    for each in written:
-        entry, is_news = each.entry, True
-        row = {"entry": replace(entry, surface=None), "surface": entry.surface, "response": each.response}
-        upsert(connection, entries, conversation_id=stored.id, number=entry.number, revision=revision, **row)
-        length = max(length, entry.number + 1)
-    if is_news:
-        changes |= {"revision": revision, "length": length, "updated_at": time.time()}
+def change(connection: Connection, stored: Stored, /, **changes: Any) -> Stored:
+    """Change a locked conversation, and wake its readers if there is something to see."""
+    if changes.get("status", stored.status) != stored.status or changes.keys() & {"connect_to", "length", "title"}:
+        changes = {"revision": stored.revision + 1, "updated_at": time.time()} | changes
         announce(connection, topic(stored.id))
     connection.execute(_UPDATE, {"conversation": stored.id, **changes})
     return replace(stored, **changes)
+
+
+def write(connection: Connection, vault: Vault, stored: Stored, rows: Iterable[EntryRow], /, **changes: Any) -> Stored:
+    """Write entries of a locked conversation, with their secrets encrypted, and then `change` it."""
+    for each in rows:
+        entry = replace(each.entry, surface=None)
+        columns: dict[str, Any] = {"entry": entry, "response": each.response, "sealed": None}
+        if each.masked is not None:
+            sealed = vault.seal(connection, jsontext.dumps(replace(each, entry=entry)), "entry", stored.id)
+            columns = {"entry": replace(entry, **each.masked), "response": None, "sealed": sealed}
+        columns |= {"surface": each.entry.surface, "revision": stored.revision + 1}
+        upsert(connection, entries, conversation_id=stored.id, number=entry.number, **columns)
+        changes["length"] = max(changes.get("length", stored.length), entry.number + 1)
+    return change(connection, stored, **changes)
 
 
 def add(connection: Connection, stored: Stored) -> None:
     connection.execute(conversations.insert(), asdict(stored))
 
 
-def entries_from(connection: Connection, conversation_id: str, first: int) -> list[EntryRow]:
-    """Read the entries from a number on, without their surfaces."""
-    rows = connection.execute(_LATEST, {"conversation": conversation_id, "first": first})
-    return [EntryRow(msgspec.convert(entry, Entry), response) for entry, response in rows]
+def entries_between(
+    connection: Connection, vault: Vault, conversation_id: str, first: int, last: int
+) -> list[EntryRow]:
+    """Read a range of entries, with their secrets and without their surfaces."""
+    rows = connection.execute(_RANGE, {"conversation": conversation_id, "first": first, "last": last})
+    return [
+        _decode_row(vault.open(sealed, "entry", conversation_id))
+        if sealed
+        else EntryRow(_decode_entry(entry), response)
+        for entry, response, sealed in rows
+    ]
+
+
+def mentions(connection: Connection, conversation_id: str, words: str) -> bool:
+    """Whether a message or a reply holds these casefolded words."""
+    found = map(_decode_entry, connection.scalars(select(_ENTRY).where(_OURS), {"conversation": conversation_id}).all())
+    return any(each.kind in ("user", "assistant") and words in each.text.casefold() for each in found)
 
 
 def changed_since(connection: Connection, conversation_id: str, revision: int) -> list[Entry]:
+    """Read entries as people see them."""
     rows = connection.execute(_CHANGED, {"conversation": conversation_id, "after": revision})
-    found = (replace(msgspec.convert(entry, Entry), surface=surface) for entry, surface in rows)
+    found = (replace(_decode_entry(entry), surface=surface) for entry, surface in rows)
     return sorted(found, key=lambda entry: entry.number)
 
 

@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 from sqlalchemy import Connection
 
-from toolpane.agents import transcript
-from toolpane.agents.transcript import Entry, EntryRow, Stored
+from toolpane.agents import deferrals, transcript
+from toolpane.agents.transcript import EntryRow, Stored
 from toolpane.store import asks
-from toolpane.store.database import Database
 from toolpane.store.database.outages import Outage
+from toolpane.store.encryption.vault import Vault
 from toolpane.store.jobs import Lease, LeaseLost
 
 T = TypeVar("T")
@@ -32,13 +32,19 @@ def stop_topic(conversation_id: str) -> str:
 
 
 @contextlib.asynccontextmanager
-async def open_log(database: Database, lease: Lease) -> AsyncIterator["TurnLog"]:
-    with database.signals.watch(stop_topic(lease.job.subject)) as wants_save:
-        stored = await database.read(transcript.get, lease.job.subject)
-        if stored is None or stored.status == "idle":
-            await database.write(lease.finish)
+async def open_log(vault: Vault, lease: Lease) -> AsyncIterator["TurnLog"]:
+    def wake(connection: Connection) -> Stored | None:
+        stored = transcript.lock(connection, lease.job.subject)
+        if stored and lease.is_held(connection) and (resumed := deferrals.resume(connection, vault, stored)):
+            return resumed
+        lease.finish(connection)
+        return None
+
+    with vault.database.signals.watch(stop_topic(lease.job.subject)) as wants_save:
+        stored = await vault.database.read(transcript.get, lease.job.subject)
+        if (stored is None or stored.status == "idle") and (stored := await vault.database.write(wake)) is None:
             raise LeaseLost
-        log = TurnLog(database, lease, stored, wants_save)
+        log = TurnLog(vault, lease, stored, wants_save)
         await log.reload()
         saving = asyncio.create_task(log.keep_saving())
         try:
@@ -48,12 +54,14 @@ async def open_log(database: Database, lease: Lease) -> AsyncIterator["TurnLog"]
 
 
 class TurnLog:
-    def __init__(self, database: Database, lease: Lease, stored: Stored, wants_save: asyncio.Event) -> None:
+    def __init__(self, vault: Vault, lease: Lease, stored: Stored, wants_save: asyncio.Event) -> None:
         self.id, self.site_id, self.agent_id, self.user_id = stored.id, stored.site_id, stored.agent_id, stored.user_id
         self.turn = replace(stored.turn)
+        self.deferred = dict(stored.deferred or {})
         self.entries: list[EntryRow] = []
         self.stopped = stored.stopped
-        self._database, self._lease, self._length, self._wants_save = database, lease, stored.length, wants_save
+        self._vault, self._database = vault, vault.database
+        self._lease, self._length, self._wants_save = lease, stored.length, wants_save
         self._unsaved: dict[int, EntryRow] = {}
         self._saving = asyncio.Lock()
         self._stoppable: asyncio.Task[Any] | None = None
@@ -65,12 +73,13 @@ class TurnLog:
     async def reload(self) -> None:
         """Forget what has not been saved."""
         self._unsaved.clear()
-        self.entries = await self._database.read(transcript.entries_from, self.id, self._length - MAX_ENTRIES)
+        latest = self._length - MAX_ENTRIES, self._length
+        self.entries = await self._database.read(transcript.entries_between, self._vault, self.id, *latest)
 
-    def add(self, entry: Entry) -> EntryRow:
-        entry.number, self._length = self._length, self._length + 1
-        self.entries.append(row := EntryRow(entry))
-        self.set(row)
+    def add(self, row: EntryRow) -> EntryRow:
+        self.set(row, number=self._length)
+        self._length += 1
+        self.entries.append(row)
         return row
 
     def set(self, row: EntryRow, **changes: Any) -> None:
@@ -78,8 +87,8 @@ class TurnLog:
         row.entry = replace(row.entry, **changes)
         self._unsaved[row.entry.number] = row
 
-    def stream(self, row: EntryRow, text: str) -> None:
-        self.set(row, text=row.entry.text + text)
+    def stream(self, row: EntryRow, text: str, delay: str = "") -> None:
+        self.set(row, text=row.entry.text + text, delay=delay)
         self._wants_save.set()
         if self.stopped and self._stoppable:
             self._stoppable.cancel()  # anyio swallows a cancellation that comes just as it connects
@@ -107,7 +116,13 @@ class TurnLog:
         return await self.save(release)
 
     async def finish(self) -> None:
-        await self.save(lambda connection, _: {"status": "idle"} if self._lease.finish(connection) else None)
+        def release(connection: Connection, stored: Stored) -> dict[str, Any] | None:
+            # An ask that ended during this turn could not schedule another.
+            is_due = deferrals.first_decided(connection, self.deferred)
+            has_let_go = self._lease.reschedule(connection, 0) if is_due else self._lease.finish(connection)
+            return {"status": "idle"} if has_let_go else None
+
+        await self.save(release)
 
     async def hand_over(self) -> None:
         await self.save(lambda connection, _: {} if self._lease.reschedule(connection, 0) else None)
@@ -130,11 +145,12 @@ class TurnLog:
             if (current := transcript.lock(connection, self.id)) is None or not self._lease.is_held(connection):
                 return None, False
             released = release(connection, current) if release else None
-            changes = {"turn": turn, "status": "running"} | (released or {})
-            return transcript.change(connection, current, written, **changes), released is not None
+            changes = {"turn": turn, "deferred": deferred, "status": "running"} | (released or {})
+            return transcript.write(connection, self._vault, current, written, **changes), released is not None
 
         async with self._saving:
             written, turn = [replace(each) for each in self._unsaved.values()], replace(self.turn)
+            deferred = dict(self.deferred)
             stored, has_let_go = await self._outwait_outage(write)
             for each in written:
                 if self._unsaved.get(each.entry.number) == each:

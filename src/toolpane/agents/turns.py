@@ -14,9 +14,11 @@ import msgspec
 
 from toolpane import jsontext
 from toolpane.access import is_trusted
-from toolpane.agents.definitions import AgentTool
+from toolpane.agents.definitions import AgentTool, ModelFault
 from toolpane.agents.directory import caller_in, find_agent
-from toolpane.agents.models import Models
+from toolpane.agents.masking import masked_arguments, takes_secrets
+from toolpane.agents.models import NO_ANSWER, Models, model_of
+from toolpane.agents.offers import Offer, offer_of, within_limit
 from toolpane.agents.outcomes import shortened, text_of, told_of
 from toolpane.agents.toolbox import Toolbox, open_toolbox
 from toolpane.agents.transcript import Entry, EntryRow, EntryStatus
@@ -27,6 +29,7 @@ from toolpane.calls.pipeline import UnknownTool
 from toolpane.calls.results import Result
 from toolpane.core import Core
 from toolpane.errors import Refused
+from toolpane.people import Visitor
 from toolpane.problems import did_you_mean
 from toolpane.store import asks
 from toolpane.store.database.outages import Outage
@@ -54,13 +57,16 @@ def start(core: Core) -> None:
     core.jobs.handle("turn", partial(_run, core, models))
 
 
-def call_entry(tool: AgentTool, arguments: dict[str, Any], call_id: str = "") -> Entry:
+def call_row(tool: AgentTool, arguments: dict[str, Any], call_id: str = "") -> EntryRow:
     about: dict[str, Any] = {name: getattr(tool, name) for name in ("name", "title", "source", "app", "tool")}
-    return Entry(kind="call", status="queued", arguments=arguments, call_id=call_id, **about)
+    row = EntryRow(Entry(kind="call", status="queued", arguments=arguments, call_id=call_id, **about))
+    if (shown := masked_arguments(tool.schema, arguments)) != arguments:
+        row.mask(arguments=shown)
+    return row
 
 
 async def _run(core: Core, models: Models, lease: Lease) -> None:
-    async with open_log(core.database, lease) as turn_log:
+    async with open_log(core.vault, lease) as turn_log:
         try:
             await _Runner(core, models, turn_log).run()
         except (LeaseLost, Outage):
@@ -69,8 +75,14 @@ async def _run(core: Core, models: Models, lease: Lease) -> None:
             log.exception("[%s] The turn of conversation %s failed", reference := secrets.token_hex(6), turn_log.id)
             await turn_log.reload()
             turn_log.turn.uses_model = False
-            turn_log.add(_notice(f"Something went wrong. The server's log has more under {reference}."))
+            hint = "" if await _is_visitor(core, turn_log) else f" The server's log has more under {reference}."
+            turn_log.add(_notice(f"Something went wrong.{hint}"))
             await _Runner(core, models, turn_log, is_ending=True).run()
+
+
+async def _is_visitor(core: Core, turn_log: TurnLog) -> bool:
+    member = await core.access.member(turn_log.site_id, turn_log.user_id)
+    return member is None or isinstance(member[0], Visitor)
 
 
 class _Runner:
@@ -118,6 +130,8 @@ class _Runner:
 
     async def _perform(self, call: EntryRow) -> None:
         entry = call.entry
+        if call.has_lost_secrets:
+            return self._close(call, "failed", "It did not run. Its secret arguments were lost in a restore.")
         try:
             described = await self._describe(entry)
         except Refused as error:
@@ -129,7 +143,7 @@ class _Runner:
             return self.log.set(call, status="queued")
         try:
             work = self.core.calls.perform(described)
-            return self._record(call, await (self.log.unless_stopped(work) if self._only_reads(entry) else work))
+            return await self._record(call, await (self.log.unless_stopped(work) if self._only_reads(entry) else work))
         except UnknownTool as error:
             return self._close(call, "failed", str(error))
 
@@ -151,13 +165,16 @@ class _Runner:
         tools = self.toolbox.tools if self.toolbox else ()
         return any(not tool.writes and (tool.app, tool.tool) == (entry.app, entry.tool) for tool in tools)
 
-    def _record(self, call: EntryRow, result: Result | None) -> None:
+    async def _record(self, call: EntryRow, result: Result | None) -> None:
         if result is None:
             self._close(call, "cancelled", "The turn was stopped before it finished.")
         elif result.ask:
             self.log.set(call, status="waiting", ask_id=result.ask.id)
+            self.log.deferred.pop(result.ask.id, None)  # the same call, made again, finds the same ask
         elif result.connect_to:
             self.log.set(call, status="connect")
+        elif (result.status or 0) >= 500 and await _is_visitor(self.core, self.log):
+            self._close(call, "failed", "It failed." + " It may or may not have taken effect." * result.has_run)
         else:
             self.log.set(call, surface=result.surface, image_hosts=result.image_hosts)
             self._close(call, "failed" if result.is_error else "done", text_of(result))
@@ -170,6 +187,11 @@ class _Runner:
             self._close(call, "cancelled", "Its ask has been deleted.")
             return False
         ask = chain[-1]
+        if call.entry.number < self.turn.start and ask.status == "pending" and ask.needs_second_person:
+            self.log.deferred[chain[0].id] = call.entry.number
+            told = f"It is waiting for {ask.answerer_in_words}. The outcome will follow, so do not repeat the call."
+            self._close(call, "deferred", told)
+            return False
         if given_up and ask.status == "pending":
             await self.core.database.write(asks.cancel, ask, ask.caller_email, "chat")
             return False
@@ -181,7 +203,10 @@ class _Runner:
         if any(each.answerer_id for each in chain):
             self.turn.steps = self.turn.tokens = 0
         reason = f"\n{given_up}" if given_up and ask.status == "cancelled" else ""
-        self._close(call, _ASK_ENDINGS.get(ask.status, "cancelled"), await told_of(self.core.asks, chain) + reason)
+        told, shown = await told_of(self.core.asks, chain)
+        if shown != told:
+            call.mask(text=shown + reason)
+        self._close(call, _ASK_ENDINGS.get(ask.status, "cancelled"), told + reason)
         return False
 
     def _close(self, call: EntryRow, status: EntryStatus, text: str) -> None:
@@ -201,13 +226,18 @@ class _Runner:
         if self.log.has_unsaved:
             await self.log.save()
         self.turn.steps += 1
-        draft = self.log.add(Entry(kind="assistant", status="running"))
+        draft = self.log.add(EntryRow(Entry(kind="assistant", status="running")))
         try:
             await self.log.unless_stopped(self._ask_model(draft))
         except Refused as error:
-            self._end(str(error))
+            is_private = isinstance(error, ModelFault) and await _is_visitor(self.core, self.log)
+            if is_private:
+                log.warning("A visitor's message went unanswered. %s", error)
+            self._end(NO_ANSWER if is_private else str(error))
         if draft.entry.status == "running":
-            self.log.set(draft, status="cancelled")
+            # Part of a new reply is no reason to give up the earlier one.
+            self.log.set(draft, status="cancelled", delay="", text="" if self.turn.replaces else draft.entry.text)
+        self.turn.replaces = ()
         return None
 
     async def _ask_model(self, draft: EntryRow) -> None:
@@ -216,38 +246,47 @@ class _Runner:
         agent = await find_agent(self.core, caller, self.log.agent_id)
         provider = await self.models.provider_for(agent)
         self.toolbox = box = self.toolbox or await open_toolbox(self.core, caller, agent)
-        tools = [tool for tool in box.tools if not tool.user_first or tool.id in turn.picked]
+        tools, _ = within_limit(model_of(self.core.settings, agent), box.tools, turn.picked)
+        offers = {tool.name: offer_of(tool) for tool in tools}
         missing = box.missing and f"The tools of these are unavailable for now: {', '.join(sorted(box.missing))}."
         instructions = "\n\n".join(filter(None, [agent.definition.instructions, missing or ""]))
-        reply = await provider.reply(instructions, tools, self.log.entries[:-1], turn, partial(self.log.stream, draft))
+        earlier, hear = self.log.entries[:-1], partial(self.log.stream, draft)
+        reply = await provider.reply(instructions, list(offers.values()), earlier, turn, hear)
         if len(reply.calls) > MAX_CALLS:
             raise Refused(f"The model asked for over the limit of {MAX_CALLS} calls at once, so none ran.")
-        if not (reply.calls or reply.text.strip() or turn.steps > 1 or draft.entry.number > turn.start + 1):
-            raise Refused("The model's reply was empty.")
+        if not (reply.calls or reply.text.strip()):
+            # After a call, the model may have nothing to add.
+            follows_call = bool(earlier) and earlier[-1].entry.kind == "call"
+            return self._end("The model's reply was empty.", "done" if follows_call else "failed")
         turn.tokens += reply.tokens
-        draft.response = reply.response if reply.calls or reply.text.strip() else None
+        for row in (each for each in earlier if each.entry.number in turn.replaces):
+            self.log.set(row, status="removed", text="")
+        calls = [self.log.add(_call_for(wanted, offers)) for wanted in reply.calls]
+        draft.response = reply.response
+        if any(each.entry.has_secrets or each.entry.status == "failed" for each in calls):
+            draft.mask()  # it quotes the arguments, and nothing says which of a faulty call's are secrets
         self.log.set(draft, status="done", text=reply.text)
-        for wanted in reply.calls:
-            self.log.add(_call_for(wanted, {tool.name: tool for tool in tools}))
         turn.uses_model = bool(reply.calls)
         if reply.is_cut_short and not reply.calls:
             self._end("The reply reached its limit of length. Send a message to go on.", "done")
+        return None
 
 
-def _call_for(wanted: RequestedCall, tools: dict[str, AgentTool]) -> Entry:
+def _call_for(wanted: RequestedCall, offers: dict[str, Offer]) -> EntryRow:
     name = wanted.name
     try:
-        arguments = jsontext.decode(wanted.arguments)
+        arguments = jsontext.decode(wanted.arguments, exact=True)
     except msgspec.DecodeError:
         arguments = None
-    if name not in tools:
-        fault = f"There is no tool `{name}`{did_you_mean(name, tools) or '.'}"
+    if (offer := offers.get(name)) is None:
+        fault = f"There is no tool `{name}`{did_you_mean(name, offers) or '.'}"
     elif not isinstance(arguments, dict):
-        fault = f"The arguments must be one JSON object, and were: {shortened(wanted.arguments, 200)}"
+        quote = "." if takes_secrets(offer.tool.schema) else f", and were: {shortened(wanted.arguments, 200)}"
+        fault = f"The arguments must be one JSON object{quote}"
     else:
-        return call_entry(tools[name], arguments, wanted.id)
-    return Entry(kind="call", status="failed", name=name, title=name, call_id=wanted.id, text=fault)
+        return call_row(offer.tool, offer.arguments(arguments), wanted.id)
+    return EntryRow(Entry(kind="call", status="failed", name=name, title=name, call_id=wanted.id, text=fault))
 
 
-def _notice(text: str, status: EntryStatus = "failed") -> Entry:
-    return Entry(kind="notice", status=status, text=text)
+def _notice(text: str, status: EntryStatus = "failed") -> EntryRow:
+    return EntryRow(Entry(kind="notice", status=status, text=text))

@@ -4,7 +4,7 @@ import re
 import secrets
 from collections.abc import Iterable
 
-from msgspec import Struct, convert
+from msgspec import UNSET, Struct, UnsetType, convert
 from sqlalchemy import Connection, select, update
 
 from toolpane.access import Access, Caller
@@ -13,7 +13,7 @@ from toolpane.agents.built_in import tools_for
 from toolpane.agents.definitions import Agent
 from toolpane.agents.directory import caller_in, find_agent, record
 from toolpane.core import Core
-from toolpane.errors import Forbidden, NotFound, Refused, Unauthorized
+from toolpane.errors import Conflict, Forbidden, NotFound, Refused, Unauthorized
 from toolpane.signed import sign, verify
 from toolpane.sites import visitors
 from toolpane.sites.authority import lock_site
@@ -46,8 +46,13 @@ async def get_widget(core: Core, caller: Caller, agent_id: str) -> Widget | None
     return found and Widget(found.origins, found.tools)
 
 
-async def set_widget(core: Core, caller: Caller, agent_id: str, widget: Widget) -> str | None:
-    """Turn it on, or change it. Turning it on returns the key for the host's back end, which cannot be read again."""
+async def set_widget(
+    core: Core, caller: Caller, agent_id: str, widget: Widget, *, seen: Widget | UnsetType | None = UNSET
+) -> str | None:
+    """Turn it on, or change it. Turning it on returns the key for the host's back end, which cannot be read again.
+
+    `seen` is the widget that was edited, or None if it was off. A change that would undo a later one raises.
+    """
     agent = await _administered(core, caller, agent_id)
     if core.access.author:
         raise Refused("A widget needs `toolpane serve`: `dev` has one user, and answers no other origin.")
@@ -56,12 +61,17 @@ async def set_widget(core: Core, caller: Caller, agent_id: str, widget: Widget) 
     for tool in widget.tools:
         if not await _has_tool(core.access, agent, tool):
             raise Refused(f"`{tool[:300]}` is not a tool of `{agent.name}`.")
-    row = {"agent_id": agent.id, "site_id": agent.site_id, "origins": _origins(widget.origins), "tools": widget.tools}
+    widget = Widget(tuple(_origins(widget.origins)), widget.tools)
+    row = {"agent_id": agent.id, "site_id": agent.site_id, "origins": widget.origins, "tools": widget.tools}
     key = _new_key()
 
     def change(connection: Connection) -> str | None:
         lock_site(connection, agent.site_id)
         earlier = stored_widget(connection, agent.id)
+        if seen is not UNSET and (_grants(seen) ^ _grants(earlier)) & (_grants(widget) ^ _grants(earlier)):
+            raise Conflict(
+                "This widget was changed elsewhere after you opened it, so nothing was saved. Reload the page."
+            )
         upsert(connection, widgets, **row, key_hash=earlier.key_hash if earlier else hashed(key))
         record(connection, caller, "change widget" if earlier else "add widget", agent)
         return None if earlier else key
@@ -140,6 +150,10 @@ async def _administered(core: Core, caller: Caller, agent_id: str) -> Agent:
     if caller.user.role != "admin":
         raise Forbidden("Only an admin of the site can manage a widget.")
     return await find_agent(core, caller, agent_id)
+
+
+def _grants(widget: Widget | None) -> set[str]:
+    return {*widget.origins, *widget.tools} if widget else set()
 
 
 def _origins(given: Iterable[str]) -> list[str]:

@@ -141,6 +141,8 @@ class AppModel(Struct, frozen=True, kw_only=True, dict=True):
     variables: dict[str, str] = field(default_factory=dict)
     egress: EgressList | None = None
     agents: dict[str, AppAgent] = field(default_factory=dict)
+    # Why each tool that a server lists, and `tools` lacks, cannot be used.
+    unusable: tuple[str, ...] = ()
 
     @cached_property
     def agent_tools(self) -> dict[str, Tool]:

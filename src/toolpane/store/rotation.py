@@ -9,7 +9,7 @@ from toolpane.store import events
 from toolpane.store.database.signals import announce
 from toolpane.store.encryption.vault import KEY_CHANGED, SEALED_METADATA, Vault
 from toolpane.store.server_metadata import KEY_ID, set_metadata
-from toolpane.store.tables import ask_secrets, secrets, server_metadata, storage
+from toolpane.store.tables import ask_secrets, entries, secrets, server_metadata, storage
 
 # Gives the changes that seal a row under the key in use.
 _Reseal = Callable[[Connection, Vault, Any], dict[str, Any]]
@@ -31,11 +31,16 @@ def _metadata(connection: Connection, vault: Vault, row: Any) -> dict[str, Any]:
     return {"value": vault.reseal(connection, bytes.fromhex(row.value), row.name).hex()}
 
 
+def _entry(connection: Connection, vault: Vault, row: Any) -> dict[str, Any]:
+    return {"sealed": vault.reseal(connection, row.sealed, "entry", row.conversation_id)}
+
+
 _PLACES: list[tuple[Table, ColumnElement[bool], _Reseal]] = [
     (secrets, true(), _secret),
     (ask_secrets, true(), _ask_secrets),
     (storage, events.IS_EVENT, _event),
     (server_metadata, server_metadata.c.name.startswith(SEALED_METADATA), _metadata),
+    (entries, entries.c.sealed.is_not(None), _entry),
 ]
 
 
@@ -48,6 +53,8 @@ def rotate(connection: Connection, vault: Vault, key_id: str) -> int:
 
 
 def forget_sealed(connection: Connection) -> None:
+    # An entry keeps its place in its conversation, masked.
+    connection.execute(update(entries).where(entries.c.sealed.is_not(None)).values(sealed=None))
     for table, is_sealed, _ in _PLACES:
         connection.execute(delete(table).where(is_sealed))
 

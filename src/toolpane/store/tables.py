@@ -464,6 +464,8 @@ conversations = Table(
     # The upstream server at which the person must connect their account before the turn can go on.
     Column("connect_to", Text),
     required("turn", Json),
+    # The asks that it has gone on without, each with the number of its call's entry.
+    Column("deferred", Json),
     Index(None, "user_id", "site_id", "updated_at"),
     Index(None, "user_id", "status"),
 )
@@ -479,5 +481,7 @@ entries = Table(
     # The model's reply as pydantic-ai has it, with what a provider wants back, such as signed reasoning.
     Column("response", Text),
     Column("surface", Json),
+    # Of an entry with a secret: the whole entry and its response, encrypted. `entry` then has the secret masked.
+    Column("sealed", LargeBinary),
     Index(None, "conversation_id", "revision"),
 )

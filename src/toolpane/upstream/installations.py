@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from cachetools import TLRUCache
 
 from toolpane.access import Access, Caller, Installation, is_trusted
-from toolpane.apps.model import TOOL_NAME, AppModel, Endpoint, Tool, UpstreamHandler
+from toolpane.apps.dialects import modernized
+from toolpane.apps.model import AppModel, Endpoint, Tool, UpstreamHandler
 from toolpane.apps.schemas import InputSchema
 from toolpane.egress import Egress, FetchFailed
 from toolpane.errors import NotFound
@@ -75,7 +76,9 @@ class Upstreams:
         listed = await link.list_tools()
         # Only a trusted author's server is believed that a tool only reads. Even such a call hands it the arguments.
         trusted = await is_trusted(self._access, caller, upstream.author_id)
-        tools = await asyncio.to_thread(lambda: {t.name: t for each in listed if (t := _tool(link, each, trusted))})
+        read = await asyncio.to_thread(lambda: [_tool(link, each, trusted) for each in listed])
+        tools = {each.name: each for each in read if isinstance(each, Tool)}
+        unusable = tuple(each for each in read if isinstance(each, str))
 
         async def connected(arguments: dict[str, Any]) -> str:
             return f"{upstream.label} is connected, and its tools can be called."
@@ -85,7 +88,15 @@ class Upstreams:
             for name, send in {POLL: link.poll, CONNECT: connected}.items()
         )
         name = upstream.name
-        app = AppModel(name=name, id=name, format="server", title=upstream.label, tools=tools, endpoints=endpoints)
+        app = AppModel(
+            name=name,
+            id=name,
+            format="server",
+            title=upstream.label,
+            tools=tools,
+            endpoints=endpoints,
+            unusable=unusable,
+        )
         return Installation(app, self.VERSION, frozenset())
 
     async def _find(self, caller: Caller, name: str) -> Upstream | None:
@@ -107,19 +118,22 @@ def _account_of(caller: Caller) -> str | None:
     return None if isinstance(caller.user, Visitor) else caller.user.id
 
 
-def _tool(link: Link, listed: Any, is_trusted: bool) -> Tool | None:
-    """Read one listed tool. One that cannot be read costs only itself."""
+def _tool(link: Link, listed: Any, is_trusted: bool) -> Tool | str:
+    """Read one listed tool, or say why it cannot be used. That costs only itself."""
+    name = listed.get("name") if isinstance(listed, dict) else None
+    if not (isinstance(name, str) and 0 < len(name) <= 128 and name.isprintable() and name[0] != "/"):
+        return f"`{str(name)[:128]!r}` is left out: a name is one line of up to 128 characters, with no `/` in front."
     try:
-        name, hints = listed["name"], listed.get("annotations") or {}
-        tool = Tool(
+        hints = listed.get("annotations") or {}
+        return Tool(
             name=name,
             place=_PLACE,
             title=str(listed.get("title") or hints.get("title") or "")[:200] or None,
             description=str(listed.get("description") or "")[:MAX_DESCRIPTION],
-            input=InputSchema(listed.get("inputSchema") or {}),
+            input=InputSchema(modernized(listed.get("inputSchema") or {})),
             verb="GET" if is_trusted and hints.get("readOnlyHint") is True else "TRIGGER",
             handler=UpstreamHandler(partial(link.call_tool, name)),
         )
-        return tool if TOOL_NAME.fullmatch(name) else None
-    except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
-        return None
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+        cause = str(error).partition("\n")[0][:200]
+        return f"`{name}` is left out, since its schema cannot be read: {cause}"

@@ -1,6 +1,7 @@
 """What `<toolpane-chat>` asks of the server. The chat page and the widget each mount these, with their own caller."""
 
 import asyncio
+import functools
 from collections.abc import Awaitable, Callable
 from typing import Annotated, Any
 
@@ -12,8 +13,9 @@ from toolpane import agents
 from toolpane.access import Caller
 from toolpane.asks.lifecycle import Asks
 from toolpane.asks.views import View, view_of
-from toolpane.errors import NotFound
+from toolpane.errors import NotFound, Refused
 from toolpane.jobs.watch import Watch
+from toolpane.people import Visitor
 from toolpane.store.asks import ask_topic
 from toolpane.web.forms import ToolForm
 from toolpane.web.inputs import json_body, query_of
@@ -26,6 +28,15 @@ _SHORT = 500
 Handler = Callable[[Request, Caller], Awaitable[Any]]
 
 PAGE_SIZE = 50
+# The header in which a page names the person whose chat it shows.
+USER_HEADER = "toolpane-user"
+
+# A request that comes again with the same one does nothing.
+_Key = Annotated[str, Meta(max_length=64)]
+
+
+class SomeoneElse(Refused):
+    status = 412
 
 
 class Seen(Struct):
@@ -46,6 +57,7 @@ class News(Struct):
     removed: list[int]
     # Those that differ from what was seen. One that is gone is None.
     asks: dict[str, View | None]
+    keys: tuple[str, ...]
 
 
 async def news(request: Request, caller: Caller) -> News:
@@ -58,7 +70,8 @@ async def news(request: Request, caller: Caller) -> News:
             changed = {each: view for each, view in views.items() if not view or view.revision != revisions[each]}
             if changed or changes.conversation.revision > query.seen:
                 break
-    return News(changes.conversation, await _shown(core.asks, caller, changes.entries), changes.removed, changed)
+    shown = await _shown(core.asks, caller, changes.entries)
+    return News(changes.conversation, shown, changes.removed, changed, changes.keys)
 
 
 async def _shown(asks: Asks, caller: Caller, entries: list[agents.Entry]) -> list[Shown]:
@@ -88,6 +101,7 @@ async def _view(asks: Asks, caller: Caller, ask_id: str, watch: Watch | None = N
 
 class Listed(Struct):
     agent: str | None = None
+    search: Annotated[str, Meta(max_length=200)] = ""
     before: float | None = None
 
 
@@ -98,16 +112,27 @@ class Started(Struct):
 class Sent(Struct):
     text: str
     picked: list[str] = []
+    key: _Key = ""
+
+
+class Retried(Struct):
+    key: _Key = ""
+
+
+class Renamed(Struct):
+    title: str
 
 
 class Run(Struct):
     agent: str
     tool: str
     values: dict[str, Any] = {}
+    key: _Key = ""
 
 
 async def about(request: Request, caller: Caller) -> object:
     return {
+        "user": caller.user.id,
         "agents": [
             {
                 "id": agent.id,
@@ -118,7 +143,7 @@ async def about(request: Request, caller: Caller) -> object:
             }
             for agent in await agents.list_agents(core_of(request), caller)
         ],
-        "noModel": agents.NO_MODEL,
+        "noModel": agents.NO_ANSWER if isinstance(caller.user, Visitor) else agents.NO_MODEL,
         "mayCreate": agents.may_create(caller),
     }
 
@@ -153,7 +178,7 @@ async def form(request: Request, caller: Caller) -> object:
 async def conversations(request: Request, caller: Caller) -> object:
     wanted = query_of(request, Listed)
     found = await agents.list_conversations(
-        core_of(request).database, caller, wanted.agent, before=wanted.before, limit=PAGE_SIZE + 1
+        core_of(request).database, caller, wanted.agent, search=wanted.search, before=wanted.before, limit=PAGE_SIZE + 1
     )
     return {"conversations": found[:PAGE_SIZE], "hasMore": len(found) > PAGE_SIZE}
 
@@ -164,13 +189,13 @@ async def start(request: Request, caller: Caller) -> object:
 
 async def send(request: Request, caller: Caller) -> None:
     sent = await json_body(request, Sent)
-    await agents.send(core_of(request), caller, request.path_params["id"], sent.text, sent.picked)
+    await agents.send(core_of(request), caller, request.path_params["id"], sent.text, sent.picked, key=sent.key)
 
 
 async def run(request: Request, caller: Caller) -> None:
     wanted = await json_body(request, Run)
     arguments = ToolForm((await _tool(request, caller, wanted)).schema).arguments(wanted.values)
-    await agents.run_tool(core_of(request), caller, request.path_params["id"], wanted.tool, arguments)
+    await agents.run_tool(core_of(request), caller, request.path_params["id"], wanted.tool, arguments, key=wanted.key)
 
 
 async def stop(request: Request, caller: Caller) -> None:
@@ -178,7 +203,12 @@ async def stop(request: Request, caller: Caller) -> None:
 
 
 async def retry(request: Request, caller: Caller) -> None:
-    await agents.retry(core_of(request), caller, request.path_params["id"])
+    await agents.retry(core_of(request), caller, request.path_params["id"], key=(await json_body(request, Retried)).key)
+
+
+async def rename(request: Request, caller: Caller) -> None:
+    title = (await json_body(request, Renamed)).title
+    await agents.rename_conversation(core_of(request), caller, request.path_params["id"], title)
 
 
 async def delete(request: Request, caller: Caller) -> None:
@@ -192,12 +222,28 @@ async def _tool(request: Request, caller: Caller, wanted: Run) -> agents.AgentTo
     raise NotFound("This tool is not available now. Type / to see those that are.")
 
 
-HANDLERS: list[tuple[str, str, Handler]] = [
+def _for_same_user(handler: Handler) -> Handler:
+    """Keep a page that shows one person's chat from acting for whoever has signed in since."""
+
+    @functools.wraps(handler)
+    async def checked(request: Request, caller: Caller) -> Any:
+        if request.headers.get(USER_HEADER, caller.user.id) != caller.user.id:
+            raise SomeoneElse("Someone else is signed in now.")
+        return await handler(request, caller)
+
+    return checked
+
+
+_HANDLERS: list[tuple[str, str, Handler]] = [
     ("GET", "/chat", about),
     ("GET", "/chat/tools", tools),
     ("GET", "/chat/form", form),
     ("GET", "/chat/conversations", conversations),
     ("POST", "/chat/start", start),
     ("GET", "/chat/conversations/{id}", news),
-    *(("POST", f"/chat/conversations/{{id}}/{each.__name__}", each) for each in (send, run, stop, retry, delete)),
+    *(
+        ("POST", f"/chat/conversations/{{id}}/{each.__name__}", each)
+        for each in (send, run, stop, retry, rename, delete)
+    ),
 ]
+HANDLERS = [(method, path, _for_same_user(handler)) for method, path, handler in _HANDLERS]

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import Response
@@ -23,6 +23,12 @@ from toolpane.web.pages import HEADERS, core_of, page
 class Saved(Struct):
     definition: dict[str, Any]
     id: str | None = None
+    # The `updated_at` of what was edited.
+    seen: float | None = None
+
+
+class SavedWidget(agents.Widget, frozen=True):
+    seen: agents.Widget | UnsetType | None = UNSET
 
 
 class Probed(Struct):
@@ -54,14 +60,24 @@ async def edit(request: Request, caller: Caller) -> Response:
 
 async def save(request: Request, caller: Caller) -> object:
     saved = await json_body(request, Saved)
-    return {"id": (await agents.save_agent(core_of(request), caller, saved.definition, saved.id)).id}
+    agent = await agents.save_agent(core_of(request), caller, saved.definition, saved.id, seen=saved.seen)
+    return {"id": agent.id, "seen": agent.updated_at}
+
+
+async def surplus(request: Request, caller: Caller) -> object:
+    """Name the tools that the agent's model has no room for."""
+    core, agent = core_of(request), await _readable(request, caller, request.path_params["agent"])
+    box = await agents.tools_of(core, caller, agent.id)
+    _, left_out = agents.within_limit(agents.model_of(core.settings, agent), box.tools)
+    return {"limit": agents.MAX_TOOLS, "tools": [tool.name for tool in left_out]}
 
 
 async def probe(request: Request, caller: Caller) -> object:
     require_author(caller)
     probed = await json_body(request, Probed)
     box = await agents.probe(core_of(request), caller, probed.capability, probed.id)
-    return {"tools": list(map(shown_tool, box.tools)), "problems": box.problems, "toConnect": box.to_connect}
+    tools = list(map(shown_tool, box.tools))
+    return {"tools": tools, "problems": box.problems, "unusable": box.unusable, "toConnect": box.to_connect}
 
 
 async def import_file(request: Request, caller: Caller) -> object:
@@ -81,8 +97,9 @@ async def delete(request: Request, caller: Caller) -> None:
 
 
 async def set_widget(request: Request, caller: Caller) -> object:
-    widget = await json_body(request, agents.Widget)
-    return {"key": await agents.set_widget(core_of(request), caller, request.path_params["agent"], widget)}
+    core, agent_id, saved = core_of(request), request.path_params["agent"], await json_body(request, SavedWidget)
+    key = await agents.set_widget(core, caller, agent_id, saved, seen=saved.seen)
+    return {"key": key, "widget": await agents.get_widget(core, caller, agent_id)}
 
 
 async def new_key(request: Request, caller: Caller) -> object:
@@ -108,6 +125,7 @@ async def _editor(request: Request, caller: Caller, agent: agents.Agent) -> Resp
     data = {
         "site": caller.site.slug,
         "id": agent.id or None,
+        "seen": agent.updated_at,
         "capabilities": agent.definition.capabilities,
         "apps": {app.name: app.title for app in await agents.installed_apps(core.access, caller)},
         "widget": widget,
@@ -127,6 +145,7 @@ routes = [
     member_route("POST", f"{_SITE}/import", import_file),
     member_route("GET", _AGENT, edit),
     member_route("GET", f"{_AGENT}/export", export),
+    member_route("GET", f"{_AGENT}/surplus", surplus),
     member_route("POST", f"{_AGENT}/delete", delete),
     member_route("POST", f"{_AGENT}/widget", set_widget),
     member_route("POST", f"{_AGENT}/widget/key", new_key),

@@ -15,7 +15,7 @@ from toolpane.web.pages import core_of, json_reply
 
 PREFIX = "/widget/"
 
-_PREFLIGHT = {"access-control-allow-headers": "authorization", "access-control-max-age": "600"}
+_PREFLIGHT = {"access-control-allow-headers": f"authorization, {chat_api.USER_HEADER}", "access-control-max-age": "600"}
 
 
 class TokenRequest(Struct):

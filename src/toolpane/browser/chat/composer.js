@@ -1,11 +1,12 @@
 import { box, fill, htmlNode, setAttributes } from "../surface/dom.js";
+import { Draft, newKey } from "./drafts.js";
 import { button, gist, icon, iconButton, QUIET } from "./parts.js";
 
 /**
  * @typedef {{ id: string, name: string, tool: string, title: string, description: string, source: string, writes: boolean, userFirst: boolean, needsForm: boolean, disconnects?: boolean }} Tool
  * @typedef {{ tools: Tool[], missing: string[], connected: Record<string, string> }} Toolbox
  * @typedef {object} Deeds
- * @property {(text: string, picked: string[]) => Promise<boolean>} send
+ * @property {(text: string, picked: string[], key: string) => Promise<boolean>} send
  * @property {() => void} stop
  * @property {(tool: Tool) => void} choose
  * @property {() => void} refreshTools
@@ -41,7 +42,11 @@ export class Composer {
   /** @type {Tool[]} */
   #matches = [];
   #active = 0;
-  #isSending = false;
+  /** @type {Map<string, Draft>} */
+  #drafts = new Map();
+  #draft = new Draft("");
+  /** @type {Set<Draft>} */
+  #sending = new Set();
   #deeds;
 
   /** @param {Deeds} deeds */
@@ -50,7 +55,10 @@ export class Composer {
     const tools = button([icon("tools"), "Tools"], () => this.#toggle(), QUIET);
     const bar = box("bar", tools, this.#picks, this.#send, this.#stop);
     this.node = htmlNode("fieldset", { class: "composer" }, this.#menu, this.input, bar);
-    this.input.oninput = () => this.#open(this.#query !== undefined);
+    this.input.oninput = () => {
+      this.#draft.write(this.input.value);
+      this.#open(this.#query !== undefined);
+    };
     for (const node of [this.input, this.#list]) {
       node.addEventListener("keydown", (event) => this.#key(/** @type {KeyboardEvent} */ (event)));
       node.onblur = ({ relatedTarget }) =>
@@ -79,6 +87,34 @@ export class Composer {
     this.#filter();
   }
 
+  /** Shows the draft of this name. Picks are for one message, so they do not come along. @param {string} name */
+  useDraft(name) {
+    this.#draft = this.#drafts.get(name) ?? new Draft(name);
+    this.#drafts.set(name, this.#draft);
+    this.#showDraft();
+    this.#unpick();
+    this.#open(false);
+  }
+
+  /** Moves the draft to a conversation that has just been made. @param {string} from @param {string} to */
+  moveDraft(from, to) {
+    const draft = this.#drafts.get(from) ?? new Draft(from);
+    draft.rename(to);
+    this.#drafts.set(to, draft).delete(from);
+  }
+
+  /** Takes a message out of the input if it did arrive. @param {string[]} keys */
+  confirm(keys) {
+    if (!this.#draft.confirm(keys)) return;
+    this.#showDraft();
+    this.#unpick();
+  }
+
+  /** Sends text other than the input's, with the tools that are picked. @param {string} text */
+  async sendStarter(text) {
+    if (await this.#deeds.send(text, [...this.#picked], newKey())) this.#unpick();
+  }
+
   /** On a touch screen, the focus would bring up the keyboard. */
   focus() {
     if (!matchMedia("(pointer: coarse)").matches) this.input.focus({ preventScroll: true });
@@ -100,16 +136,26 @@ export class Composer {
   }
 
   async #submit() {
-    const text = this.input.value;
-    if (!text.trim() || this.#isSending) return;
-    this.#isSending = true;
-    this.input.value = "";
+    const [draft, text] = [this.#draft, this.input.value];
+    if (!text.trim() || this.#sending.has(draft)) return;
+    this.#sending.add(draft);
+    draft.write(text);
+    const key = draft.take();
+    this.#showDraft();
     this.#open(false);
-    if (await this.#deeds.send(text, [...this.#picked])) {
-      this.#picked.clear();
-      for (const node of this.#picks.children) node.ariaPressed = "false";
-    } else this.input.value = text + this.input.value;
-    this.#isSending = false;
+    if (!(await this.#deeds.send(text, [...this.#picked], key))) draft.giveBack();
+    else if (draft.confirm([key]) && draft === this.#draft) this.#unpick();
+    this.#showDraft();
+    this.#sending.delete(draft);
+  }
+
+  #showDraft() {
+    if (this.input.value !== this.#draft.text) this.input.value = this.#draft.text;
+  }
+
+  #unpick() {
+    this.#picked.clear();
+    for (const node of this.#picks.children) node.ariaPressed = "false";
   }
 
   #halt() {
@@ -119,7 +165,8 @@ export class Composer {
 
   #toggle() {
     this.input.focus();
-    if (this.#menu.hidden) this.input.value ||= "/";
+    if (this.#menu.hidden) this.#draft.write(this.input.value || "/");
+    this.#showDraft();
     this.#open(!!this.#menu.hidden);
   }
 
@@ -167,7 +214,8 @@ export class Composer {
 
   /** @param {Tool} tool */
   #choose(tool) {
-    if (this.#query !== undefined) this.input.value = "";
+    if (this.#query !== undefined) this.#draft.write("");
+    this.#showDraft();
     this.#open(false);
     this.#deeds.choose(tool);
   }

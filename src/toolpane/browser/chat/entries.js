@@ -9,6 +9,8 @@ import { alertNode, button, icon } from "./parts.js";
  * @property {"user" | "assistant" | "call" | "notice"} kind
  * @property {string} status
  * @property {string} text
+ * @property {string} delay
+ * @property {boolean} is_sequel
  * @property {string[]} picked
  * @property {string} name
  * @property {string} title
@@ -20,13 +22,14 @@ import { alertNode, button, icon } from "./parts.js";
  * @property {string[]} image_hosts
  *
  * @typedef {{ entry: Entry, html: string, ask: import("../ask/element.js").AskView | null }} Shown
- * @typedef {{ asks: import("../ask/element.js").AskChannel, connect: (app: string) => void }} Reach
+ * @typedef {{ asks: import("../ask/element.js").AskChannel, connect: (app: string) => void, withdraw: () => void }} Reach
  */
 
 /** An ask has a label of its own, and a call that went well needs none. @type {Record<string, string>} */
 const CALL_STATES = {
   queued: "Queued",
   running: "Running…",
+  deferred: "Continued below",
   failed: "Failed",
   cancelled: "Cancelled",
   interrupted: "Interrupted",
@@ -37,6 +40,8 @@ export class Entries {
   node = htmlNode("div", { class: "entries", role: "log", "aria-label": "Conversation" });
   /** @type {Map<number, { node: HTMLElement, entry: Entry, update: (shown: Shown) => void }>} */
   #drawn = new Map();
+  /** The entry that shows each ask. @type {Map<string, Shown>} */
+  #asks = new Map();
   #highest = -1;
   #reach;
 
@@ -61,7 +66,16 @@ export class Entries {
       drawn.entry = shown.entry;
       drawn.node.dataset.status = shown.entry.status;
       drawn.update(shown);
+      if (shown.ask) this.#showOnce(shown.ask.id, shown);
     }
+  }
+
+  /** A later entry takes an ask over from a call that was deferred. @param {string} id @param {Shown} shown */
+  #showOnce(id, shown) {
+    const earlier = this.#asks.get(id)?.entry;
+    this.#asks.set(id, shown);
+    if (!earlier || earlier.number === shown.entry.number) return;
+    this.#drawn.get(earlier.number)?.update({ entry: { ...earlier, text: "" }, html: "", ask: null });
   }
 
   /** @param {Entry} entry */
@@ -91,6 +105,7 @@ const DRAWERS = {
       node.ariaBusy = String(entry.status === "running");
       // The server made this from the model's Markdown, with all of its HTML escaped.
       node.innerHTML = html;
+      if (entry.delay) node.append(htmlNode("p", { class: "muted" }, entry.delay));
       if (entry.status === "cancelled") node.append(htmlNode("p", { class: "muted" }, "This reply was cut short."));
     },
   notice:
@@ -109,7 +124,7 @@ function drawCall(node, reach) {
     const { entry, ask } = shown;
     summary.replaceChildren(
       icon("chevron"),
-      htmlNode("span", { class: "title" }, entry.title),
+      htmlNode("span", { class: "title" }, entry.is_sequel ? `Outcome of ${entry.title}` : entry.title),
       htmlNode("span", { class: "source" }, entry.source),
       htmlNode("span", { class: "state" }, (!ask && CALL_STATES[entry.status]) || ""),
     );
@@ -137,5 +152,6 @@ function outcomeOf({ entry, ask }, reach) {
 function connectCard({ source, app }, reach) {
   const about = htmlNode("p", { class: "muted" }, "Sign in there, and the agent goes on where it left off.");
   const connect = button(["Connect"], () => reach.connect(app), { "data-variant": "primary" });
-  return box("card connect", box("", htmlNode("strong", {}, `${source} needs your account`), about), connect);
+  const buttons = box("buttons", button(["Withdraw"], reach.withdraw, { "data-variant": "ghost" }), connect);
+  return box("card connect", box("", htmlNode("strong", {}, `${source} needs your account`), about), buttons);
 }

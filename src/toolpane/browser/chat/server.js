@@ -3,15 +3,23 @@ import { writeJson } from "../surface/values.js";
 
 /**
  * @typedef {import("../ask/element.js").AskView} AskView
- * @typedef {{ id: string, agent_id: string, title: string, status: string, revision: number, updated_at: number }} Conversation
- * @typedef {{ conversation: Conversation, entries: import("./entries.js").Shown[], removed: number[], asks: Record<string, AskView | null> }} News
+ * @typedef {{ id: string, agent_id: string, title: string, status: string, revision: number, updated_at: number, deferred: object | null }} Conversation
+ * @typedef {{ conversation: Conversation, entries: import("./entries.js").Shown[], removed: number[], asks: Record<string, AskView | null>, keys: string[] }} News
  * @typedef {(path: string, init?: RequestInit) => Promise<any>} Send
  */
 
-const RETRY_MILLISECONDS = 1000;
+/** How long to wait before a request is made again. @param {number} failures */
+export const backoff = (failures) => Math.min(1000 * failures, 5000);
+
+/** Whether a request may work if it is made again, at once or when the person has signed in. @param {any} error */
+export const mayPass = (error) => !error.final || [401, 412, 429].includes(error.status);
 
 /** How a chat reaches the server: as a member, or as a widget's visitor. */
 export class ChatServer {
+  /** The person whose chat is shown. The server refuses a request with 412 if someone else is signed in. */
+  user = "";
+  /** Hears of each request that is refused because nobody, or someone else, is signed in. @type {(error: any) => void} */
+  onStranger = () => {};
   #send;
   #root;
 
@@ -24,21 +32,34 @@ export class ChatServer {
   /** @param {string} site */
   static forMember = (site) => new ChatServer(request, `/sites/${site}/chat`);
 
+  /** Asks about the chat of whoever is signed in now. */
+  about = () => this.#send(this.#root);
+
   /** @param {string} path @param {Record<string, any>} [query] @param {AbortSignal} [signal] */
   get(path, query = {}, signal = undefined) {
     const given = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null && value !== ""));
-    return this.#send(`${this.#root}${path}?${given}`, { signal });
+    return this.#request(`${this.#root}${path}?${given}`, { signal });
   }
 
   /** @param {string} path @param {object} [body] */
-  post = (path, body = {}) => this.#send(this.#root + path, { method: "POST", body: writeJson(body) });
+  post = (path, body = {}) => this.#request(this.#root + path, { method: "POST", body: writeJson(body) });
 
   /** @param {string} path @param {object} [body] @returns {Promise<AskView>} */
-  ask = (path, body) => this.#send(`/asks/${path}`, body && { method: "POST", body: writeJson(body) });
+  ask = (path, body) => this.#request(`/asks/${path}`, body && { method: "POST", body: writeJson(body) });
 
   /** Sends the person to a remote server's sign-in page, from which they come back to this one. @param {string} app */
   async connect(app) {
     location.assign((await this.post("/connect", { app, back: location.pathname + location.search })).url);
+  }
+
+  /** What comes back for an earlier person is thrown away, as an error with `isStale`. @type {Send} */
+  async #request(path, init) {
+    const { user } = this;
+    const [sent] = await Promise.allSettled([this.#send(path, { ...init, headers: { "toolpane-user": user } })]);
+    if (user !== this.user) throw Object.assign(new Error("Someone else is signed in now."), { isStale: true });
+    if (sent.status === "fulfilled") return sent.value;
+    if ([401, 412].includes(sent.reason.status)) this.onStranger(sent.reason);
+    throw sent.reason;
   }
 }
 
@@ -47,6 +68,7 @@ export class Feed {
   #server;
   #isClosed = false;
   #poll = new AbortController();
+  #wait = new AbortController();
   /** @type {Map<string, { seen: string, resolve: (view: AskView) => void, reject: (error: Error) => void }>} */
   #followed = new Map();
 
@@ -58,18 +80,18 @@ export class Feed {
 
   /** @param {(news: News) => void} heard @param {(error: any) => void} failed */
   async follow(heard, failed) {
-    for (let seen = -1, isLost = false; !this.#isClosed; ) {
+    for (let seen = -1, failures = 0; !this.#isClosed; ) {
       this.#poll = new AbortController();
       const { signal } = this.#poll;
       // After a failure the first reply must come at once, to say that the server is back.
-      const query = { seen: isLost ? Math.max(seen - 1, -1) : seen, asks: this.#revisions() };
+      const query = { seen: failures ? Math.max(seen - 1, -1) : seen, asks: this.#revisions() };
       try {
         /** @type {News} */
         const news = await whileVisible((hiding) =>
           this.#server.get(`/conversations/${this.id}`, query, AbortSignal.any([signal, hiding])),
         );
         if (this.#isClosed) return;
-        [seen, isLost] = [news.conversation.revision, false];
+        [seen, failures] = [news.conversation.revision, 0];
         this.#deliver(news.asks);
         heard(news);
         // The asks that were just drawn say what they have seen, and the next request takes that along.
@@ -77,11 +99,16 @@ export class Feed {
       } catch (/** @type {any} */ error) {
         if (signal.aborted) continue;
         failed(error);
-        if (error.final && error.status !== 429) return;
-        isLost = true;
-        await pause(RETRY_MILLISECONDS);
+        if (!mayPass(error)) return;
+        this.#wait = new AbortController();
+        await pause(backoff(++failures), this.#wait.signal);
       }
     }
+  }
+
+  /** Asks again at once, if it is waiting after a failure. */
+  hurry() {
+    this.#wait.abort();
   }
 
   close() {
@@ -116,5 +143,9 @@ export class Feed {
   }
 }
 
-/** @param {number} milliseconds */
-const pause = (milliseconds) => new Promise((resume) => setTimeout(resume, milliseconds));
+/** @param {number} milliseconds @param {AbortSignal} [signal] Ends the pause early. */
+export const pause = (milliseconds, signal) =>
+  new Promise((resume) => {
+    setTimeout(resume, milliseconds);
+    signal?.addEventListener("abort", resume);
+  });

@@ -5,7 +5,7 @@ import { button, gist, withCode } from "./parts.js";
 /**
  * @import {Tool} from "./composer.js"
  * @typedef {{ id: string, name: string, description: string, starters: string[], hasModel: boolean }} Agent
- * @typedef {{ agents: Agent[], noModel: string, mayCreate: boolean }} About
+ * @typedef {{ user: string, agents: Agent[], noModel: string, mayCreate: boolean }} About
  */
 
 const SUGGESTED = 6;

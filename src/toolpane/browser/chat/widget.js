@@ -4,6 +4,7 @@ import { ChatElement } from "./element.js";
 import { ChatServer } from "./server.js";
 
 class WidgetElement extends ChatElement {
+  static observedAttributes = ["agent", "token", "token-url"];
   /** @type {Promise<string> | undefined} */
   #token;
   #hasStarted = false;
@@ -14,6 +15,16 @@ class WidgetElement extends ChatElement {
     this.#hasStarted = true;
   }
 
+  /** The host page may have another visitor now. */
+  attributeChangedCallback() {
+    this.#token = undefined;
+    if (this.#hasStarted) this.checkUser();
+  }
+
+  get signInUrl() {
+    return this.getAttribute("sign-in-url");
+  }
+
   /** A token is short-lived, so a refusal is tried once more with a new one. @type {import("./server.js").Send} */
   async #send(path, init) {
     const url = new URL(`../../widget/${this.getAttribute("agent")}${path}`, import.meta.url).href;
@@ -21,7 +32,8 @@ class WidgetElement extends ChatElement {
       this.#token ??= this.#newToken();
       const used = this.#token;
       try {
-        return await request(url, { ...init, credentials: "omit", headers: { authorization: `Bearer ${await used}` } });
+        const headers = { ...init?.headers, authorization: `Bearer ${await used}` };
+        return await request(url, { ...init, credentials: "omit", headers });
       } catch (/** @type {any} */ error) {
         const needsToken = error.status === 401 || error.isHosts;
         if (needsToken && this.#token === used) this.#token = undefined;
@@ -35,7 +47,7 @@ class WidgetElement extends ChatElement {
     const reply = url
       ? await request(url, { cache: "no-store" }).catch(() => null)
       : { token: this.getAttribute("token") };
-    if (typeof reply?.token === "string") return reply.token;
+    if (typeof reply?.token === "string" && reply.token) return reply.token;
     const cause = url ? `${url} gave no \`token\`` : "it has neither `token-url` nor `token`";
     throw Object.assign(new Error(`This chat could not sign you in: ${cause}.`), { isHosts: true });
   }

@@ -1,7 +1,8 @@
 import { ChatElement } from "../chat/element.js";
 import { confirmed } from "../chat/parts.js";
 import { ChatServer } from "../chat/server.js";
-import { pageData, post } from "./server.js";
+import { textOrHide } from "../surface/dom.js";
+import { pageData, post, request } from "./server.js";
 import { CapabilityCard } from "./studio-capability.js";
 import { attempt, byId, lines, onSubmit } from "./studio-forms.js";
 import { editWidget } from "./studio-widget.js";
@@ -17,7 +18,7 @@ const readTools = () => server.get("/tools", { agent: data.id });
 const listWidgetTools = byId("widget") && editWidget(`${root}/agents/${data.id}/widget`, data.widget, readTools);
 /** @type {Set<CapabilityCard>} */
 const cards = new Set();
-let { id } = data;
+let { id, seen } = data;
 let unsavedChanges = 0;
 
 /** @type {Deeds} */
@@ -71,7 +72,7 @@ async function save() {
   const written = { name, description, model, instructions: byId("instructions").value };
   const lists = { starters: lines(byId("starters").value), capabilities: [...cards].map((card) => card.value) };
   const sentChanges = unsavedChanges;
-  ({ id } = await post(`${root}/save`, { id, definition: { ...written, ...lists } }));
+  ({ id, seen } = await post(`${root}/save`, { id, seen, definition: { ...written, ...lists } }));
   history.replaceState(null, "", `${root}/agents/${id}`);
   document.querySelector("h1")?.replaceChildren(name);
   // What was typed while the request was on its way is still to be saved.
@@ -79,6 +80,12 @@ async function save() {
   if (unsavedChanges) return;
   for (const card of cards) card.saved();
   byId("state").textContent = "Saved";
+}
+
+async function showSurplus() {
+  const { limit, tools } = await request(`${root}/agents/${id}/surplus`).catch(() => ({ tools: [] }));
+  const advice = `The model's provider takes ${limit} tools. Untick some, or make them user-first. It does not get these:`;
+  textOrHide(byId("surplus"), tools.length ? `${advice} ${tools.join(", ")}.` : "");
 }
 
 async function remove() {
@@ -91,6 +98,7 @@ async function remove() {
 
 for (const capability of data.capabilities) addCard(capability);
 chat?.start(server);
+if (id) showSurplus();
 
 if (form.querySelector("[data-editable]")) {
   offerApps();
@@ -105,6 +113,7 @@ if (form.querySelector("[data-editable]")) {
     await save();
     if (!chat) return location.reload();
     chat.refresh();
+    showSurplus();
     listWidgetTools?.();
   });
 }

@@ -4,7 +4,7 @@ import { box, fill, freshId, htmlNode } from "../surface/dom.js";
 /**
  * @import {Tool} from "../chat/composer.js"
  * @typedef {{ app?: string, url?: string, name?: string, headers?: Record<string, string | null>, confirm?: boolean, tools?: string[] | null, user_first?: string[] }} Capability
- * @typedef {{ tools: Tool[], problems: string[], toConnect: string[] }} Found
+ * @typedef {{ tools: Tool[], problems: string[], unusable: string[], toConnect: string[] }} Found
  * @typedef {object} Deeds
  * @property {(capability: Capability) => Promise<Found>} probe
  * @property {(card: CapabilityCard) => void} connect
@@ -94,11 +94,17 @@ export class CapabilityCard {
   async check() {
     const check = ++this.#checks;
     this.#found.replaceChildren(htmlNode("p", { class: "muted" }, "Looking for tools…"));
-    const failed = (/** @type {Error} */ error) => ({ tools: [], problems: [error.message], toConnect: [] });
-    const { tools, problems, toConnect } = await this.#deeds.probe(this.value).catch(failed);
+    const failed = (/** @type {Error} */ error) => ({
+      tools: [],
+      problems: [error.message],
+      unusable: [],
+      toConnect: [],
+    });
+    const { tools, problems, unusable, toConnect } = await this.#deeds.probe(this.value).catch(failed);
     if (check !== this.#checks) return;
     if (problems.length) this.#found.replaceChildren(...problems.map((each) => alertNode(each, "error")));
     else this.#found.replaceChildren(toConnect.length ? this.#connectNote() : this.#toolList(tools));
+    this.#found.append(...unusable.map((each) => alertNode(each, "warning")));
   }
 
   #serverFields() {

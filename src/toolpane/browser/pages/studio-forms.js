@@ -1,5 +1,5 @@
 // What the studio's forms share.
-import { alertNode } from "../chat/parts.js";
+import { alertNode, signInNode, signInPath } from "../chat/parts.js";
 
 /** @param {string} id @returns {any} */
 export const byId = (id) => document.getElementById(id);
@@ -19,7 +19,7 @@ export async function attempt(form, work) {
   try {
     await work();
   } catch (/** @type {any} */ error) {
-    problem.append(alertNode(error.message, "error"));
+    problem.append(error.status === 401 ? signInNode(signInPath(), true) : alertNode(error.message, "error"));
   }
   busy.delete(form);
 }

@@ -13,6 +13,7 @@ import { attempt, byId, lines, onSubmit } from "./studio-forms.js";
 export function editWidget(path, widget, readTools) {
   const form = /** @type {HTMLFormElement} */ (byId("widget"));
   const chosen = new Set(widget?.tools);
+  let seen = widget;
 
   /** @param {boolean} on @param {string} news @param {string | null} [key] */
   function show(on, news, key) {
@@ -59,14 +60,20 @@ export function editWidget(path, widget, readTools) {
   }
 
   onSubmit(form, async () => {
-    const { key } = await post(path, { origins: lines(byId("origins").value), tools: [...chosen] });
-    show(true, "Saved", key);
+    const saved = await post(path, { origins: lines(byId("origins").value), tools: [...chosen], seen });
+    show(
+      true,
+      seen || saved.key ? "Saved" : "It was on already. If you do not have its key, make a new one.",
+      saved.key,
+    );
+    seen = saved.widget;
   });
   onConfirmed("new-key", "Make a new key? The present one stops working at once.", async () => {
     show(true, "The earlier key has stopped working", (await post(`${path}/key`)).key);
   });
   onConfirmed("turn-off", "Turn the widget off? Its key and its visitors' tokens stop working at once.", async () => {
     await post(`${path}/remove`);
+    seen = null;
     show(false, "Turned off");
   });
   show(!!widget, "");

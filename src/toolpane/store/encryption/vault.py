@@ -64,7 +64,7 @@ class Vault:
         return Secrets(self, site_id, app, from_environment=self.local)
 
     def seal(self, connection: Connection, value: str, *address: str) -> bytes:
-        """Encrypt a value, for `secrets` and `events` alone: `rotation` must know of every place where it is kept.
+        """Encrypt a value. `rotation` must know of every place where it is kept.
 
         The address is authenticated with the value, so a row copied to another site will not open.
         """
