@@ -360,3 +360,12 @@ async def test_conversations_come_in_pages_and_outlive_their_agent(core):
 async def test_a_message_has_a_length(core, text):
     with pytest.raises(Refused, match="1 to 100,000"):
         await (await new_chat(core)).say(text)
+
+
+async def test_a_visitor_is_not_sent_to_the_servers_log(core):
+    agent, admin = await make_agent(core), await person(core, "admin")
+    widget = agents.Widget(("https://shop.example.com",), ("office/misbehave",))
+    token = await agents.visitor_token(core.vault, await agents.set_widget(core, admin, agent.id, widget), "ann")
+    chat = await new_chat(core, agent=agent, caller=await agents.visitor_of(core, token, widget.origins[0]))
+    assert (await chat.run("office/misbehave", how="crash")).last.text.startswith("It failed.")
+    assert (await chat.run("office/misbehave", how="refuse")).last.text == "No such order."

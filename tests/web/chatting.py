@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from tests.agents.model import model_server
 from tests.people import ADMIN, MEMBER, VIEWER, Organisation
 from tests.servers import APPS, Server
-from tests.sites.setup import Setup
+from tests.sites.setup import PASSWORD, Setup
 from toolpane import agents, bundled
 
 MANAGER = "manager@example.com"
@@ -37,7 +37,10 @@ def chat_server(folder, *apps):
     setup = Setup(folder)
     site_id = setup.site("acme").id
     roles = {ADMIN: "admin", MEMBER: "member", VIEWER: "viewer"}
-    ids = {email: setup.user(email, "acme", role) for email, role in roles.items()}
+    ids = {
+        email: setup.user(email, "acme", role, password=PASSWORD if email == MEMBER else None)
+        for email, role in roles.items()
+    }
     setup.user(MANAGER, "acme", groups=["finance"])
     for app in (bundled.SURFACES, APPS / "office", *apps):
         setup.install(app, "acme")
@@ -91,6 +94,11 @@ class Chat:
     def ends_with(self, text):
         self.shows(text)
         expect(self.button("Retry")).to_be_visible()
+
+
+def token_for(site, visitor):
+    headers = {"authorization": f"Bearer {site.key}"}
+    return site.http.post("/widget/token", headers=headers, json={"visitor": visitor}).json()["token"]
 
 
 def flaws(page, axe):

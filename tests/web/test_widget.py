@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from tests.agents.model import call
 from tests.loopback import service
 from tests.servers import APPS, eventually
-from tests.web.chatting import Chat, chat_server, flaws
+from tests.web.chatting import Chat, chat_server, flaws, token_for
 from tests.web.test_forms import PLACED, order_with_mistakes
 from toolpane import agents
 from toolpane.server.serve import server_pages
@@ -38,11 +38,6 @@ def shop(site, request):
     if request.path == "/chat-token":
         return 200, {}, json.dumps({"token": token_for(site, "shopper")}).encode()
     return 200, {"content-type": "text/html"}, (PAGE % (site.url, site.shop)).encode()
-
-
-def token_for(site, visitor):
-    headers = {"authorization": f"Bearer {site.key}"}
-    return site.http.post("/widget/token", headers=headers, json={"visitor": visitor}).json()["token"]
 
 
 class Visitor:

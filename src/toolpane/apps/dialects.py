@@ -5,10 +5,19 @@ from typing import Any
 
 import jsonschema_rs
 
-from toolpane.apps.subschemas import with_parts
+from toolpane.apps.schemas import InputSchema
+from toolpane.apps.subschemas import Schema, with_parts
 
 # In `[\w-.]`, JavaScript reads the hyphen as itself. Stricter engines refuse it.
 _LOOSE_HYPHEN = re.compile(r"(?<=\\[wdsWDS])-(?!\])|\\.")
+
+
+def lenient_input(schema: Schema) -> InputSchema:
+    """Read a schema as it is written, or else `modernized`. Raises `ValueError` if neither is valid."""
+    try:
+        return InputSchema(schema)
+    except ValueError:
+        return InputSchema(modernized(schema))
 
 
 def modernized(schema: Any) -> Any:

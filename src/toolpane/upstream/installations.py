@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any
 from cachetools import TLRUCache
 
 from toolpane.access import Access, Caller, Installation, is_trusted
-from toolpane.apps.dialects import modernized
+from toolpane.apps.dialects import lenient_input
 from toolpane.apps.model import AppModel, Endpoint, Tool, UpstreamHandler
-from toolpane.apps.schemas import InputSchema
 from toolpane.egress import Egress, FetchFailed
 from toolpane.errors import NotFound
 from toolpane.imports import load
@@ -130,7 +129,7 @@ def _tool(link: Link, listed: Any, is_trusted: bool) -> Tool | str:
             place=_PLACE,
             title=str(listed.get("title") or hints.get("title") or "")[:200] or None,
             description=str(listed.get("description") or "")[:MAX_DESCRIPTION],
-            input=InputSchema(modernized(listed.get("inputSchema") or {})),
+            input=lenient_input(listed.get("inputSchema") or {}),
             verb="GET" if is_trusted and hints.get("readOnlyHint") is True else "TRIGGER",
             handler=UpstreamHandler(partial(link.call_tool, name)),
         )

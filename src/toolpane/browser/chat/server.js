@@ -55,6 +55,7 @@ export class ChatServer {
   /** What comes back for an earlier person is thrown away, as an error with `isStale`. @type {Send} */
   async #request(path, init) {
     const { user } = this;
+    if (!user) return this.#send(path, init);
     const [sent] = await Promise.allSettled([this.#send(path, { ...init, headers: { "toolpane-user": user } })]);
     if (user !== this.user) throw Object.assign(new Error("Someone else is signed in now."), { isStale: true });
     if (sent.status === "fulfilled") return sent.value;

@@ -37,7 +37,9 @@ class WidgetElement extends ChatElement {
       } catch (/** @type {any} */ error) {
         const needsToken = error.status === 401 || error.isHosts;
         if (needsToken && this.#token === used) this.#token = undefined;
-        if (isLastTry || error.status !== 401) throw error;
+        if (error.status !== 401) throw error;
+        // The server's own words are for the host page's developer, who finds them in the response.
+        if (isLastTry) throw Object.assign(error, { message: "Your session has ended. Reload the page to go on." });
       }
     }
   }

@@ -1,5 +1,5 @@
 // An agent's widget settings, which only a site's admins get.
-import { confirmed } from "../chat/parts.js";
+import { alertNode, confirmed } from "../chat/parts.js";
 import { fill, htmlNode } from "../surface/dom.js";
 import { post } from "./server.js";
 import { checkbox } from "./studio-capability.js";
@@ -50,7 +50,6 @@ export function editWidget(path, widget, readTools) {
       ...absent.map((id) => row(id, id.slice(id.indexOf("/") + 1), "Unavailable for now")),
     ];
     fill(byId("widget-tools"), rows.length ? rows : [htmlNode("p", { class: "muted" }, "This agent has no tools.")]);
-    byId("widget-save").disabled = false;
   }
 
   /** @param {string} id @param {string} question @param {() => Promise<void>} work */
@@ -77,6 +76,8 @@ export function editWidget(path, widget, readTools) {
     show(false, "Turned off");
   });
   show(!!widget, "");
-  attempt(form, listTools);
-  return () => attempt(form, listTools);
+  byId("widget-save").disabled = false;
+  const list = () => listTools().catch((error) => fill(byId("widget-tools"), [alertNode(error.message, "error")]));
+  list();
+  return list;
 }
