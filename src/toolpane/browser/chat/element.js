@@ -45,6 +45,8 @@ export class ChatElement extends HTMLElement {
   #awaitsFocus = false;
   /** The last run of a tool, for as long as the server may not have it. @type {{ sent: string, key: string } | undefined} */
   #unconfirmed;
+  /** The keys of the latest requests that the server has had. @type {string[]} */
+  #arrived = [];
   #quietTimer = 0;
 
   #history = new History({
@@ -300,6 +302,7 @@ export class ChatElement extends HTMLElement {
   #hear(entries, { conversation, entries: changed, removed, keys }) {
     if (this.#mayPass) this.#problem.replaceChildren();
     this.#mayPass = false;
+    this.#arrived = keys;
     this.#composer.confirm(keys);
     if (this.#unconfirmed && keys.includes(this.#unconfirmed.key)) {
       this.#unconfirmed = undefined;
@@ -354,12 +357,15 @@ export class ChatElement extends HTMLElement {
     return made.id;
   }
 
-  /** Each deed is safe to send twice, so one whose reply is lost is sent again. @param {string} deed @param {object} [body] */
+  /** Each deed is safe to send twice, so one whose reply is lost is sent again. @param {string} deed @param {Record<string, any>} [body] */
   async #act(deed, body, id = this.#current?.feed.id) {
     this.#problem.replaceChildren();
     const post = () => this.#server.post(`/conversations/${id}/${deed}`, body);
     const reply = await this.#attempt(() =>
-      post().catch((error) => (error instanceof TypeError ? post() : Promise.reject(error))),
+      post()
+        .catch((error) => (error instanceof TypeError ? post() : Promise.reject(error)))
+        // The conversation's news may have told of it meanwhile.
+        .catch((error) => (this.#arrived.includes(body?.key) ? null : Promise.reject(error))),
     );
     this.#current?.feed.hurry();
     if (id !== this.#current?.feed.id) this.#catchUp();
