@@ -143,6 +143,8 @@ class AppModel(Struct, frozen=True, kw_only=True, dict=True, weakref=True):
     agents: dict[str, AppAgent] = field(default_factory=dict)
     # For Python: its `Modules`, which stay importable for as long as the model is held.
     modules: Any = None
+    # Why each tool that a server lists, and `tools` lacks, cannot be used.
+    unusable: tuple[str, ...] = ()
 
     @cached_property
     def agent_tools(self) -> dict[str, Tool]:
