@@ -39,6 +39,7 @@ class View(Struct, kw_only=True, rename="camel"):
     id: str
     url: str
     status: str
+    stage: int
     # Changes whenever there is something new to show.
     revision: str
     label: str
@@ -57,6 +58,8 @@ class View(Struct, kw_only=True, rename="camel"):
     needs_page: bool
     can_cancel: bool
     can_run_again: bool
+    # Only in the reply to an answer: whether that answer is the one on record.
+    counted: bool | None = None
 
 
 def label_of(ask: Ask) -> str:
@@ -79,13 +82,14 @@ async def next_view(asks: Asks, ask: Ask, user: User, seen: str | None) -> View:
 
 
 async def view_of(asks: Asks, ask: Ask, user: User, *, with_surface: bool = True) -> View:
-    installation = await asks.access.installation(ask.site_id, ask.app)
+    installation = await asks.access.installation_if_loaded(ask.site_id, ask.app)
     result, answer = result_of(ask, user.id), ask.answer
     can_answer = ask.status == "pending" and asks.access.may_answer(ask, user)
     return View(
         id=ask.id,
         url=ask.url(asks.public_url),
         status=ask.status,
+        stage=ask.stage,
         revision=_revision(ask),
         label=label_of(ask),
         variant=variant_of(ask),

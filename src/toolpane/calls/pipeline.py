@@ -15,7 +15,9 @@ from sqlalchemy import Connection
 from toolpane import jsontext, surfaces
 from toolpane.access import Access, Caller, Installation, refusal
 from toolpane.apps.model import Handler, Tool, UpstreamHandler
+from toolpane.apps.python.modules import raised_at
 from toolpane.calls.call import BuiltinCall, Call, Continuation, Errand, FollowUp, OnAction
+from toolpane.calls.journal import Journal
 from toolpane.calls.limits import (
     ERRAND_SECONDS,
     MAX_ERRAND_DEPTH,
@@ -60,6 +62,7 @@ class Pipeline:
     ) -> None:
         self._database = services.vault.database
         self.audit = Audit(self._database)
+        self.journal = Journal(self._database, jobs, settings.lease_seconds)
         self.rate = RateLimit(settings.calls_per_minute)
         self.gateway = Gateway(settings, access, services.vault, services.egress, jobs)
         self.upstreams = Upstreams(access, services.vault, self.gateway)
@@ -72,6 +75,7 @@ class Pipeline:
         self._errands: Counter[tuple[str, str]] = Counter()
         self._database.signals.listen(ACCESS_CHANGED, self._runners.node.forget_secrets)
         jobs.forever(self.audit.flush_forever())
+        jobs.forever(self.rate.share_forever(self._database))
         jobs.every(60, self.rate.forget_idle)
 
     async def perform(self, call: Call) -> Result:
@@ -87,6 +91,8 @@ class Pipeline:
             handler, payload = call.prepare(installation.app, tool)
             if stages := call.stages(installation, tool):
                 return _noted(record, "held", await self._opener.hold(call, installation, tool, payload, stages))
+            if (tool.verb != "GET" or type(call) is Errand) and not isinstance(call, FollowUp):
+                attempt.number = await self.journal.begin(record)
             value = await self._run(call, installation, tool, handler, payload, attempt)
             result, terms = self._check(call, installation, value)
             if tool.output_schema and not (isinstance(call, Continuation) or tool.surface or result.is_error):
@@ -99,7 +105,9 @@ class Pipeline:
         finally:
             record.milliseconds = (time.time() - record.at) * 1000
             self.finished.append(record)
-            if attempt.may_have_written:
+            if attempt.number:
+                await self.journal.end(attempt.number, record)
+            elif attempt.may_have_written:
                 await self.audit.commit(record)
             elif not attempt.is_flood:
                 self.audit.note(record)
@@ -118,6 +126,7 @@ class Pipeline:
     async def close(self) -> None:
         await self._runners.close()
         await self.gateway.sessions.close()
+        await self.journal.close()
         await self.audit.close()
 
     def _authorize(self, call: Call, installation: Installation, now: float) -> Tool:
@@ -192,7 +201,7 @@ class Pipeline:
         if self._access.author and result.surface is not None:
             for flaw in surfaces.flaws(result.surface):
                 log.warning("%s: the surface of `%s`: %s", call.app, call.name, flaw.message)
-        return result, None if type(call) is Errand else terms
+        return result, terms if call.opens_ask else None
 
     def _start_errand(self, call: Call, version: str, name: str, handler: Handler, payload: dict[str, Any]) -> None:
         depth = call.depth + 1 if isinstance(call, Errand) else 1
@@ -238,6 +247,8 @@ class Pipeline:
         ours = isinstance(error, BadResult | TimedOut | PlacedError)
         cause = str(error) if ours else f"{type(error).__name__}: {error}"
         log.error("[%s] %s/%s: %s", reference, call.app, record.target, cause, exc_info=None if ours else error)
+        if self._access.author and not ours and (place := raised_at(error)):
+            cause += f" (at {place})"
         what = cause if isinstance(error, TimedOut) else f"failed: {cause}" if self._access.author else "failed"
         return failure(f"`{record.target}` {sentence(what)} The server's log has more under {reference}.", 500)
 
@@ -248,6 +259,8 @@ class _Attempt(Struct, gc=False):
     has_started: bool = False
     may_have_written: bool = False
     is_flood: bool = False
+    # Its number in the journal, if it is there.
+    number: int | None = None
 
 
 def _version_of(call: Call) -> str | None:

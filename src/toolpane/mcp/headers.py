@@ -66,3 +66,8 @@ def _agrees(sent: bytes, value: Any) -> bool:
 @lru_cache(maxsize=10_000)
 def _mirrored(schema: InputSchema) -> list[tuple[bytes, tuple[str, ...]]]:
     return [(f"mcp-param-{name}".lower().encode(), path) for name, path, _ in mirrored(schema.listed)]
+
+
+def forget_schemas() -> None:
+    """Drop what is known of each tool's schema, so that those of an unloaded app can be freed."""
+    _mirrored.cache_clear()

@@ -285,6 +285,21 @@ jobs = Table(
     Column("lease", Text),
 )
 
+# The audit records of the calls under way that may change data. Each worker numbers its own.
+started_calls = Table(
+    "started_calls",
+    metadata,
+    required("worker", primary_key=True),
+    required("number", BigInteger, primary_key=True, autoincrement=False),
+    required("record"),
+    sqlite_with_rowid=False,
+)
+
+# When each busy user will have earned back all the calls that they have made, on any worker.
+call_allowances = Table(
+    "call_allowances", metadata, required("user_id", primary_key=True), required("paid_off_at", Double)
+)
+
 # What the server knows of itself, by name.
 server_metadata = Table("facts", metadata, required("name", primary_key=True), required("value"))
 
@@ -473,6 +488,8 @@ conversations = Table(
     # The upstream server at which the person must connect their account before the turn can go on.
     Column("connect_to", Text),
     required("turn", Json),
+    # The asks that it has gone on without, each with the number of its call's entry.
+    Column("deferred", Json),
     Index(None, "user_id", "site_id", "updated_at"),
     Index(None, "user_id", "status"),
 )
@@ -488,5 +505,7 @@ entries = Table(
     # The model's reply as pydantic-ai has it, with what a provider wants back, such as signed reasoning.
     Column("response", Text),
     Column("surface", Json),
+    # Of an entry with a secret: the whole entry and its response, encrypted. `entry` then has the secret masked.
+    Column("sealed", LargeBinary),
     Index(None, "conversation_id", "revision"),
 )

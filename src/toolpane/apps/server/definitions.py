@@ -1,5 +1,6 @@
 """Turns a server's definitions into tools, and tells how two sets of them differ."""
 
+import contextlib
 import difflib
 import re
 from typing import Any
@@ -8,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from toolpane import jsontext
+from toolpane.apps.dialects import modernized
 from toolpane.apps.model import TOOL_NAME, VIEW_TOOL, WAIT_TOOL, Tool, UpstreamHandler, Verb
 from toolpane.apps.schemas import InputSchema
 from toolpane.apps.upstream import Definitions, Server
@@ -29,12 +31,10 @@ class ServerInput(InputSchema):
 
     def __init__(self, schema: Any) -> None:
         schema = jsontext.rounded(schema) | {"type": "object"} if isinstance(schema, dict) else {}
-        try:
-            super().__init__(schema)
-        except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
-            super().__init__({})
-            properties = schema.get("properties")
-            self.listed = schema | {"properties": properties if isinstance(properties, dict) else {}}
+        for reading in (dict, modernized, _names_only):
+            with contextlib.suppress(ValueError, TypeError, LookupError, AttributeError, RecursionError):
+                super().__init__(reading(schema))
+                return
 
     def accept(self, arguments: dict[str, Any]) -> dict[str, Any]:
         accepted = super().accept(arguments)
@@ -42,6 +42,15 @@ class ServerInput(InputSchema):
             accepted = ExactArguments(jsontext.rounded(accepted))
             accepted.sent = arguments
         return accepted
+
+
+def _names_only(schema: dict[str, Any]) -> dict[str, Any]:
+    """Make a schema that refuses nothing, and that model providers take. Each argument's own is in its description."""
+    return {
+        "properties": {
+            name: {"description": jsontext.dumps(each)} for name, each in _mapping(schema, "properties").items()
+        }
+    }
 
 
 def is_servable(name: str) -> bool:
