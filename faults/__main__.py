@@ -6,7 +6,7 @@ import sys
 import time
 from collections import Counter
 
-from faults import scenarios
+from faults import isolation, scenarios
 from faults.checks import check
 from faults.stage import nginx, staged
 from faults.traffic import Traffic
@@ -44,13 +44,15 @@ def _crashes(stage):
 
 
 parser = argparse.ArgumentParser(prog="python -m faults")
-parser.add_argument("--only", choices=SCENARIOS, help="by default, kills and then disk")
+parser.add_argument("--only", choices=[*SCENARIOS, "isolation"], help="by default, kills and then disk")
 parser.add_argument("--database", choices=DATABASES, help="by default, each in turn")
 parser.add_argument("--kills", type=int, default=100)
 parser.add_argument("--minutes", type=float, default=10, help="of load, for memory")
 parser.add_argument("--pause", type=float, default=0.2, help="each client's mean rest between deeds, in seconds")
 options = parser.parse_args()
 signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped too
+if options.only == "isolation":
+    sys.exit(not isolation.run())
 if not nginx() or not (programs() or options.database == "sqlite"):
     sys.exit("The fault run needs nginx and PostgreSQL: apt-get install nginx-light postgresql")
 passed = [

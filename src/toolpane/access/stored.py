@@ -18,7 +18,7 @@ from toolpane.installs.allowed import read_allowed
 from toolpane.installs.installations import list_installed
 from toolpane.installs.server_status import withheld_tools
 from toolpane.installs.switches import count_exposed
-from toolpane.installs.versions import ROLLED_BACK, Versions, is_later, serving
+from toolpane.installs.versions import LOAD_SECONDS, ROLLED_BACK, NotLoaded, Versions, is_later, serving
 from toolpane.notify import webhooks
 from toolpane.people import Site, User
 from toolpane.sites.authority import ACCESS_CHANGED
@@ -31,6 +31,8 @@ from toolpane.store.tables import secrets, sites, switches, versions
 MAX_CACHED_TOKENS = 50_000
 # The cache keeps each header whole, and one token can be padded with spaces in many ways.
 MAX_CREDENTIAL = 200
+# For how long after an import has begun a page that can do without the app still waits for it.
+PAGE_LOAD_SECONDS = 4.0
 
 
 class _Cache(Struct):
@@ -40,6 +42,8 @@ class _Cache(Struct):
     # By site.
     app_names: dict[str, list[str]] = field(default_factory=dict)
     exposing: dict[str, list[str]] = field(default_factory=dict)
+    # The sites and apps that a list has had to leave out.
+    missed: set[tuple[str, str]] = field(default_factory=set)
     # By `Authorization` header: the caller, the app unless it is for `/mcp`, and the expiry.
     bearers: FIFOCache[bytes | None, tuple[Caller, str | None, float]] = field(
         default_factory=lambda: FIFOCache(MAX_CACHED_TOKENS)
@@ -60,11 +64,17 @@ class StoredAccess:
         self._cache = _Cache()
         database.signals.listen(ACCESS_CHANGED, self._forget)
 
-    async def installation(self, site_id: str, app: str) -> Installation | None:
+    async def installation(self, site_id: str, app: str, seconds: float = LOAD_SECONDS) -> Installation | None:
         cache = self._cache.installations
-        if (found := cache.get((site_id, app))) is None and (found := await self._load(site_id, app)):
+        if (found := cache.get((site_id, app))) is None and (found := await self._load(site_id, app, seconds)):
             cache[site_id, app] = found
         return found
+
+    async def installation_if_loaded(self, site_id: str, app: str) -> Installation | None:
+        try:
+            return await self.installation(site_id, app, PAGE_LOAD_SECONDS)
+        except NotLoaded:
+            return None
 
     async def installation_at(self, site_id: str, app: str, version: str) -> Installation | None:
         """Keep the version through an upgrade, but not through a roll back."""
@@ -84,8 +94,10 @@ class StoredAccess:
         cache = self._cache.exposing
         if (names := cache.get(site_id)) is None:
             names = cache[site_id] = sorted(await self._database.read(count_exposed, site_id))
-        found = await asyncio.gather(*(self.installation(site_id, name) for name in names))
-        return Exposed([each for each in found if each], all(found))
+        known = [self._cache.installations.get((site_id, name)) for name in names]
+        if not all(known):
+            known = await asyncio.gather(*(self._installation_for_list(site_id, name) for name in names))
+        return Exposed([each for each in known if each], all(known))
 
     async def member(self, site_id: str, user_id: str) -> tuple[User, Site] | None:
         cache = self._cache.members
@@ -121,6 +133,15 @@ class StoredAccess:
             raise Unauthorized("This token has expired.")
         return known[0]
 
+    async def _installation_for_list(self, site_id: str, app: str) -> Installation | None:
+        """Wait for an app's import once. If that has been in vain, later tries go on unwaited for."""
+        missed = self._cache.missed
+        try:
+            return await self.installation(site_id, app, 0 if (site_id, app) in missed else PAGE_LOAD_SECONDS)
+        except NotLoaded:
+            missed.add((site_id, app))
+            return None
+
     def _forget(self) -> None:
         self._cache = _Cache()
 
@@ -138,11 +159,11 @@ class StoredAccess:
             raise Unauthorized(f"The app now asks for more ({', '.join(wider)}). Connect again, to agree to that.")
         return Caller(*member, f"mcp: {token.name}"), token.app, token.expires_at or math.inf
 
-    async def _load(self, site_id: str, name: str) -> Installation | None:
+    async def _load(self, site_id: str, name: str, seconds: float) -> Installation | None:
         if not name.isprintable() or not (found := await self._database.read(_installed, site_id, name)):
             return None
         row, site, switched = found
-        app = await self._versions.load(row.version)
+        app = await self._versions.load(row.version, seconds)
         withheld = await self._database.read(withheld_tools, site_id, name, row.version) if app.server else None
         allowed = await self._database.read(read_allowed, site_id, name)
         public = [each.name for each in switched if each.exposed and each.public]

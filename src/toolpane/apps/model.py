@@ -149,7 +149,7 @@ class ServerFile(Struct, frozen=True):
     overrides: dict[str, Override]
 
 
-class AppModel(Struct, frozen=True, kw_only=True, dict=True):
+class AppModel(Struct, frozen=True, kw_only=True, dict=True, weakref=True):
     name: str
     id: str
     format: Literal["forge", "workspace", "python", "server"]
@@ -182,6 +182,10 @@ class AppModel(Struct, frozen=True, kw_only=True, dict=True):
     server: Server | None = None
     server_file: ServerFile | None = None
     pins: Definitions | None = None
+    # For Python: its `Modules`, which stay importable for as long as the model is held.
+    modules: Any = None
+    # Why each tool that a server lists, and `tools` lacks, cannot be used.
+    unusable: tuple[str, ...] = ()
 
     @cached_property
     def agent_tools(self) -> dict[str, Tool]:

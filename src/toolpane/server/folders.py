@@ -19,6 +19,8 @@ from toolpane.apps.snapshots import Snapshot, is_left_out, take_snapshot
 from toolpane.core import Core, open_core
 from toolpane.errors import Refused
 from toolpane.problems import Place, Problem, Report
+from toolpane.server.unloading import unload_forever
+from toolpane.server.watchdog import Watchdog
 from toolpane.settings import Settings
 from toolpane.sites.authority import ACCESS_CHANGED
 from toolpane.upstream.gateway import RELIST, SERVER_CHANGED
@@ -61,10 +63,10 @@ class Folders:
         self.core = core
         self.names: dict[Path, str] = {}
         self._access = core.access
-        # A relative path leads nowhere once the working directory has been deleted and made again.
-        self._absolute: dict[Path, Path] = {}
         # The apps that are other MCP servers, as their folders have them.
         self._unpinned: dict[Path, tuple[AppModel, Snapshot]] = {}
+        # A relative path leads nowhere once the working directory has been deleted and made again.
+        self._absolute: dict[Path, Path] = {}
 
     async def load(self, folder: Path) -> bool:
         """Load the folder, and print its problems. One with errors leaves its last good version serving."""
@@ -217,4 +219,6 @@ async def open_folders(
         if not all([await served.load(folder) for folder in folders]):
             raise Refused("Fix the errors above, and try again.")
         core.take_jobs()
+        core.jobs.forever(unload_forever(core))
+        Watchdog(core).start()
         yield served

@@ -7,7 +7,7 @@ from cachetools import TLRUCache
 from msgspec.structs import replace
 
 from toolpane.access import Access, Caller, Installation, is_trusted
-from toolpane.apps.model import TOOL_NAME, AppModel, Endpoint, Tool, UpstreamHandler
+from toolpane.apps.model import AppModel, Endpoint, Tool, UpstreamHandler
 from toolpane.apps.server.definitions import is_for_models, tool_of, verb_of
 from toolpane.apps.server.loader import RESUME
 from toolpane.apps.upstream import Server
@@ -36,6 +36,7 @@ MAX_DESCRIPTION = 4000
 MAX_BYTES = 5_000_000
 
 _PLACE = Place("remote")
+_NAME_RULE = "a name is one line of up to 128 characters, with no `/` in front."
 
 
 class Upstreams:
@@ -81,7 +82,7 @@ class Upstreams:
         name, server = upstream.name, await self._server(upstream, headers)
         session = await self._gateway.session(caller, name, server)
         await session.list_tools(insist=True)
-        listed = [each for name, each in session.tools.items() if TOOL_NAME.fullmatch(name) and is_for_models(each)]
+        listed = [each for each in session.tools.values() if _is_usable(each["name"]) and is_for_models(each)]
         # Only a trusted author's server is believed that a tool only reads. Even such a call hands it the arguments.
         trusted = await is_trusted(self._access, caller, upstream.author_id)
         app = AppModel(
@@ -90,6 +91,9 @@ class Upstreams:
             format="server",
             title=upstream.label,
             tools=await asyncio.to_thread(lambda: {each["name"]: _tool(server, each, trusted) for each in listed}),
+            unusable=tuple(
+                f"`{each[:128]!r}` is left out: {_NAME_RULE}" for each in session.tools if not _is_usable(each)
+            ),
             functions={RESUME: UpstreamHandler(server, "resume")},
             endpoints=(
                 Endpoint(path=POLL[1:], place=_PLACE, handler=UpstreamHandler(server, "poll"), writes=False),
@@ -115,6 +119,10 @@ class Upstreams:
             is_agents=True,
             max_bytes=MAX_BYTES,
         )
+
+
+def _is_usable(name: str) -> bool:
+    return 0 < len(name) <= 128 and name.isprintable() and name[0] != "/"
 
 
 def _tool(server: Server, listed: Json, is_trusted: bool) -> Tool:

@@ -192,6 +192,7 @@ def load(folder: Path, file: str, report: Report, *, default_name: str) -> AppMo
         functions=functions,
         features=features,
         prompts=prompts,
+        modules=modules,
         scopes=app.scopes,
         image_hosts=tuple(host.lower() for host in app.image_hosts),
     )
