@@ -47,6 +47,11 @@ def eventually(probe, seconds=20):
     return value
 
 
+def mcp_path(app):
+    """With None, the site's."""
+    return f"/mcp/{app}" if app else "/mcp"
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
@@ -109,7 +114,7 @@ class Server:
         self.start()
 
     def client(self, app, token=None, **capabilities):
-        return BareClient(self.http, f"/mcp/{app}", token, capabilities)
+        return BareClient(self.http, mcp_path(app), token, capabilities)
 
     def _is_ready(self):
         assert self.process.poll() is None, self.log

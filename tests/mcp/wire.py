@@ -5,7 +5,7 @@ import itertools
 import json
 import subprocess
 
-from tests.servers import APPS, MODERN, TOOLPANE, environment
+from tests.servers import APPS, MODERN, TOOLPANE, environment, mcp_path
 
 PROTOCOL = APPS / "protocol"
 LEGACY = ["2025-11-25", "2025-06-18", "2025-03-26"]
@@ -45,8 +45,9 @@ def messages(response):
 class Session:
     """A 2025 client over HTTP. `via` sends one request to another server."""
 
-    def __init__(self, server, app, version=LEGACY[0], **capabilities):
-        self.server, self.path, self.headers = server, f"/mcp/{app}", {"accept": BOTH}
+    def __init__(self, server, app, version=LEGACY[0], token=None, **capabilities):
+        self.server, self.path, self.headers = server, mcp_path(app), {"accept": BOTH}
+        self.headers |= {"authorization": f"Bearer {token}"} if token else {}
         reply = self.post(greeting(version, **capabilities))
         self.greeted = reply.json()["result"]
         self.headers["mcp-session-id"] = reply.headers["mcp-session-id"]

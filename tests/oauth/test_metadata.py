@@ -4,7 +4,7 @@ import pytest
 
 from tests.people import PANTRY_ID
 
-ENDPOINTS = ["/mcp/pantry", f"/forge/{PANTRY_ID}", "/v2/workspaces/slug:office-workspace/webhooks/mcp"]
+ENDPOINTS = ["/mcp", "/mcp/pantry", f"/forge/{PANTRY_ID}", "/v2/workspaces/slug:office-workspace/webhooks/mcp"]
 ORIGIN = {"origin": "https://client.example", "sec-fetch-site": "cross-site"}
 
 

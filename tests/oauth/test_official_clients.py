@@ -67,7 +67,8 @@ class EntryRow:
         self.client = client
 
 
-def test_python_client(org, page, callback):
+@pytest.mark.parametrize(("path", "tool"), [("/mcp/pantry", "count-jars"), ("/mcp", "pantry__count-jars")])
+def test_python_client(org, page, callback, path, tool):
     to_visit, arrived, kept = queue.Queue(), queue.Queue(), EntryRow()
 
     async def show(url):
@@ -83,13 +84,13 @@ def test_python_client(org, page, callback):
             httpx2.AsyncClient(auth=auth, trust_env=False) as http,
             Client(streamable_http_client(url, http_client=http)) as client,
         ):
-            assert not (await client.call_tool("count-jars", {"food": "plums"})).is_error
+            assert not (await client.call_tool(tool, {"food": "plums"})).is_error
             first, auth.context.token_expiry_time = kept.tokens, 1
-            assert not (await client.call_tool("count-jars", {"food": "plums"})).is_error
+            assert not (await client.call_tool(tool, {"food": "plums"})).is_error
             assert kept.tokens.refresh_token != first.refresh_token
 
     with ThreadPoolExecutor(1) as thread:
-        connecting = thread.submit(asyncio.run, connect(f"{org.url}/mcp/pantry"))
+        connecting = thread.submit(asyncio.run, connect(org.url + path))
         connecting.add_done_callback(lambda _: to_visit.put(None))
         arrived.put(sign_in_and_allow(page, to_visit.get() or connecting.result()))
         connecting.result()

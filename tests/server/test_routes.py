@@ -55,6 +55,7 @@ TABLE = {
     "GET /invitation/{token}": OPEN,
     "POST /invitation/{token}": (303, 403, 403, 303),
     "GET /account": SIGNED_IN,
+    "GET /tools": SIGNED_IN,
     "POST /account/connections/{id}/revoke": NOT_THEIRS,
     **rows("POST", "/account/products/", "set remove", NOT_THEIRS),
     **rows("POST", "/account/", "tokens password", (401, 400, 400, 401)),
@@ -93,7 +94,7 @@ TABLE = {
     **rows("POST", f"{SITE}/", "install purge remove image-hosts", SITE_ADMINS),
     **rows("POST", f"{SITE}/products/", "connect disconnect", SITE_ADMINS),
     **rows("POST", f"{SITE}/", "products/add products/remove webhook/set webhook/remove", SITE_ADMINS),
-    **rows("POST", f"{SITE}/apps/{{app}}/", "exposure approval uninstall revoke", SITE_ADMINS),
+    **rows("POST", f"{SITE}/apps/{{app}}/", "exposure approval allow uninstall revoke", SITE_ADMINS),
     **rows("POST", f"{SITE}/apps/{{app}}/", "secrets/set secrets/remove", SITE_ADMINS),
     **rows("POST", f"{SITE}/members/", "invite withdraw join change remove reset", SITE_ADMINS),
     # This endpoint only reads, so a viewer may call it. The other site has the app, and has not exposed it.

@@ -109,10 +109,19 @@ class Setup:
     def approval(self, app, site, tool, approver):
         self._on_site(site, _switch, app, switches.set_approval, [tool], approver)
 
-    def token(self, email, site, app, name="test", days=None):
+    def allow(self, app, site, groups, tools=None):
+        """With None for `groups`, everyone. With None for `tools`, the whole app."""
+
+        async def work(core, site):
+            served = await switches.find_served(core.database, core.versions, site, app)
+            await core.database.write(switches.set_allowed, OPERATOR, served, tools, groups)
+
+        self._on_site(site, work)
+
+    def token(self, email, site, app=None, name="test", days=None):
         async def work(core, site):
             member = await core.database.read(members.member_named, site, email)
-            model = (await switches.find_served(core.database, core.versions, site, app)).app
+            model = app and (await switches.find_served(core.database, core.versions, site, app)).app
             return await core.database.write(
                 connections.personal_token, OPERATOR, site.id, member.id, model, name, days
             )

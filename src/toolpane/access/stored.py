@@ -1,6 +1,5 @@
 """Access as the database has it, under `serve`. What is read is kept until the next change anywhere."""
 
-import asyncio
 import math
 import time
 from typing import Any
@@ -94,10 +93,9 @@ class StoredAccess:
         cache = self._cache.exposing
         if (names := cache.get(site_id)) is None:
             names = cache[site_id] = sorted(await self._database.read(count_exposed, site_id))
-        known = [self._cache.installations.get((site_id, name)) for name in names]
-        if not all(known):
-            known = await asyncio.gather(*(self._installation_for_list(site_id, name) for name in names))
-        return Exposed([each for each in known if each], all(known))
+        # One by one, since two threads that import at once can upset each other.
+        found = [await self._installation_for_list(site_id, name) for name in names]
+        return Exposed([each for each in found if each], all(found))
 
     async def member(self, site_id: str, user_id: str) -> tuple[User, Site] | None:
         cache = self._cache.members
