@@ -3,7 +3,7 @@ import argparse
 import uvloop
 
 from bench import table
-from bench.cases import browser, calls, chat, commands, gateway, growth, wrk
+from bench.cases import browser, calls, chat, commands, gateway, growth, site, wrk
 
 CASES = {
     case.__name__: case
@@ -12,6 +12,7 @@ CASES = {
         *(
             calls.javascript,
             gateway.gateway,
+            site.site,
             commands.stdio,
             chat.chat,
             browser.paint,

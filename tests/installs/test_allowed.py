@@ -152,30 +152,24 @@ def test_an_admin_sets_it_on_the_page_and_a_member_sees_what_is_left(org, site, 
     page.context.add_cookies([{"name": "toolpane-session", "value": org.session(site.outside), "url": org.url}])
     page.goto(admin_page := f"{org.url}/admin/sites/{site.slug}/apps/ledger")
     section = page.get_by_role("region", name="Who may use it")
+    section.get_by_label("What to change").select_option("write")
     section.get_by_role("button", name="Allow only these groups").click()
     expect(section.get_by_role("alert")).to_contain_text("Name at least one group")
-    section.get_by_label("What to change").select_option("write")
     section.get_by_label("finance").check()
     section.get_by_role("button", name="Allow only these groups").click()
     expect(section.get_by_role("row", name="write")).to_contain_text("finance")
     assert axe(page) == []
-    page.screenshot(path="/tmp/oneurl_admin.png", full_page=True)  # SHOT
 
     page.get_by_role("link", name="Tools", exact=True).click()
     expect(page.locator("pre").first).to_have_text(f"{org.url}/mcp")
     usable = page.get_by_role("region", name="What you can use")
     usable.get_by_text("Ledger").click()
     expect(usable.locator("code")).to_have_text(["read"])
-    page.screenshot(path="/tmp/oneurl_tools.png", full_page=True)  # SHOT
     page.set_viewport_size({"width": 360, "height": 700})
-    page.screenshot(path="/tmp/oneurl_tools360.png", full_page=True)  # SHOT
     assert (axe(page), page.evaluate("document.documentElement.scrollWidth")) == ([], 360)
-    page.goto(org.url + org.register().path(resource=org.url + "/mcp"))
-    page.get_by_text("Ledger").click()
-    page.screenshot(path="/tmp/oneurl_consent.png", full_page=True)
-    assert axe(page) == []  # SHOT
 
     page.goto(admin_page)
+    section.get_by_label("What to change").select_option(index=1)
     section.get_by_role("button", name="Allow everyone").click()
     expect(section.get_by_role("row", name="write")).to_have_count(0)
     assert site.limits("ledger") == allowed.Allowed((), {})

@@ -109,7 +109,7 @@ async def set_approval(admin: AdminRequest) -> Response:
 async def set_allowed(admin: AdminRequest) -> Response:
     form = await form_body(admin.request)
     name, groups = str(form.get("name", "")), None if "everyone" in form else list(map(str, form.getlist("group")))
-    await admin.change(switches.set_allowed, await _served(admin), [name] if name else None, groups)
+    await admin.change(switches.set_allowed, await _served(admin), None if name == "*" else [name], groups)
     return _back(admin)
 
 
