@@ -52,7 +52,8 @@ PAGED = """
     import json, sys
     for message in map(json.loads, sys.stdin):
         cursor = message.get("params", {}).get("cursor")
-        page = {"resources": [{"uri": f"page://{cursor or 1}", "name": "Page"}]} | ({} if cursor else {"nextCursor": "2"})
+        page = {"resources": [{"uri": f"page://{cursor or 1}", "name": "Page"}]}
+        page |= {} if cursor else {"nextCursor": "2"}
         about = {"protocolVersion": "2025-06-18", "capabilities": {"resources": {}}, "serverInfo": {"name": "paged"}}
         result = {"initialize": about, "resources/list": page, "tools/list": {"tools": []}}.get(message["method"])
         if "id" in message and message["method"] != "resources/templates/list":
