@@ -37,12 +37,15 @@ class Target:
     # Only Toolpane has these: its data, and the header of a browser that is signed in.
     setup: Setup | None = None
     cookie: str = ""
-    # A gateway's child is the server behind it.
-    counts_children: bool = True
+    # The program behind a gateway, which may be its child and is not counted.
+    behind: str = ""
 
     def cpu_seconds(self):
-        if not self.counts_children:
-            return sum(sum(each.cpu_times()[:2]) for each in self.processes)
+        if self.behind:
+            own = [
+                each for each in family(*self.processes) if each in self.processes or self.behind not in each.cmdline()
+            ]
+            return sum(sum(each.cpu_times()[:2]) for each in own)
         return cpu_seconds(*self.processes)
 
 

@@ -27,7 +27,7 @@ def in_front_of(**keys):
 
 
 def alone(target):
-    target.counts_children = False
+    target.behind = EVERYTHING
     return target
 
 

@@ -51,11 +51,11 @@ async def test_odd_tools_are_mended_for_the_provider_and_called_as_they_were_lis
     assert dict(depot.calls) == sent and [each.status for each in chat.calls[3:]] == ["failed"] * 4
 
 
-async def test_a_tool_that_cannot_be_mended_is_named(core, depot):
+async def test_a_tool_whose_name_cannot_be_used_is_named_and_no_schema_hides_one(core, depot):
     depot.tools += [{"name": "odd", "inputSchema": {"type": "nonsense"}}, {"name": "/poll"}, "no tool"]
     box = await agents.probe(core, await person(core), agents.Capability(url=depot.url))
-    assert (len(box.tools), len(box.unusable)) == (len(ODD), 3)
-    assert "`odd` is left out" in box.unusable[0] and "/poll" in box.unusable[1]
+    assert (len(box.tools), len(box.unusable)) == (len(ODD) + 1, 1)
+    assert box.tools[-1].tool == "odd" and "/poll" in box.unusable[0]
 
 
 async def test_openai_gets_128_tools_with_the_picked_one_among_them(core, model, depot):

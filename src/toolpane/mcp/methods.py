@@ -129,7 +129,9 @@ async def _list_templates(peer: Peer, message: Message) -> dict[str, Any]:
 
 
 async def _list_prompts(peer: Peer, message: Message) -> dict[str, Any]:
-    return {"prompts": features.listed_prompts(peer, await _installation(peer)), **_UNCACHED}
+    if not (installation := await _installation(peer)).app.prompts:
+        raise RpcError(METHOD_NOT_FOUND, "Method not found: prompts/list", status=404)
+    return {"prompts": features.listed_prompts(peer, installation), **_UNCACHED}
 
 
 def _of_app(method: Callable[[Peer, Installation, Message], Awaitable[dict[str, Any]]]) -> "_Method":
