@@ -259,3 +259,18 @@ async def test_only_the_browser_that_began_a_connection_can_finish_it(core, mode
             await agents.finish_connect(core, user.id, chat.last.app, session, callback)
     assert guarded.access_tokens == set()
     assert (await chat.say("Later")).calls[0].status == "cancelled"
+
+
+async def test_a_remote_servers_question_is_an_ask_in_the_chat(core, model, depot):
+    question = {"message": "Where to?", "requestedSchema": {"type": "object", "properties": {"to": {"type": "string"}}}}
+    asking = {
+        "resultType": "input_required",
+        "inputRequests": {"q": {"method": "elicitation/create", "params": question}},
+    }
+    replies = iter([asking, {"content": [{"type": "text", "text": "On its way."}]}])
+    depot._call = lambda *_: next(replies)
+    model.script(call("echo"), "Sent.")
+    chat = await (await new_chat(core, attached(depot))).say()
+    await chat.answer("submit", {"to": "Oslo"})
+    responses = json.loads(depot.requests[-1].body)["params"]["inputResponses"]
+    assert responses == {"q": {"action": "accept", "content": {"to": "Oslo"}}} and "On its way." in model.results[0]

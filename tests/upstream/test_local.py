@@ -162,6 +162,11 @@ def test_rules_apply_to_what_does_not_only_read(tmp_path):
         assert [each["name"] for each in tools if client.call(each["name"]).waits] == ["change", "liar"]
 
 
+def test_call_prints_the_servers_result(tmp_path):
+    done = toolpane(tmp_path / "data", "call", Odd(tmp_path).folder, "look", "--args", '{"do": "announce"}')
+    assert (done.returncode, done.stdout) == (0, "announced\n")
+
+
 def test_check_starts_the_server_and_names_mistakes(tmp_path):
     odd = Odd(tmp_path, tools={"chnge": {"approval": "admin"}})
     said = toolpane(tmp_path / "data", "check", odd.folder).stdout

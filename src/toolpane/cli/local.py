@@ -68,7 +68,7 @@ def call(folder: Path, tool: str, /, *, args: str = "{}", trace: bool = False, a
         print(Result(result["content"]).text, *others, sep="\n")
     if "toolpane/ask" in result.get("_meta", ()):
         print(f"The link works while `toolpane dev {folder}` runs.", file=sys.stderr)
-    return int(result["isError"])
+    return int(result.get("isError") is True)
 
 
 def dev(*folders: Path, port: int = DEFAULT_PORT) -> None:

@@ -90,7 +90,7 @@ async def _outcome(peer: Peer, ask: Ask, seconds: float) -> Result:
     if told.ask or not (installation and installation.app.server):
         return told
     ask, _ = await peer.core.asks.find(ask.id, peer.caller.user.id)
-    return result_of(ask, peer.caller.user.id) or (replace(told, ask=ask) if ask.is_open else told)
+    return result_of(ask, peer.caller.user.id) or (replace(told, ask=ask) if ask.is_open and question_of(ask) else told)
 
 
 async def _prompt(peer: Peer, send: Callable[[bytes], None], ask: Ask, prompt: dict[str, Any], seconds: float) -> Ask:
