@@ -19,6 +19,7 @@ from starlette.routing import Route
 
 from toolpane.core import Core
 from toolpane.errors import Forbidden
+from toolpane.store.audit import Record
 from toolpane.store.tables import asks
 from toolpane.web.pages import HEADERS, core_of
 from toolpane.web.sessions import signed_in
@@ -56,7 +57,7 @@ class Metrics:
         records = [self._core.calls.finished.popleft() for _ in range(len(self._core.calls.finished))]
         # A caller chooses the names in a call that was refused, so they cannot be labels.
         named = [each for each in records if each.outcome != "refused"]
-        for (app, tool, outcome), count in Tally(map(attrgetter("app", "target", "outcome"), named)).items():
+        for (app, tool, outcome), count in Tally(map(_labels_of, named)).items():
             self._calls.labels(_label(app), tool, outcome).inc(count)
         self._calls.labels("", "", "refused").inc(len(records) - len(named))
         for app, calls in groupby(sorted(named, key=attrgetter("app")), attrgetter("app")):
@@ -92,6 +93,11 @@ class _Totals:
         yield from families.values()
         yield histogram
         yield GaugeMetricFamily("toolpane_pending_asks", "Asks that wait for a person.", self._pending_asks)
+
+
+def _labels_of(record: Record) -> tuple[str, str, str]:
+    """Give a call's app, tool and outcome. A caller chooses the URI that is read, so all reads share one label."""
+    return record.app or "", "mcp/read" if record.event == "read" else record.target or "", record.outcome or ""
 
 
 def _label(app: str | None) -> str:

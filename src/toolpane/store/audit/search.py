@@ -14,7 +14,7 @@ from toolpane.store.tables import asks, audit, sites
 
 Kind = Literal["calls", "asks", "changes"]
 
-_IS_CALL = audit.c.event.in_(["call", "on_action", "errand"])
+_IS_CALL = audit.c.event.in_(["call", "on_action", "errand", "read"])
 _KINDS: dict[Kind, ColumnElement[bool]] = {
     "calls": _IS_CALL,
     "asks": audit.c.ask_id.is_not(None),
