@@ -130,7 +130,9 @@ async def _list_templates(peer: Peer, message: Message) -> dict[str, Any]:
 
 
 async def _list_prompts(peer: Peer, message: Message) -> dict[str, Any]:
-    return {"prompts": features.listed_prompts(peer, await _installation(peer)), **UNCACHED}
+    if not (installation := await _installation(peer)).app.prompts:
+        raise unknown_method(message)
+    return {"prompts": features.listed_prompts(peer, installation), **UNCACHED}
 
 
 def _of_app(method: Callable[[Peer, Installation, Message], Awaitable[dict[str, Any]]]) -> "_Method":

@@ -28,6 +28,17 @@ def test_a_personal_token_is_shown_once_and_can_be_revoked(org):
     assert [each.event for each in org.setup.audit(actor=email)] == ["sign in", "token create", "revoke"]
 
 
+def test_a_token_for_all_apps_is_for_the_persons_own_site_and_is_listed_with_each_app(org):
+    browser, form = org.browser(org.newcomer()), {"name": "everywhere", "expires": "Never"}
+    assert browser.post("/account/tokens", data=form | {"offer": "other"}).status_code == 400
+    token = re.search(r"tp_[\w-]+", browser.post("/account/tokens", data=form | {"offer": "acme"}).text)[0]
+    assert (org.accepts(token, None), org.accepts(token)) == (True, False)
+    page = org.browser(ADMIN).get("/admin/sites/acme/apps/pantry").text
+    assert re.search("everywhere.*All apps</span> </td>", page)
+    browser.post(*revoke_paths(browser))
+    assert not org.accepts(token, None)
+
+
 def test_only_its_owner_or_an_admin_of_its_site_revokes_a_connection(org):
     browser = org.browser(org.newcomer())
     token = org.register().connect(browser)["access_token"]
