@@ -108,6 +108,13 @@ def test_a_refusal_names_the_field_and_what_it_expects(arguments, message):
     assert len(str(refusal.value)) < 400
 
 
+@pytest.mark.parametrize("arguments", [{"width": "7"}, {"width": 1.5}, {}])
+def test_a_refusal_names_every_branch_of_a_union_with_a_choice(arguments):
+    width = {"anyOf": [{"const": "auto", "type": "string"}, {"enum": ["S", "L"]}, {"type": "integer"}]}
+    with pytest.raises(ToolError, match=r'"auto" or one of \["S","L"\] or integer'):
+        InputSchema({"properties": {"width": width}, "required": ["width"]}).accept(arguments)
+
+
 def test_a_listed_array_has_items_and_recursion_keeps_its_reference():
     assert of({"type": "array"}).listed["properties"]["a"] == {"type": "array", "items": {}}
     box = {"type": "array", "items": {"$ref": "#/$defs/Box"}}

@@ -186,6 +186,24 @@ def test_no_password_reaches_a_draft(stage, page):
     assert page.evaluate("edits") == [{"path": "/name", "value": "typed"}]
 
 
+def test_a_json_box_that_takes_a_secret_reaches_no_draft(stage, page):
+    schemas = {"keys": {"additionalProperties": {"format": "password"}}, "counts": {"type": "object"}}
+    stage.show(*(field(id, "TextArea", format="json", schema=schema) for id, schema in schemas.items()))
+    page.evaluate("window.edits = []; element.addEventListener('edit', (event) => edits.push(event.detail.path))")
+    for id in schemas:
+        stage[id].locator("textarea").fill("{}")
+    assert page.evaluate("edits") == ["/counts"]
+
+
+def test_a_time_with_microseconds_is_shown_and_arrives_whole(stage):
+    model = {"day": "2026-03-29T02:30:01.123456", "clock": "09:30:15.123456"}
+    types = {"day": "datetime-local", "clock": "time"}
+    stage.show(*(field(id, "TextField", type=type, required=True) for id, type in types.items()), SEND, model=model)
+    for id, value in model.items():
+        expect(stage[id].locator("input")).to_have_value(value[:-3])
+    assert stage.answer() == model
+
+
 def test_button_takes_two_forms_of_action(stage):
     actions = {
         "short": "go",

@@ -113,3 +113,7 @@ def test_base64_in_lines_or_without_padding_is_mended():
 def test_what_could_not_reach_a_client_fails_and_says_why(value, cause):
     with pytest.raises(BadResult, match=cause):
         result(value)
+
+
+def test_none_and_booleans_can_be_keys():
+    assert as_json({"paid": {None: 1, True: 2, False: 3}})[0] == {"paid": {"null": 1, "true": 2, "false": 3}}

@@ -204,6 +204,30 @@ def test_a_nested_secret_is_not_sent_back_as_stars():
         ui.form(Vault(keys={"a": "hunter2"}))
 
 
+def test_a_json_box_that_takes_a_secret_is_a_password():
+    class Login(BaseModel):
+        password: SecretStr
+
+    class Setup(BaseModel):
+        keys: dict[str, SecretStr]
+        logins: dict[str, Login]
+        routes: dict[str, Stop]
+
+    values = {"keys": {"a": "hunter2"}, "logins": {"b": {"password": "hunter2"}}, "routes": {"c": {"city": "Oslo"}}}
+    surface = ui.form(Setup, values)["__surface"]
+    assert "hunter2" not in repr(surface)
+    typed = submit(surface, values)
+    assert typed == values
+    assert without_passwords(surface, typed) == values | {"keys": MASK, "logins": MASK}
+    assert elicitation_form(surface) is None
+
+
+def test_write_only_text_is_a_password():
+    surface = surface_of({"properties": {"token": {"type": "string", "writeOnly": True, "default": "hunter2"}}})
+    assert "hunter2" not in repr(surface)
+    assert without_passwords(surface, submit(surface, {"token": "hunter3"})) == {"token": MASK}
+
+
 class Line(BaseModel):
     part: str = Field(pattern=r"^[A-Z]{2}-\d+$")
     count: int = Field(1, ge=1, serialization_alias="qty")

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from toolpane.apps.subschemas import Schema, Subschemas, is_secret, members, with_parts
+from toolpane.apps.subschemas import Schema, Subschemas, members, with_parts
 from toolpane.surfaces.passwords import MASK
+from toolpane.surfaces.rules import is_secret
 
 
 def masked_arguments(schema: Schema, arguments: dict[str, Any]) -> dict[str, Any]:

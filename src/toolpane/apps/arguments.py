@@ -10,10 +10,11 @@ import msgspec
 
 from toolpane.apps.model import Tool
 from toolpane.apps.schemas import InputSchema
-from toolpane.apps.subschemas import Subschemas, is_secret, members
+from toolpane.apps.subschemas import Subschemas, members
 from toolpane.errors import ToolError
 from toolpane.problems import did_you_mean
 from toolpane.store.records import CallRecord, ValuePath
+from toolpane.surfaces.rules import is_secret
 
 
 class InexactCall(ToolError):

@@ -12,10 +12,11 @@ import msgspec
 from jsonschema_rs import ValidationErrorKind as Kind
 
 from toolpane import jsontext
-from toolpane.apps.subschemas import Schema, Subschemas, is_secret, member, members, with_parts
+from toolpane.apps.subschemas import Schema, Subschemas, member, members, with_parts
 from toolpane.egress.paths import no_remote
 from toolpane.errors import ToolError
 from toolpane.problems import Place, Report, did_you_mean
+from toolpane.surfaces.rules import is_secret
 
 MAX_INLINED = 20_000
 
@@ -26,6 +27,7 @@ DIGITS = "x-toolpane-digits"
 _ARGUMENT_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _OBJECT_KEYWORDS = {"properties", "patternProperties", "additionalProperties"}
 _ARRAY_KEYWORDS = {"items", "prefixItems"}
+_CHOICE = Kind.Constant | Kind.Enum
 
 
 class InputSchema:
@@ -85,7 +87,12 @@ class InputSchema:
                     faults = min(near, key=len)
                     yield from chain.from_iterable(map(self._explain, faults))
                     return
-                message = "; or ".join(_quoted(branch[0], inside_secret) for branch in branches if branch)
+                if any(
+                    isinstance(fault.kind, _CHOICE) for each in branches for fault in each if _is_whole(fault, error)
+                ):
+                    message = f"expected {self._expects(schemas[0])}"
+                else:
+                    message = "; or ".join(_quoted(branch[0], inside_secret) for branch in branches if branch)
             case Kind.Enum(options=options):
                 message = f"expected one of {jsontext.dumps(options)}"
             case _:
@@ -93,17 +100,29 @@ class InputSchema:
         yield f"`{'.'.join(path)[:200]}`: {message}." if path else f"{message}."
 
     def _expects(self, schema: Any) -> str:
-        kinds = [
-            "one of " + jsontext.dumps(each["enum"]) if "enum" in each else each.get("type")
-            for each in self.parts.alternatives(schema)
-        ]
-        return " or ".join(" or ".join(kind) if isinstance(kind, list) else kind for kind in kinds if kind)
+        return " or ".join(filter(None, map(_in_words, self.parts.alternatives(schema))))
+
+
+def _in_words(schema: Schema) -> str:
+    """What one branch of a union takes: its values, or else its types."""
+    if "const" in schema:
+        return jsontext.dumps(schema["const"])
+    if "enum" in schema:
+        return f"one of {jsontext.dumps(schema['enum'])}"
+    kind = schema.get("type", "")
+    return " or ".join(kind) if isinstance(kind, list) else str(kind)
+
+
+def _is_whole(fault: jsonschema_rs.ValidationError, union: jsonschema_rs.ValidationError) -> bool:
+    """Whether a branch's fault is about the union's value itself, and not a part of it."""
+    return len(fault.instance_path) == len(union.instance_path)
 
 
 def _rules_out(fault: jsonschema_rs.ValidationError, union: jsonschema_rs.ValidationError) -> bool:
-    """Whether a branch of a union is plainly not the one that was meant: it is of another type, or has another tag."""
-    depth = len(fault.instance_path) - len(union.instance_path)
-    return isinstance(fault.kind, Kind.Constant) if depth == 1 else depth == 0 and isinstance(fault.kind, Kind.Type)
+    """Whether a branch of a union is plainly not the one that was meant: it has another type, value or tag."""
+    if _is_whole(fault, union):
+        return isinstance(fault.kind, Kind.Type | _CHOICE)
+    return len(fault.instance_path) == len(union.instance_path) + 1 and isinstance(fault.kind, Kind.Constant)
 
 
 def _quoted(error: jsonschema_rs.ValidationError, is_hidden: bool) -> str:

@@ -104,10 +104,6 @@ def members(schemas: Iterable[Schema], step: str | int) -> list[Any]:
     return [each for schema in schemas if (each := member(schema, step)) is not None]
 
 
-def is_secret(schema: Schema) -> bool:
-    return schema.get("format") == "password" or schema.get("writeOnly") is True
-
-
 def with_parts(schema: Schema, change: Callable[[Any], Any]) -> Schema:
     """A copy of the schema, with `change` applied to each schema directly inside it."""
     copy = dict(schema)

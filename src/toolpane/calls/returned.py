@@ -169,6 +169,8 @@ def _sdk_name(kind: Any) -> str | None:
 
 
 def _converted(value: Any) -> Any:
+    if value is None or type(value) is bool:  # the encoder asks about these only as a mapping's keys
+        return jsontext.dumps(value)
     if hasattr(value, "model_dump"):
         if _sdk_name(value.__class__):
             return value.model_dump(mode="json", by_alias=True, exclude_none=True)

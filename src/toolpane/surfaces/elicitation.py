@@ -72,7 +72,7 @@ class _Layout:
         self.fits = (
             0 < len(buttons) <= MAX_CHOICES
             and len(fields) <= MAX_FIELDS
-            and all(field.type(model) != "password" for field in every)
+            and not any(field.is_secret(model) for field in every)
             and all(each.type(model) != "group" for field in fields for each in field.walk(model, with_blank_rows=True))
             and all(
                 0 < len(f.choices(model)) <= MAX_CHOICES for f in fields if f.node.kind in ("Select", "MultiSelect")

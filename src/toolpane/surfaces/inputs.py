@@ -12,7 +12,7 @@ from toolpane.errors import Refused
 from toolpane.surfaces.bindings import Steps, member, pointer, read
 from toolpane.surfaces.patterns import MISMATCH, Patterns
 from toolpane.surfaces.props import CATALOG
-from toolpane.surfaces.rules import format_fault, range_fault, schema_fault
+from toolpane.surfaces.rules import format_fault, holds_secret, range_fault, schema_fault
 from toolpane.surfaces.tree import INPUTS, Node, Tree
 from toolpane.surfaces.values import exact, flag, identity, items, line, name, number, words
 
@@ -90,6 +90,11 @@ class Input:
             case "TextArea":
                 return "json" if self.node.get("format", model) == "json" else "text"
         return _TYPES[self.node.kind]
+
+    def is_secret(self, model: Any) -> bool:
+        """Whether it is a password, or a JSON box whose schema has one."""
+        kind = self.type(model)
+        return kind == "password" or (kind == "json" and holds_secret(self.node.written("schema")))
 
     def choices(self, model: Any) -> Choices:
         """Each option's value and label, by the value's identity. Selects may share one long list."""

@@ -17,7 +17,7 @@ def without_passwords(surface: Any, data_model: dict[str, Any]) -> dict[str, Any
 def password_paths(fields: Iterable[Input], model: dict[str, Any]) -> set[Steps]:
     """Where the data model has a password, in a list or a group too."""
     every = (each for field in fields if field.path for each in field.walk(model))
-    return {each.path for each in every if each.type(model) == "password"}
+    return {each.path for each in every if each.is_secret(model)}
 
 
 def masked(model: dict[str, Any], paths: Iterable[Steps], mask: str | None) -> dict[str, Any]:

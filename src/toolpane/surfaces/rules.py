@@ -6,6 +6,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
+from toolpane.surfaces.bindings import read, steps
 from toolpane.surfaces.patterns import MAX_COMPILED_BYTES
 from toolpane.surfaces.values import exact, line, words
 
@@ -51,6 +52,27 @@ def range_fault(value: Decimal, low: float | None, high: float | None, step: flo
         if abs(count - round(count)) > (0 if Fraction(unit).denominator == 1 else 1e-7):
             return f"must go in steps of {words(step)}" + (f" from {words(low)}" if low else "")
     return None
+
+
+def is_secret(schema: dict[str, Any]) -> bool:
+    """Whether a JSON Schema marks its value as a secret."""
+    return schema.get("format") == "password" or schema.get("writeOnly") is True
+
+
+def holds_secret(schema: Any) -> bool:
+    """Whether a JSON Schema marks any part of its value as a secret. A definition counts only where it is used."""
+    waiting, followed = [schema], set()
+    for part in waiting:
+        if isinstance(part, list):
+            waiting += part
+        elif isinstance(part, dict):
+            if is_secret(part):
+                return True
+            waiting += (item for key, item in part.items() if part is not schema or key not in ("$defs", "definitions"))
+            if isinstance(ref := part.get("$ref"), str) and ref not in followed:
+                followed.add(ref)
+                waiting.append(read(schema, steps(ref.removeprefix("#")) or ()))
+    return False
 
 
 def schema_fault(value: Any, schema: Any) -> str | None:

@@ -20,7 +20,7 @@ from toolpane.surfaces.catalog import (
 )
 from toolpane.surfaces.patterns import example_of
 from toolpane.surfaces.props import Component, Option, inner_json
-from toolpane.surfaces.rules import format_fault
+from toolpane.surfaces.rules import format_fault, holds_secret, is_secret
 from toolpane.surfaces.values import number, words
 from toolpane.ui.records import label
 from toolpane.ui.shapes import Schema, branches, standalone, type_of
@@ -32,7 +32,6 @@ MAX_FIELDS = 1_000
 _FIELD_TYPES: dict[str, FieldType] = {
     "email": "email",
     "uri": "url",
-    "password": "password",
     "date": "date",
     "time": "time",
     "date-time": "datetime",
@@ -140,7 +139,8 @@ class Field:
         # pydantic writes a secret as stars, which would be sent back as its value.
         if isinstance(value, dict | list) and "'**********'" in repr(value):
             raise TypeError(f"a form cannot hold the secret inside “{self.name}”; make it a field of its own")
-        return value
+        is_withheld = self.kind == "json" and value and holds_secret(standalone(self.schema, self.source.root))
+        return ... if is_withheld else value
 
     def inner_start(self, given: Any = ...) -> Any:
         """The start inside a group, where a default of null is not sent: to a handler it may mean "clear this"."""
@@ -151,7 +151,7 @@ class Field:
         return self.kind == "choice" and len(self.options) == 1
 
     def _is_password(self) -> bool:
-        return any(each.get("format") == "password" for each in self.shapes)
+        return any(type_of(each) == "string" and is_secret(each) for each in self.shapes)
 
     def _part_for(self, value: dict[str, Any] | list[Any]) -> "Field | None":
         for part in self.parts.values():
@@ -214,7 +214,7 @@ class Field:
         rules |= {key: schema.get(key) for key in ("pattern", "minLength", "maxLength")}
         if pattern := schema.get("pattern"):
             rules["example"] = next(iter(schema.get("examples") or ()), None) or example_of(pattern)
-        kind = _FIELD_TYPES.get(schema.get("format", ""), "text")
+        kind: FieldType = "password" if is_secret(schema) else _FIELD_TYPES.get(schema.get("format", ""), "text")
         if kind == "text" and ("\n" in text or schema.get("maxLength", 0) > 255 or schema.get("format") == "textarea"):
             return TextArea(self.name or None, **rules)
         # A picker shows a value of another form as empty.

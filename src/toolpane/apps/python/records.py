@@ -29,8 +29,9 @@ from toolpane.apps.arguments import InexactCall
 from toolpane.apps.python.functions import signature_of
 from toolpane.apps.python.hints import InputSchemas
 from toolpane.apps.python.modules import PREFIX
-from toolpane.apps.subschemas import Schema, Subschemas, is_secret, members
+from toolpane.apps.subschemas import Schema, Subschemas, members
 from toolpane.store.records import CallRecord, ValuePath
+from toolpane.surfaces.rules import is_secret
 
 _CLASS, _KEY = "x-toolpane-class", "x-toolpane-key"
 _SECRET: Schema = {"writeOnly": True}
