@@ -190,7 +190,7 @@ def test_null_and_a_blank_mean_left_out_only_where_they_cannot_be_values(schema,
     ],
 )
 def test_a_long_number_arrives_as_plain_json(schema, digits, received):
-    accepted = of(schema).accept(jsontext.decode(f'{{"a": {digits}}}', float_hook=jsontext.read_number))
+    accepted = of(schema).accept(jsontext.decode(f'{{"a": {digits}}}', exact=True))
     assert repr(accepted) == repr({"a": received})
 
 

@@ -15,7 +15,7 @@ from mcp.types import TextContent
 from pydantic import BaseModel, HttpUrl, SecretStr
 
 from toolpane.calls.results import check_result
-from toolpane.calls.returned import BadResult
+from toolpane.calls.returned import BadResult, as_json
 
 
 class Model(BaseModel):

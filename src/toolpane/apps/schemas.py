@@ -87,9 +87,7 @@ class InputSchema:
                     faults = min(near, key=len)
                     yield from chain.from_iterable(map(self._explain, faults))
                     return
-                if any(
-                    isinstance(fault.kind, _CHOICE) for each in branches for fault in each if _is_whole(fault, error)
-                ):
+                if any(isinstance(each.kind, _CHOICE) and _is_whole(each, error) for each in chain(*branches)):
                     message = f"expected {self._expects(schemas[0])}"
                 else:
                     message = "; or ".join(_quoted(branch[0], inside_secret) for branch in branches if branch)

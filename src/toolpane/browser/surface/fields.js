@@ -141,7 +141,7 @@ export class Field {
 const isSecret = (spec) =>
   isBinding(spec?.type) ||
   /^password$/i.test(typeof spec?.type === "string" ? spec.type : "") ||
-  /"format":"password"|"writeOnly":true/.test(asText(spec?.schema)) ||
+  /"password"|writeOnly/.test(asText(spec?.schema)) ||
   [spec?.item, spec?.fields, spec?.inputs].flat().some((inner) => inner && isSecret(inner));
 
 /** A field that is kept in step with the data model. @param {Part} part @param {MakeControl} makeControl @returns {Drawing} */

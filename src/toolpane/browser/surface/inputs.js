@@ -167,9 +167,9 @@ export function textFieldControl(part, field) {
     },
     write(value) {
       makeRoomFor(asText(value));
-      // A picker shows a time with more than milliseconds as empty.
-      const text = /time/.test(type()) ? asText(value).replace(/(\.\d{3})\d+/, "$1") : asText(value);
-      input.value = type() === "number" ? localNumeral(value) : text;
+      input.value = type() === "number" ? localNumeral(value) : asText(value);
+      // A time input takes three decimals.
+      if (/time/.test(type())) input.value = asText(value).replace(/(\.\d{3})\d+/, "$1");
     },
     configure() {
       // A phone's decimal pad has no minus.
