@@ -23,7 +23,7 @@ def one(component, data=None, **props):
 def test_an_answer_is_the_stored_model_with_the_changes():
     surface = waiting(part("n", "TextField", text=at("/user/name")), data={"user": {"name": "", "id": 7}})
     before = copy.deepcopy(surface)
-    expected = Answer("go", "go", {"user": {"name": "Zoë", "id": 7}})
+    expected = Answer("go", "go", {"user": {"name": "Zoë", "id": 7}}, passwords=[], label="Go")
     assert check_answer(surface, "go", {"user": {"name": "Zoë", "id": 7.0}}) == expected
     assert check_answer(surface, "go", {"user": {"name": "Zoë"}}) == expected
     assert answer(surface) == before["data_model"]
