@@ -113,10 +113,6 @@ def mirrored(schema: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[Any, tup
         yield from mirrored(each, (*path, name))
 
 
-def is_secret(schema: Schema) -> bool:
-    return schema.get("format") == "password" or schema.get("writeOnly") is True
-
-
 def with_parts(schema: Schema, change: Callable[[Any], Any]) -> Schema:
     """A copy of the schema, with `change` applied to each schema directly inside it."""
     copy = dict(schema)
