@@ -133,6 +133,7 @@ def test_processes_are_each_persons_own_unless_shared_and_are_bounded(org, tmp_p
     first = pid_of(client_of(org, shared))
     pids = [pid_of(client_of(org, own, email)) for email in (ADMIN, MEMBER, OTHER)]
     assert len(set(pids)) == 3
+    assert not psutil.Process(pids[-1]).net_connections(), "a server must not inherit the port"
     eventually(lambda: not psutil.pid_exists(first))
     org.setup.uninstall(own, "acme")
     eventually(lambda: not any(map(psutil.pid_exists, pids)))

@@ -1,5 +1,6 @@
 """The supervisor of `toolpane serve`: it holds the port, and replaces each worker that ends or freezes."""
 
+import contextlib
 import faulthandler
 import gc
 import logging
@@ -9,6 +10,7 @@ import signal
 import sys
 import time
 from multiprocessing.connection import wait
+from pathlib import Path
 from socket import socket
 
 from msgspec.structs import replace
@@ -107,4 +109,13 @@ def _work(settings: Settings, listener: socket, pulse: Pulse) -> None:
 
     if sys.platform != "win32":
         faulthandler.register(signal.SIGUSR1)
+        _keep_descriptors_from_children()
     run(work(settings, listener, pulse))
+
+
+def _keep_descriptors_from_children() -> None:
+    """Close at `exec` what the supervisor passed on. uvloop would hand the port to each program that a worker starts."""
+    for descriptor in (int(each.name) for each in Path("/dev/fd").iterdir()):
+        if descriptor > 2:
+            with contextlib.suppress(OSError):  # that of the listing itself
+                os.set_inheritable(descriptor, False)
