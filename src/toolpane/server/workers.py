@@ -114,7 +114,7 @@ def _work(settings: Settings, listener: socket, pulse: Pulse) -> None:
 
 
 def _keep_descriptors_from_children() -> None:
-    """Close at `exec` what the supervisor passed on. uvloop would hand the port to each program that a worker starts."""
+    """Close at `exec` what the supervisor passed on. uvloop would hand the port to each program that is started."""
     for descriptor in (int(each.name) for each in Path("/dev/fd").iterdir()):
         if descriptor > 2:
             with contextlib.suppress(OSError):  # that of the listing itself
