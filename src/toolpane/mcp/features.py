@@ -83,7 +83,7 @@ async def get_prompt(peer: Peer, installation: Installation, message: Message) -
 
 
 async def complete(peer: Peer, installation: Installation, message: Message) -> Json:
-    if "completions" not in _declared(installation):
+    if not installation.app.server:  # some servers complete without declaring that they do
         raise RpcError(METHOD_NOT_FOUND, "Method not found: completion/complete", status=404)
     match sent_params(message):
         case {"ref": {"type": "ref/prompt", "name": str(name)}}:
