@@ -3,7 +3,7 @@ import argparse
 import uvloop
 
 from bench import table
-from bench.cases import browser, calls, chat, commands, growth, wrk
+from bench.cases import browser, calls, chat, commands, growth, inbox, wrk
 
 CASES = {
     case.__name__: case
@@ -17,6 +17,7 @@ CASES = {
             browser.sort,
             growth.growth,
             growth.waiters,
+            inbox.inbox,
             calls.postgres,
         ),
     )

@@ -54,7 +54,9 @@ def stages_of(*rules: Approval | None) -> tuple[Approval, ...]:
 
 
 def approvers_of(user: User) -> list[Approver]:
-    """List the approvers, besides `caller`, that this person counts as."""
+    """List the approvers, besides `caller`, that this person counts as. An auditor decides nothing."""
+    if user.role == "auditor":
+        return []
     return [Approver("group", group) for group in user.groups] + ([ADMIN] if user.role == "admin" else [])
 
 

@@ -4,7 +4,13 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-Role = Literal["viewer", "member", "admin"]
+Role = Literal["viewer", "auditor", "member", "admin"]
+# Those who may read a site's approvals and its audit log.
+AUDITING_ROLES = ("auditor", "admin")
+
+
+def with_article(role: str) -> str:
+    return f"an {role}" if role[0] in "aeiou" else f"a {role}"
 
 
 class User(Struct, frozen=True):
@@ -14,6 +20,10 @@ class User(Struct, frozen=True):
     email: str
     role: Role
     groups: tuple[str, ...] = ()
+
+    @property
+    def only_reads(self) -> bool:
+        return self.role in ("viewer", "auditor")
 
     def as_json(self) -> dict[str, Any]:
         """Give the fields that an app is told of."""

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from toolpane.approval import CALLER, Approval
 from toolpane.apps.model import AppModel, Tool
 from toolpane.errors import Forbidden
-from toolpane.people import Site, User, Visitor
+from toolpane.people import Site, User, Visitor, with_article
 from toolpane.store.asks import Ask
 
 
@@ -19,6 +19,9 @@ class Caller(Struct, frozen=True):
     door: str
     # Whether it came from outside Toolpane, and so reaches exposed tools only.
     external: bool = True
+    # The name of the connection that it came through, or of the agent that made it.
+    client: str | None = None
+    agent: str | None = None
 
 
 class Installation(Struct, frozen=True, eq=False, weakref=True):
@@ -99,9 +102,9 @@ def refusal(caller: Caller, installation: Installation, tool: Tool, public_url: 
             f"`{tool.name}` is not exposed on the site `{site}`. "
             f"An admin of the site can turn it on at {public_url}/admin/sites/{site}/apps/{app}."
         )
-    if user.role == "viewer" and tool.verb != "GET":
+    if user.only_reads and tool.verb != "GET":
         return Forbidden(
-            f"`{tool.name}` may change data, and {caller.user.email} is a viewer of the site "
+            f"`{tool.name}` may change data, and {caller.user.email} is {with_article(user.role)} of the site "
             f"`{caller.site.slug}`. An admin of the site can change that role."
         )
     return None

@@ -118,7 +118,7 @@ class StoredAccess:
         installation = await self.installation(token.site_id, token.app)
         if wider := installation and sorted(set(installation.app.scopes) - set(token.scopes)):
             raise Unauthorized(f"The app now asks for more ({', '.join(wider)}). Connect again, to agree to that.")
-        return Caller(*member, f"mcp: {token.name}"), token.app, token.expires_at or math.inf
+        return Caller(*member, f"mcp: {token.name}", client=token.name), token.app, token.expires_at or math.inf
 
     async def _load(self, site_id: str, name: str) -> Installation | None:
         if not name.isprintable() or not (found := await self._database.read(_installed, site_id, name)):

@@ -4,10 +4,11 @@ import secrets
 import time
 
 from msgspec import Struct
-from sqlalchemy import Connection, bindparam, case, delete, insert, select
+from sqlalchemy import Connection, bindparam, case, delete, insert, or_, select
 
 from toolpane.accounts.tokens import hashed
 from toolpane.errors import Forbidden
+from toolpane.people import AUDITING_ROLES
 from toolpane.sites.authority import Actor, record
 from toolpane.store.tables import members, sessions, users
 
@@ -16,11 +17,15 @@ SECONDS = 14 * 86_400
 # is granted from that browser.
 SSO_SECONDS, SSO_GRANT_SECONDS = 86_400, 7 * 86_400
 
-_IS_SITE_ADMIN = select(members).where(members.c.user_id == users.c.id, members.c.role == "admin").exists()
+_OVERSEES = (
+    select(members)
+    .where(members.c.user_id == users.c.id, or_(*(members.c.role == role for role in AUDITING_ROLES)))
+    .exists()
+)
 # A single sign-on removes the password, and any change of password ends all sessions.
 _IS_SSO = users.c.oidc_subject.is_not(None) & users.c.password_hash.is_(None)
 _UNTIL = case((_IS_SSO, sessions.c.expires_at + (SSO_GRANT_SECONDS - SSO_SECONDS)))
-_PEOPLE = select(users.c.id, users.c.email, users.c.is_org_admin, users.c.vouched_by, _IS_SITE_ADMIN, _UNTIL)
+_PEOPLE = select(users.c.id, users.c.email, users.c.is_org_admin, users.c.vouched_by, _OVERSEES, _UNTIL)
 _FIND = _PEOPLE.join_from(users, sessions).where(
     sessions.c.hash == bindparam("hash"), sessions.c.expires_at > bindparam("now")
 )
@@ -48,12 +53,12 @@ def start(connection: Connection, user_id: str, method: str, seconds: int = SECO
 def find(connection: Connection, token: str) -> Session | None:
     if not (row := connection.execute(_FIND, {"hash": hashed(token), "now": time.time()}).first()):
         return None
-    user_id, email, is_org_admin, vouched_by, is_site_admin, until = row
+    user_id, email, is_org_admin, vouched_by, oversees, until = row
     # A site admin can accept their own invitation for any address. What others later give to that address
     # must not fall to them, so such an account works only while its access is what invitations gave it.
     if vouched_by is not None and (is_org_admin or _has_site_besides(connection, user_id, vouched_by)):
         return None
-    return Session(Actor(user_id, email, "page", is_org_admin, until), is_org_admin or is_site_admin)
+    return Session(Actor(user_id, email, "page", is_org_admin, until), is_org_admin or oversees)
 
 
 def end(connection: Connection, token: str) -> None:

@@ -39,8 +39,8 @@ async def caller_in(access: Access, site_id: str, user_id: str) -> Caller:
 
 
 def may_create(caller: Caller) -> bool:
-    """Whether the caller may make agents. Viewers and visitors only chat."""
-    return caller.user.role != "viewer" and not isinstance(caller.user, Visitor)
+    """Whether the caller may make agents. Viewers, auditors and visitors only chat."""
+    return not caller.user.only_reads and not isinstance(caller.user, Visitor)
 
 
 def require_author(caller: Caller) -> None:

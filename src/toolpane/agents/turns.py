@@ -11,6 +11,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+from msgspec.structs import replace
 
 from toolpane import jsontext
 from toolpane.access import is_trusted
@@ -144,6 +145,7 @@ class _Runner:
         confirm = bool(entry.call_id) and (
             capability.confirm or not await is_trusted(self.core.access, caller, agent.author_id)
         )
+        caller = replace(caller, agent=agent.definition.name)
         return ChatCall(caller, entry.app, entry.tool, entry.arguments, confirm=confirm, conversation_id=self.log.id)
 
     def _only_reads(self, entry: Entry) -> bool:

@@ -1,94 +1,264 @@
 """What waits for a person, what they wait for, and what was decided, across their sites."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import ColumnElement, Connection, FromClause, Select, case, false, select, true
 
 from toolpane.access import Access
 from toolpane.approval import CALLER, approvers_of
 from toolpane.asks.views import label_of, note_on, variant_of
-from toolpane.people import User
+from toolpane.people import Site, User
 from toolpane.sites.members import sites_of
-from toolpane.store.asks import Ask, inbox_topic, with_decisions
+from toolpane.store.ask_search import Field, Search
+from toolpane.store.asks import Ask, change, inbox_topic, lock, with_decisions
 from toolpane.store.database import Database
-from toolpane.store.tables import asks, decisions
+from toolpane.store.pagination import Page
+from toolpane.store.tables import asks, decisions, earlier_deciders
+
+ListName = Literal["you", "others", "decided"]
+Order = Literal["oldest", "newest", "expiring"]
+Outcome = Literal["approved", "rejected", "failed", "interrupted", "expired", "cancelled"]
+
+PAGE_SIZE = 25
+# Of each list but the first, where all three are shown.
+GLIMPSE = 5
+# Counting stops here, so that it costs no more than a page does.
+MAX_COUNT = 1000
 
 # An ask in a list comes without its body.
 _NO_BODY: dict[str, Any] = {"surface": {}, "content": []}
+_LISTED = [str(column.name) for column in asks.columns if column.name != "search_text"]
+
+
+class Wanted(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Which part of an inbox to show."""
+
+    # With None, the start of all three.
+    list: ListName | None = None
+    search: str = ""
+    site: str = ""
+    app: str = ""
+    # Leaves only decided asks.
+    outcome: Outcome | None = None
+    # Of those that wait. The decided ones always come newest first.
+    order: Order = "oldest"
 
 
 class Entry(Struct, frozen=True):
     id: str
     title: str
-    # Of an approval's arguments.
+    # Its values, with those that its neighbours do not share first.
     preview: str
     app: str
     caller_email: str
     at: float
+    # Set while it is pending.
+    expires_at: float | None
     label: str
     variant: str
     note: str
     comment: str
+    # Whether this person may approve or reject it now.
+    can_decide: bool
+
+
+class Listed(Struct, frozen=True):
+    entries: list[Entry]
+    # The `after` of the next page, if there is one.
+    next: tuple[str, ...]
 
 
 class Inbox(Struct, frozen=True):
-    for_me: list[Entry]
-    for_others: list[Entry]
-    decided: list[Entry]
+    lists: dict[ListName, Listed]
+    # Of the lists that wait, whatever the search and the filters.
+    counts: dict[ListName, int]
 
 
-async def topics_of(database: Database, access: Access, user_id: str) -> set[str]:
-    """List the signals that tell of a change to a person's inbox, and to nobody else's unless they share a role."""
-    memberships = await _memberships(database, access, user_id)
-    by_role = {inbox_topic(site_id, each) for site_id, user in memberships.items() for each in approvers_of(user)}
-    return by_role | {inbox_topic(site_id, user_id) for site_id in memberships}
+class Owner(Struct, frozen=True):
+    """The person whose inbox it is."""
+
+    id: str
+    memberships: dict[Site, User]
+    # The one user of a local server may answer anything.
+    answers_all: bool
+
+    @property
+    def topics(self) -> set[str]:
+        """The signals that tell of a change to this inbox, and to nobody else's unless they share a role."""
+        sites = self.memberships.items()
+        by_role = {inbox_topic(site.id, each) for site, user in sites for each in approvers_of(user)}
+        return by_role | {inbox_topic(site.id, self.id) for site in self.memberships}
 
 
-async def _memberships(database: Database, access: Access, user_id: str) -> dict[str, User]:
+async def owner_of(database: Database, access: Access, user_id: str) -> Owner:
     found = [await access.member(site, user_id) for site in await database.read(sites_of, user_id)]
-    return {site.id: user for user, site in filter(None, found)}
+    return Owner(user_id, {site: user for user, site in filter(None, found)}, access.author is not None)
 
 
-async def inbox_of(database: Database, access: Access, user_id: str, limit: int) -> Inbox:
-    """List a person's asks. Each list holds its newest entries, up to the limit."""
-    memberships = await _memberships(database, access, user_id)
-    pending, decided = await database.scan(_read, user_id, memberships, limit)
-    mine = {ask.id for ask in pending if access.may_answer(ask, memberships[ask.site_id])}
-    lists = [ask for ask in pending if ask.id in mine], [ask for ask in pending if ask.id not in mine], decided
-    return Inbox(*([_entry(ask, memberships[ask.site_id], ask.id in mine) for ask in each[:limit]] for each in lists))
+def read_inbox(connection: Connection, owner: Owner, wanted: Wanted, after: tuple[str, ...] = ()) -> Inbox:
+    """Read a page of a person's asks. `after` counts only where one list is wanted."""
+    queries = _Queries(owner, wanted)
+    queries.narrow(connection)
+    pages: dict[ListName, Page] = (
+        {wanted.list: Page(after=after, size=PAGE_SIZE)}
+        if wanted.list
+        else {"you": Page(size=PAGE_SIZE), "others": Page(size=GLIMPSE), "decided": Page(size=GLIMPSE)}
+    )
+    lists = {name: _read_list(connection, owner, queries, name, page) for name, page in pages.items()}
+    return Inbox(lists, {"you": count(connection, owner, "you"), "others": count(connection, owner, "others")})
 
 
-def _read(
-    connection: Connection, user_id: str, memberships: dict[str, User], limit: int
-) -> tuple[list[Ask], list[Ask]]:
-    def newest(order: str, *filters: Sequence[ColumnElement[bool]]) -> list[Ask]:
-        # One query for each filter, so that each can follow its own index.
-        queries = (select(asks).where(*each).order_by(asks.c[order].desc()).limit(limit) for each in filters)
-        rows = {row["id"]: row for query in queries for row in connection.execute(query).mappings()}
-        ordered = sorted(rows.values(), key=lambda row: row[order], reverse=True)
-        theirs = (_NO_BODY | {str(name): row[name] for name in row} for row in ordered if row["site_id"] in memberships)
-        return with_decisions(connection, (msgspec.convert(row, Ask) for row in theirs))
+def count(connection: Connection, owner: Owner, name: ListName) -> int:
+    """Count the asks in a list, up to `MAX_COUNT`."""
+    queries = (each.with_only_columns(each.selected_columns.id) for each in _Queries(owner, Wanted()).of(name))
+    return min(len({id for query in queries for id in connection.scalars(query.limit(MAX_COUNT)).all()}), MAX_COUNT)
 
-    called, pending = asks.c.caller_id == user_id, asks.c.status == "pending"
-    closed = asks.c.closed_at.is_not(None) & (asks.c.kind != "alias")
-    by_caller = asks.c.answered_by.is_(None) | (asks.c.answered_by == CALLER)
-    latest = select(decisions.c.ask_id).filter_by(user_id=user_id).order_by(decisions.c.at.desc()).limit(2 * limit)
-    approved_a_stage = asks.c.id.in_(latest)
-    assigned = [
-        [asks.c.site_id == site_id, asks.c.answered_by == approver, pending, ~called]
-        for site_id, user in memberships.items()
-        for approver in approvers_of(user)
+
+def dismiss(connection: Connection, ask_id: str, user: User) -> None:
+    """Take an ask that could be run again out of what waits for this person."""
+    if (ask := lock(connection, ask_id)) and ask.rerun_by == user.id:
+        change(connection, ask, rerun_by=None)
+
+
+def has_outcome(source: FromClause, outcome: Outcome | Literal["pending"]) -> ColumnElement[bool]:
+    is_rejected = select(decisions).where(decisions.c.ask_id == source.c.id, decisions.c.verdict == "reject").exists()
+    if outcome == "approved":
+        return (source.c.kind == "approval") & source.c.status.in_(["running", "answered"]) & ~is_rejected
+    return is_rejected if outcome == "rejected" else source.c.status == outcome
+
+
+def listed_columns(source: FromClause) -> Select[*tuple[Any, ...]]:
+    return select(*source.c[*_LISTED])
+
+
+def without_bodies(connection: Connection, rows: Iterable[Sequence[Any]]) -> list[Ask]:
+    """Make asks of rows that start with the `listed_columns`."""
+    found = (msgspec.convert(dict(zip(_LISTED, row, strict=False), **_NO_BODY), Ask) for row in rows)
+    return with_decisions(connection, found)
+
+
+def previews(listed: Sequence[Ask]) -> list[str]:
+    """Sum up each ask's values in a line. Those that all calls of its tool in the list share go last."""
+    alike: dict[tuple[str, str], list[set[Field]]] = defaultdict(list)
+    for ask in listed:
+        alike[ask.app, ask.tool].append(set(ask.preview))
+    shared = {tool: set.intersection(*each) for tool, each in alike.items()}
+    ordered = (sorted(ask.preview, key=shared[ask.app, ask.tool].__contains__) for ask in listed)
+    return [", ".join(f"{name}: {text}" if name else text for name, text in fields[:6]) for fields in ordered]
+
+
+class _Queries:
+    """Each list is the union of a few queries, so that each can follow an index. Their last column is the order."""
+
+    def __init__(self, owner: Owner, wanted: Wanted) -> None:
+        self._owner, self.wanted, self._search = owner, wanted, Search(wanted.search)
+        self._sites = {site.id: user for site, user in owner.memberships.items() if wanted.site in ("", site.slug)}
+        # Where to look for the asks of other callers.
+        self._others: FromClause = asks
+
+    def narrow(self, connection: Connection) -> None:
+        # An app's name is among the words of its asks.
+        self._others = Search(self.wanted.search, self.wanted.app).candidates(connection, self._sites)
+
+    def of(self, name: ListName) -> list[Select[*tuple[Any, ...]]]:
+        me, own, theirs, earlier = self._owner.id, asks.c, self._others.c, earlier_deciders.c
+        called = own.caller_id == me
+        is_mine = true() if self._owner.answers_all else own.answered_by.is_(None) | (own.answered_by == CALLER)
+        i_decided = (earlier.ask_id == theirs.id) & (earlier.user_id == me)
+        if name == "decided":
+            is_over = own.closed_at.is_not(None) & (own.kind != "alias") & own.rerun_by.is_distinct_from(me)
+            i_ended = (theirs.answerer_id == me) & (theirs.kind != "alias") & theirs.rerun_by.is_distinct_from(me)
+            return [
+                self._query(asks, own.closed_at, called, is_over),
+                self._query(self._others, theirs.closed_at, i_ended),
+                self._query(self._others, earlier.closed_at, i_decided, earlier.closed_at.is_not(None)),
+            ]
+        at = "expires_at" if self.wanted.order == "expiring" else "created_at"
+        if name == "others":
+            return [
+                self._query(asks, own[at], called, own.status == "pending", ~is_mine),
+                self._query(self._others, theirs[at], i_decided, earlier.closed_at.is_(None), theirs.caller_id != me),
+            ]
+        is_open_to_me = (
+            theirs.status == "pending",
+            theirs.caller_id != me,
+            ~select(earlier.ask_id).where(i_decided).exists(),
+        )
+        return [
+            self._query(asks, own[at], called, own.status == "pending", is_mine),
+            self._query(asks, own[at], own.rerun_by == me),
+            *(
+                self._query(
+                    self._others, theirs[at], theirs.site_id == site, theirs.answered_by == each, *is_open_to_me
+                )
+                for site, user in self._sites.items()
+                for each in approvers_of(user)
+            ),
+        ]
+
+    def _query(
+        self, source: FromClause, order: ColumnElement[Any], *which: ColumnElement[bool]
+    ) -> Select[*tuple[Any, ...]]:
+        ask, wanted = source.c, self.wanted
+        # `|| ''` keeps a database from choosing a site's index over the person's own.
+        query = listed_columns(source).add_columns(order.label("at")).where(*which, (ask.site_id + "").in_(self._sites))
+        if self._search:
+            is_hidden = (ask.kind == "question") & ask.has_second_person & (ask.caller_id == self._owner.id)
+            # What a caller may not read, they may not search either.
+            text = case((false() if self._owner.answers_all else is_hidden, " " + ask.tool), else_=ask.search_text)
+            query = query.where(self._search.finds(text))
+        if wanted.app:
+            query = query.where(ask.app == wanted.app)
+        return query.where(has_outcome(source, wanted.outcome)) if wanted.outcome else query
+
+
+def _read_list(connection: Connection, owner: Owner, queries: _Queries, name: ListName, page: Page) -> Listed:
+    size, descending = page.size or PAGE_SIZE, name == "decided" or queries.wanted.order == "newest"
+    found: dict[tuple[float, str], Any] = {}
+    for query in queries.of(name):
+        key = query.selected_columns.at, query.selected_columns.id
+        paged = Page(after=page.after, size=size + 1).of(query, *key, descending=descending)
+        found |= {(row.at, row.id): row for row in connection.execute(paged).all()}
+    keys = sorted(found, reverse=descending)
+    listed = without_bodies(connection, (found[key] for key in keys[:size]))
+    users = {site.id: user for site, user in owner.memberships.items()}
+    if not owner.answers_all:
+        listed = [_as_its_caller_sees(ask) if ask.caller_id == owner.id else ask for ask in listed]
+    entries = [
+        _entry(ask, preview, users[ask.site_id], name == "you")
+        for ask, preview in zip(listed, previews(listed), strict=True)
     ]
-    waiting = [called, pending, by_caller], [called, pending, ~by_caller], [approved_a_stage, pending], *assigned
-    ended = [called, closed], [asks.c.answerer_id == user_id, closed], [approved_a_stage, closed]
-    return newest("created_at", *waiting), newest("closed_at", *ended)
+    return Listed(entries, tuple(map(str, keys[size - 1])) if keys[size:] else ())
 
 
-def _entry(ask: Ask, viewer: User, can_answer: bool) -> Entry:
-    comment = ask.answer_summary.data_model.get("comment", "") if ask.answer_summary else ""
-    shown = label_of(ask), variant_of(ask), note_on(ask, viewer, can_answer), comment
-    at = ask.closed_at or ask.created_at
-    return Entry(ask.id, ask.title, ask.preview, ask.app, ask.caller_email, at, *shown)
+def _as_its_caller_sees(ask: Ask) -> Ask:
+    is_hidden = ask.has_second_person and not ask.is_approval
+    return msgspec.structs.replace(ask, title=ask.tool, preview=[], answer_summary=None) if is_hidden else ask
+
+
+def badge_of(ask: Ask) -> str:
+    """Give an ask's label. An answered question has that of its button, so that yes and no look different."""
+    label = label_of(ask)
+    return (label == "Answered" and ask.answer_summary and ask.answer_summary.label) or label
+
+
+def _entry(ask: Ask, preview: str, viewer: User, is_theirs: bool) -> Entry:
+    is_pending = ask.status == "pending"
+    return Entry(
+        id=ask.id,
+        title=ask.title,
+        preview=preview,
+        app=ask.app,
+        caller_email=ask.caller_email,
+        at=ask.closed_at or ask.created_at,
+        expires_at=ask.expires_at if is_pending else None,
+        label=badge_of(ask),
+        variant=variant_of(ask),
+        note=note_on(ask, viewer, is_theirs),
+        comment=ask.answer_summary.data_model.get("comment", "") if ask.answer_summary else "",
+        can_decide=is_theirs and is_pending and ask.is_approval,
+    )

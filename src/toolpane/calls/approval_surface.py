@@ -2,7 +2,6 @@
 
 import unicodedata
 from collections import Counter
-from itertools import islice
 from typing import Any
 
 import msgspec
@@ -11,7 +10,6 @@ from toolpane import jsontext, surfaces
 from toolpane.apps.model import Tool
 from toolpane.apps.subschemas import Subschemas, members
 from toolpane.store.records import CallRecord, ValuePath
-from toolpane.surfaces.values import clip, line
 from toolpane.ui.records import label
 
 APPROVE = "approve"
@@ -22,12 +20,6 @@ MAX_DEPTH = 4
 MAX_COMPONENTS = 3000
 
 _WORDS = {"true": "Yes", "false": "No", "null": "Nothing", '""': "Empty", "[]": "Empty list", "{}": "No entries"}
-
-
-def preview(arguments: dict[str, Any]) -> str:
-    """Sum up arguments in a line: enough to tell one call of a tool from another."""
-    text = ", ".join(f"{line(name, 30)}: {line(value, 40)}" for name, value in islice(arguments.items(), 10))
-    return text and clip(_visible(text.strip()), 120)
 
 
 def approval_surface(tool: Tool, call: CallRecord) -> dict[str, Any]:

@@ -147,6 +147,8 @@ class OnAction(FollowUp):
         return str(self.ask.on_action)
 
     def prepare(self, app: AppModel, tool: Tool) -> tuple[Handler, dict[str, Any]]:
+        if self.caller.user.role == "auditor":
+            raise Forbidden(f"What follows this answer may change data, and {self.caller.user.email} is an auditor.")
         return app.functions[self.target], self.arguments
 
     def form_again(self, error: ValueError) -> dict[str, Any] | None:

@@ -15,7 +15,7 @@ from toolpane.access import Access, Installation, mark_if_stranded
 from toolpane.approval import Approval, Approver
 from toolpane.apps.arguments import record_call
 from toolpane.apps.model import Tool
-from toolpane.calls.approval_surface import approval_surface, preview
+from toolpane.calls.approval_surface import approval_surface
 from toolpane.calls.call import Call, FollowUp, Poll
 from toolpane.calls.results import Result, Terms, text_block
 from toolpane.errors import Refused, TooMany
@@ -60,7 +60,7 @@ class AskOpener:
             hmac.digest(self._vault.key.encode(), identity, "sha256") if secrets else hashlib.sha256(identity).digest()
         )
         held = Result([text_block(f"`{tool.name}` has not run: it needs approval.")], surface=surface)
-        terms = {"call": record, "preview": preview(record.values), "stages": stages, "answered_by": stages[0].by}
+        terms = {"call": record, "stages": stages, "answered_by": stages[0].by}
         held.ask = await self._open(
             call, installation, held, secrets, kind="approval", fingerprint=digest.hex(), **terms
         )
@@ -91,6 +91,8 @@ class AskOpener:
             caller_email=caller.user.email,
             external=caller.external,
             conversation_id=call.conversation_id,
+            client=call.ask.client if isinstance(call, FollowUp) else caller.client,
+            agent=call.ask.agent if isinstance(call, FollowUp) else caller.agent,
             title=(surfaces.title(surface) or call.name).replace("\0", ""),
             created_at=now,
             expires_at=now + self._settings.ask_days * 86_400,

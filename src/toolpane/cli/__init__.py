@@ -35,6 +35,7 @@ _COMMANDS = {
         "secret": ("credentials:secret_commands", "An app's secrets in one site."),
         "token": ("credentials:token_commands", "Personal tokens, and clients' connections."),
         "agent": ("agents:commands", "List, export, import and remove agents."),
+        "approvals": ("approvals:approvals", "Print what was asked of a second person, who decided, and what ran."),
         "audit": ("data:audit", "Print the audit log."),
         "backup": ("data:backup", "Save all the data to a file."),
         "restore": ("data:restore", "Load a backup, into SQLite or PostgreSQL."),

@@ -1,6 +1,7 @@
 """The operator's commands for the data as a whole: `toolpane audit`, `backup`, `restore` and `key`."""
 
 import contextlib
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -8,10 +9,11 @@ from cyclopts import App, Parameter, validators
 from sqlalchemy import Connection
 
 from toolpane.cli.operator import on_server, site_id_of
-from toolpane.cli.output import AsJson, print_rows, say
+from toolpane.cli.output import AsCsv, AsJson, export_format, print_export, print_rows, say
 from toolpane.errors import Refused
 from toolpane.server.data import server_folder
 from toolpane.settings import from_environment
+from toolpane.sites.audit_export import Exported, export_audit
 from toolpane.sites.authority import OPERATOR, record_change
 from toolpane.store import backups, rotation
 from toolpane.store.audit.search import Filter, Kind, search
@@ -38,7 +40,9 @@ async def audit(
     until: str | None = None,
     before: int | None = None,
     limit: Annotated[int, Parameter(validator=validators.Number(gte=1, lte=1_000_000))] = 50,
+    everything: Annotated[bool, Parameter(name="--all")] = False,
     as_json: AsJson = False,
+    as_csv: AsCsv = False,
 ) -> None:
     """Print the audit log, the newest record first.
 
@@ -54,7 +58,11 @@ async def audit(
         until: The last day or time.
         before: Only records older than the one with this id.
         limit: The most records to print.
+        everything: With --json, export every record that matches. --csv always does.
     """
+    format, out = export_format(as_json, as_csv), sys.stdout.buffer
+    if everything and not format:
+        raise Refused("--all is for an export. Add --json or --csv.")
     async with on_server() as core:
         wanted = Filter(
             site_id=await site_id_of(core.database, site),
@@ -68,10 +76,13 @@ async def audit(
             until=until,
             before=before,
         )
+        if format and (everything or as_csv):
+            return await print_export(out, await export_audit(core.database, OPERATOR, wanted), Exported, format)
         found = await core.database.scan(search, wanted, limit)
     print_rows(found.entries, as_json, "No record matches.", _COLUMNS)
     if found.older:
         say(f"For older records, add --before {found.older}")
+    return None
 
 
 def backup(file: Path, /, *, replace: bool = False) -> None:

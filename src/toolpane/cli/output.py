@@ -1,16 +1,18 @@
 """How commands print data."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, BinaryIO
 
 import msgspec
 from cyclopts import Parameter
 
-from toolpane import jsontext
+from toolpane import exports, jsontext
+from toolpane.errors import Refused
 
 AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON.")]
+AsCsv = Annotated[bool, Parameter(name="--csv", help="Print CSV.")]
 
 
 def print_json(value: Any) -> None:
@@ -30,6 +32,20 @@ def print_rows(rows: Sequence[Any], as_json: bool, empty: str, columns: Sequence
     for line in lines:
         print("  ".join(map(str.ljust, line, widths)).rstrip())
     return None
+
+
+def export_format(as_json: bool, as_csv: bool) -> exports.Format | None:
+    if as_json and as_csv:
+        raise Refused("Choose one of --json and --csv.")
+    return "json" if as_json else "csv" if as_csv else None
+
+
+async def print_export(
+    out: BinaryIO, batches: AsyncIterator[Sequence[msgspec.Struct]], kind: type[msgspec.Struct], format: exports.Format
+) -> None:
+    """Print records as they are read. `out` is standard output, as it was before `on_server` diverted it."""
+    async for chunk in exports.written(batches, kind, format):
+        out.write(chunk)
 
 
 def say(message: str) -> None:

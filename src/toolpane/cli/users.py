@@ -15,7 +15,9 @@ from toolpane.sites.authority import OPERATOR
 commands = App(name="user")
 
 Groups = Annotated[Names, Parameter(help="Their groups in the site.")]
-RoleName = Annotated[Role, Parameter(help="A viewer can call only tools that read.")]
+RoleName = Annotated[
+    Role, Parameter(help="A viewer can call only tools that read. An auditor also reads approvals and the audit log.")
+]
 
 
 @commands.command

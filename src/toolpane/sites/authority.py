@@ -7,7 +7,7 @@ from msgspec import Struct
 from sqlalchemy import Connection, select
 
 from toolpane.errors import Forbidden, NotFound
-from toolpane.people import Site
+from toolpane.people import AUDITING_ROLES, Site, with_article
 from toolpane.store import audit
 from toolpane.store.database.signals import announce
 from toolpane.store.tables import members, sites
@@ -69,6 +69,14 @@ def administered(connection: Connection, actor: Actor, slug: str) -> Site:
     raise _no_site(actor, slug)
 
 
+def audited(connection: Connection, actor: Actor, slug: str) -> Site:
+    """Return the site with this slug, or refuse an actor who may not read its approvals and its audit log."""
+    site = site_named(connection, slug)
+    if site and role_in(connection, site.id, actor) in AUDITING_ROLES:
+        return site
+    return administered(connection, actor, slug)
+
+
 def administer(connection: Connection, actor: Actor, site_id: str) -> Site:
     """Lock a site for a change, or refuse an actor who may not administer it."""
     return _checked(connection, actor, lock_site(connection, site_id))
@@ -92,7 +100,9 @@ def _checked(connection: Connection, actor: Actor, site: Site) -> Site:
     if actor.is_org_admin or role == "admin":
         return site
     if role:
-        raise Forbidden(f"Only an admin of the site `{site.slug}` can do this, and you are a {role}. Ask one of them.")
+        raise Forbidden(
+            f"Only an admin of the site `{site.slug}` can do this, and you are {with_article(role)}. Ask one of them."
+        )
     raise _no_site(actor, site.slug)
 
 

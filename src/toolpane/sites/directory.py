@@ -8,7 +8,7 @@ from msgspec import Struct
 from sqlalchemy import Connection, delete, func, select
 
 from toolpane.errors import NotFound, Refused
-from toolpane.people import Site
+from toolpane.people import AUDITING_ROLES, Site
 from toolpane.sites.authority import Actor, administer, record_change, require_org_admin
 from toolpane.sites.products import APP, forget_credentials, has_credential
 from toolpane.store.database import insert_new
@@ -52,12 +52,16 @@ def remove_site(connection: Connection, actor: Actor, site_id: str) -> None:
 
 
 def list_sites(connection: Connection, actor: Actor, page: Page = ALL_ROWS) -> list[ListedSite]:
-    """List the sites that the actor may administer."""
+    """List the sites that the actor may administer or audit."""
     people = select(func.count()).where(members.c.site_id == sites.c.id)
     apps = select(func.count(installations.c.app.distinct())).where(installations.c.site_id == sites.c.id)
     query = select(sites.c.slug, people.scalar_subquery(), apps.scalar_subquery()).where(page.finds(sites.c.slug))
     if not actor.is_org_admin:
-        query = query.where(sites.c.id.in_(select(members.c.site_id).filter_by(user_id=actor.id, role="admin")))
+        query = query.where(
+            sites.c.id.in_(
+                select(members.c.site_id).filter_by(user_id=actor.id).where(members.c.role.in_(AUDITING_ROLES))
+            )
+        )
     return [ListedSite(*row) for row in connection.execute(page.of(query, sites.c.slug))]
 
 

@@ -46,7 +46,7 @@ def checked_email(email: str) -> str:
 
 def check_role(role: str) -> None:
     if role not in ROLES:
-        raise Refused(f"`{role[:100]}` is not a role. Choose viewer, member or admin.")
+        raise Refused(f"`{role[:100]}` is not a role. Choose viewer, auditor, member or admin.")
 
 
 def checked_groups(groups: Iterable[str]) -> list[str]:
@@ -154,7 +154,11 @@ def list_groups(connection: Connection, site_id: str) -> list[str]:
 
 def has_approver(connection: Connection, site_id: str, approver: Approver, but: Collection[str]) -> bool:
     """Whether any member, apart from some, is an admin or in the group that an approver names."""
-    others = select(members.c.groups).filter_by(site_id=site_id).where(members.c.user_id.not_in(but))
+    others = (
+        select(members.c.groups)
+        .filter_by(site_id=site_id)
+        .where(members.c.user_id.not_in(but), members.c.role != "auditor")
+    )
     if not approver.group:
         return connection.execute(others.filter_by(role="admin").limit(1)).first() is not None
     with connection.execute(others) as rows:

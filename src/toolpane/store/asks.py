@@ -13,11 +13,12 @@ from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, inser
 from toolpane.approval import CALLER, Approval, Approver
 from toolpane.errors import NotFound
 from toolpane.jsontext import iso
+from toolpane.store import ask_search
 from toolpane.store.audit import Record, append
 from toolpane.store.database.signals import announce
 from toolpane.store.jobs import Job, schedule
 from toolpane.store.records import CallRecord, ValuePath
-from toolpane.store.tables import ask_bodies, ask_secrets, asks, decisions
+from toolpane.store.tables import ask_bodies, ask_secrets, asks, decisions, earlier_deciders
 
 Status = Literal["pending", "running", "answered", "expired", "cancelled", "failed", "interrupted"]
 Verdict = Literal["approve", "reject"]
@@ -74,9 +75,17 @@ class Ask(Struct, frozen=True, kw_only=True):
     external: bool
     # The conversation whose turn waits for it.
     conversation_id: str | None = None
+    # The name of the connection that it came through, or of the agent.
+    client: str | None = None
+    agent: str | None = None
     title: str
-    # Of an approval's arguments, for lists.
-    preview: str = ""
+    # For lists. `add` fills these in, and each change keeps them true.
+    preview: list[ask_search.Field] = []
+    search_text: str = ""
+    # Whether it has ever waited for someone other than its caller. Only then may admins and auditors read it.
+    has_second_person: bool = False
+    # In whose inbox it waits to be run again.
+    rerun_by: str | None = None
     # The bytes of its body, as it opened.
     size: int = 0
     status: Status = "pending"
@@ -162,7 +171,8 @@ class Ask(Struct, frozen=True, kw_only=True):
 
 _COLUMNS = [str(column.name) for column in asks.columns]
 BODY = [str(column.name) for column in ask_bodies.columns][1:]
-_GET = select(asks, *ask_bodies.c[*BODY]).join_from(asks, ask_bodies).where(asks.c.id == bindparam("ask"))
+_WHOLE = select(asks, *ask_bodies.c[*BODY]).join_from(asks, ask_bodies)
+_GET = _WHOLE.where(asks.c.id == bindparam("ask"))
 _LOCK = _GET.with_for_update()
 _SAME_CALL = select(asks.c.id).where(asks.c.fingerprint == bindparam("same")).with_for_update()
 _INSERT, _INSERT_BODY = insert(asks), insert(ask_bodies)
@@ -174,6 +184,13 @@ _PENDING = select(func.count(), func.sum(asks.c.size)).where(
 )
 _OVERDUE = select(asks.c.id).where(asks.c.status == "pending", asks.c.expires_at <= bindparam("now")).limit(200)
 _DECISIONS = select(decisions).where(decisions.c.ask_id.in_(bindparam("asks", expanding=True))).order_by("stage", "at")
+_ADD_EARLIER = insert(earlier_deciders).from_select(
+    ["ask_id", "user_id", "closed_at"],
+    select(asks.c.id, decisions.c.user_id, asks.c.closed_at)
+    .join_from(asks, decisions)
+    .where(asks.c.id == bindparam("ask"), decisions.c.user_id.is_distinct_from(asks.c.answerer_id))
+    .distinct(),
+)
 
 
 def ask_topic(ask_id: str) -> str:
@@ -194,6 +211,12 @@ def _inbox_topics(ask: Ask) -> list[str]:
 def get(connection: Connection, ask_id: str) -> Ask | None:
     ask = _ask(connection, connection.execute(_GET, {"ask": ask_id}).first())
     return get(connection, str(ask.next_id)) if ask and ask.kind == "alias" else ask
+
+
+def get_many(connection: Connection, ids: list[str]) -> list[Ask]:
+    """Read those of some asks that still exist, in the order given."""
+    rows = connection.execute(_WHOLE.where(asks.c.id.in_(ids))).all()
+    return with_decisions(connection, sorted(map(_converted, rows), key=lambda ask: ids.index(ask.id)))
 
 
 def lock(connection: Connection, ask_id: str) -> Ask | None:
@@ -236,8 +259,11 @@ def count_pending(connection: Connection, user_id: str) -> tuple[int, int]:
 
 
 def add(connection: Connection, ask: Ask) -> None:
+    ask = replace(ask, **_summary(ask))
     connection.execute(_INSERT, {name: value for name in _COLUMNS if (value := getattr(ask, name)) is not None})
     connection.execute(_INSERT_BODY, {"ask_id": ask.id} | {name: getattr(ask, name) for name in BODY})
+    if ask.has_second_person:
+        ask_search.index(connection, ask.site_id, ask.id, ask.search_text, is_new=True)
     announce(connection, *_inbox_topics(ask))
 
 
@@ -248,6 +274,8 @@ def add_decision(connection: Connection, ask: Ask, decision: Decision) -> Ask:
 
 def change(connection: Connection, ask: Ask, /, **changes: Any) -> Ask:
     """Change a locked ask, and wake those who wait for it."""
+    if "status" in changes:
+        changes["rerun_by"] = (ask.answerer_id or ask.caller_id) if changes["status"] == "interrupted" else None
     if listed := _without_body(changes):
         connection.execute(_UPDATE, {"ask": ask.id, **listed})
     return _changed(connection, ask, changes)
@@ -291,13 +319,42 @@ def _is_for_handler(ask: Ask) -> bool:
     return bool((ask.call and ask.call.secrets) or (ask.on_action and ask.answer and ask.answer.secrets))
 
 
+def readable(call: CallRecord) -> dict[str, Any]:
+    """Give a call's values as lists and evidence may show them."""
+    return ask_search.masked_by_name(call.values) if call.types is None else call.values
+
+
+def _summary(ask: Ask) -> dict[str, Any]:
+    fields = ask_search.fields_in(readable(ask.call)) if ask.call else ask_search.fields_on(ask.surface)
+    people = [ask.caller_email, *(each.email for each in ask.decisions), ask.answer.email if ask.answer else None]
+    names = dict.fromkeys(filter(None, [ask.app, ask.tool, ask.client, ask.agent, *people]))
+    preview, text = ask_search.summarize(ask.title, names, fields)
+    has_second_person = ask.has_second_person or ask.needs_second_person
+    return {"preview": preview, "search_text": text, "has_second_person": has_second_person}
+
+
+def _relist(connection: Connection, ask: Ask) -> Ask:
+    """Bring what lists read of an ask up to date with its values and its people."""
+    summary = _summary(ask)
+    if (listed := replace(ask, **summary)) != ask:
+        connection.execute(_UPDATE, {"ask": ask.id, **summary})
+        if listed.has_second_person:
+            ask_search.index(connection, ask.site_id, ask.id, listed.search_text, is_new=False)
+    if ask.is_approval:
+        connection.execute(delete(earlier_deciders).filter_by(ask_id=ask.id))
+        connection.execute(_ADD_EARLIER, {"ask": ask.id})
+    return listed
+
+
 def _changed(connection: Connection, ask: Ask, changes: dict[str, Any]) -> Ask:
-    ask = replace(ask, **changes)
+    was_pending, ask = ask.status == "pending", replace(ask, **changes)
+    if was_pending and ask.answered_by:
+        ask = _relist(connection, ask)
     if body := {name: changes[name] for name in BODY if name in changes}:
         connection.execute(_UPDATE_BODY, {"ask": ask.id, **body})
     if "status" in changes and ask.status in ("answered", "cancelled", "expired") and _is_for_handler(ask):
         connection.execute(delete(ask_secrets).filter_by(ask_id=ask.id))
-    if "status" in changes or "stage" in changes:
+    if "status" in changes or "stage" in changes or "rerun_by" in changes:
         announce(connection, ask_topic(ask.id), *_inbox_topics(ask))
     elif "loaders" in changes:
         announce(connection, ask_topic(ask.id))
@@ -307,6 +364,8 @@ def _changed(connection: Connection, ask: Ask, changes: dict[str, Any]) -> Ask:
 
 
 def _ask(connection: Connection, row: Any) -> Ask | None:
-    return (
-        row and with_decisions(connection, [msgspec.convert(dict(zip([*_COLUMNS, *BODY], row, strict=True)), Ask)])[0]
-    )
+    return row and with_decisions(connection, [_converted(row)])[0]
+
+
+def _converted(row: Any) -> Ask:
+    return msgspec.convert(dict(zip([*_COLUMNS, *BODY], row, strict=True)), Ask)

@@ -318,7 +318,12 @@ asks = Table(
     Column("answerer_id", Text),
     Column("next_id", Text),
     Column("reason", Text),
-    required("preview"),
+    required("preview", Json),
+    required("search_text"),
+    required("has_second_person", Boolean),
+    Column("rerun_by", Text),
+    Column("client", Text),
+    Column("agent", Text),
     Column("answer_summary", Json),
     required("size", BigInteger),
     Index(None, "status", "expires_at"),
@@ -326,6 +331,32 @@ asks = Table(
     Index(None, "site_id", "answered_by", "status", "created_at"),
     Index(None, "caller_id", "closed_at"),
     Index(None, "answerer_id", "closed_at"),
+    # Partial on PostgreSQL too, as the audit's are.
+    Index(None, "site_id", "created_at", sqlite_where=text("has_second_person = 1")),
+    Index(None, "site_id", "answered_by", "status", "expires_at", sqlite_where=text("answered_by IS NOT NULL")),
+    Index(None, "rerun_by", sqlite_where=text("rerun_by IS NOT NULL")),
+)
+
+# The words of `search_text`, for each ask that has a second person.
+ask_words = Table(
+    "ask_words",
+    metadata,
+    required("site_id", primary_key=True),
+    required("word", Key, primary_key=True),
+    owner("ask_id", "asks.id", primary_key=True, index=True),
+    sqlite_with_rowid=False,
+)
+
+# Those who have decided on an approval without ending it, so that their inboxes can follow an index.
+earlier_deciders = Table(
+    "earlier_deciders",
+    metadata,
+    owner("ask_id", "asks.id", primary_key=True),
+    required("user_id", primary_key=True),
+    # The ask's.
+    Column("closed_at", Double),
+    Index(None, "user_id", "closed_at"),
+    sqlite_with_rowid=False,
 )
 
 # All of an ask that may be large. Lists never read it.
@@ -357,7 +388,6 @@ decisions = Table(
     required("verdict"),
     required("comment"),
     required("at", Double),
-    Index(None, "user_id", "at"),
 )
 
 audit = Table(

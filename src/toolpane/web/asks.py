@@ -3,16 +3,19 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from markupsafe import Markup
 from msgspec import Struct
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from toolpane.asks import inbox
+from toolpane.asks.details import details_of
 from toolpane.asks.views import View, next_view, view_of
 from toolpane.people import User
 from toolpane.store.asks import Ask
 from toolpane.web.inputs import json_body
-from toolpane.web.pages import core_of, json_reply, page
+from toolpane.web.pages import core_of, json_reply, page, templates
 from toolpane.web.sessions import signed_in
 
 Handler = Callable[[Request, str], Awaitable[View]]
@@ -23,14 +26,37 @@ class Pressed(Struct, rename="camel"):
     data_model: dict[str, Any] | None = None
 
 
+class Shown(Struct):
+    """A request, as its page and the inbox show it."""
+
+    title: str
+    # All that stands around its surface.
+    html: str
+    view: View
+
+
 async def show(request: Request) -> Response:
-    core = core_of(request)
     ask, user = await _find(request, (await signed_in(request)).id)
-    installation = await core.access.installation(ask.site_id, ask.app)
-    member = await core.access.member(ask.site_id, user.id)
-    title = installation.app.title if installation else ask.app
-    view = await view_of(core.asks, ask, user)
-    return page(request, "ask.html", ask=ask, app_title=title, site=member and member[1], data=view)
+    shown = await _shown(request, ask, user)
+    return page(request, "ask.html", title=shown.title, request_html=Markup(shown.html), data=shown.view)
+
+
+async def details(request: Request) -> Response:
+    return json_reply(await _shown(request, *await _find(request, (await signed_in(request)).id)))
+
+
+async def dismiss(request: Request) -> Response:
+    ask, user = await _find(request, (await signed_in(request)).id)
+    await core_of(request).database.write(inbox.dismiss, ask.id, user)
+    return json_reply({})
+
+
+async def _shown(request: Request, ask: Ask, user: User) -> Shown:
+    core = core_of(request)
+    member = None if core.access.author else await core.access.member(ask.site_id, user.id)
+    around = {"ask": ask, "details": await details_of(core.access, ask, user), "site": member and member[1]}
+    html = templates.get_template("request.html").render(around)
+    return Shown(ask.title, html, await view_of(core.asks, ask, user))
 
 
 async def view(request: Request, user_id: str) -> View:
@@ -80,4 +106,9 @@ HANDLERS: list[tuple[str, str, Handler]] = [
     ("POST", "/asks/{id}/run-again", run_again),
 ]
 
-routes = [Route("/asks/{id}", show), *(_route(*each) for each in HANDLERS)]
+routes = [
+    Route("/asks/{id}", show),
+    Route("/asks/{id}/details", details),
+    Route("/asks/{id}/dismiss", dismiss, methods=["POST"]),
+    *(_route(*each) for each in HANDLERS),
+]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 from urllib.parse import urlencode
 
+import msgspec
 from msgspec import Struct
 from starlette.requests import Request
 
@@ -24,6 +25,24 @@ class Listing(Struct, Generic[T], frozen=True):
     search: str
     first: str | None
     next: str | None
+
+
+def chosen_in(request: Request, shape: type[T]) -> T:
+    """Read a form of filters, in which a field that is left empty chooses nothing."""
+    given = {name: " ".join(value.split()) for name, value in request.query_params.items() if value.strip()}
+    if "\0" in "".join(given.values()):
+        raise Refused("A filter cannot hold a NUL.")
+    try:
+        return msgspec.convert(given, shape)
+    except msgspec.ValidationError as error:
+        raise Refused(f"This filter is not valid: {error}.") from None
+
+
+def cursor_in(request: Request) -> tuple[str, ...]:
+    """Read the `after` of a page."""
+    if "\0" in "".join(after := request.query_params.getlist("after")):
+        raise Refused("This list has no such page. Check the link.")
+    return tuple(after)
 
 
 async def listing(

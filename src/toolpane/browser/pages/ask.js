@@ -1,5 +1,4 @@
-import { AskElement } from "../ask/element.js";
+import { mountRequest } from "./request.js";
 import { pageChannel, pageData } from "./server.js";
 
-const view = pageData();
-document.getElementById("ask")?.append(new AskElement(pageChannel, view.id, view));
+mountRequest(/** @type {HTMLElement} */ (document.getElementById("request")), pageData(), pageChannel);

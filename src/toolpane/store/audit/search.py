@@ -86,11 +86,15 @@ def _conditions(connection: Connection, wanted: Filter) -> list[ColumnElement[bo
         conditions.append(audit.c.chain_id == (chain_id or wanted.ask_id))
     if wanted.kind:
         conditions.append(_KINDS[wanted.kind])
-    if wanted.since:
-        conditions.append(audit.c.at >= _moment(wanted.since))
-    if wanted.until:
-        is_day = len(wanted.until) <= len("2026-01-31")
-        conditions.append(audit.c.at < _moment(wanted.until) + timedelta(int(is_day), int(not is_day)).total_seconds())
+    return conditions + within(audit.c.at, wanted.since, wanted.until)
+
+
+def within(at: ColumnElement[float], since: str | None, until: str | None) -> list[ColumnElement[bool]]:
+    """Bound a time by ISO dates or times, in UTC unless they name a zone. Both ends count."""
+    conditions = [at >= _moment(since)] if since else []
+    if until:
+        is_day = len(until) <= len("2026-01-31")
+        conditions.append(at < _moment(until) + timedelta(int(is_day), int(not is_day)).total_seconds())
     return conditions
 
 

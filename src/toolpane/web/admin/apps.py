@@ -15,6 +15,7 @@ from toolpane.installs import secrets as app_secrets
 from toolpane.installs.installations import switchable
 from toolpane.installs.versions import serving
 from toolpane.sites import directory, members
+from toolpane.sites.authority import audited
 from toolpane.web.admin.requests import AdminRequest, require_typed, route
 from toolpane.web.inputs import form_body
 from toolpane.web.listings import listing
@@ -43,7 +44,7 @@ def _json(section: str, name: str, **server: Any) -> str:
 
 
 async def show_site(admin: AdminRequest) -> Response:
-    return admin.go("/apps")
+    return admin.go("/approvals" if admin.only_audits else "/apps")
 
 
 async def show_apps(admin: AdminRequest) -> Response:
@@ -169,7 +170,7 @@ def _back(admin: AdminRequest) -> Response:
 
 
 routes = [
-    route("GET", "/sites/{site}", show_site),
+    route("GET", "/sites/{site}", show_site, audited),
     route("GET", "/sites/{site}/apps", show_apps),
     route("POST", "/sites/{site}/install", install),
     route("POST", "/sites/{site}/purge", purge),

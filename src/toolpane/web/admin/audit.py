@@ -7,9 +7,11 @@ from msgspec import Struct
 from starlette.responses import Response
 
 from toolpane.errors import Refused
-from toolpane.sites.authority import administered, require_org_admin
+from toolpane.sites.audit_export import Exported, export_audit
+from toolpane.sites.authority import administered, audited, require_org_admin
 from toolpane.store import asks
 from toolpane.store.audit.search import Entry, Filter, search
+from toolpane.web.admin.downloads import download
 from toolpane.web.admin.requests import AdminRequest, route
 from toolpane.web.listings import PAGE_SIZE
 
@@ -25,16 +27,29 @@ class Trail(Struct, frozen=True):
     tool: str | None
     answers: list[Entry]
     runs: list[Entry]
+    # The id under which it is among the site's approvals, if it is.
+    approval_id: str | None
 
 
-async def show_audit(admin: AdminRequest) -> Response:
+async def _filter(admin: AdminRequest) -> tuple[dict[str, str], Filter]:
     query = {name: value.strip() for name, value in admin.request.query_params.items()}
     chosen = {name: query[name] for name in _FILTERS if query.get(name)}
     site_id = await _site_id(admin, chosen.get("site"))
     try:
-        wanted = msgspec.convert(chosen | {"site_id": site_id, "before": query.get("before")}, Filter, strict=False)
+        return chosen, msgspec.convert(
+            chosen | {"site_id": site_id, "before": query.get("before")}, Filter, strict=False
+        )
     except msgspec.ValidationError as error:
         raise Refused(f"This filter is not valid: {error}.") from None
+
+
+async def export_log(admin: AdminRequest) -> Response:
+    _, wanted = await _filter(admin)
+    return await download(admin, "audit", Exported, lambda: export_audit(admin.core.database, admin.actor, wanted))
+
+
+async def show_audit(admin: AdminRequest) -> Response:
+    chosen, wanted = await _filter(admin)
     found = await admin.core.database.scan(search, wanted, PAGE_SIZE)
     return admin.show(
         "audit",
@@ -62,7 +77,15 @@ async def _trail(admin: AdminRequest, wanted: Filter) -> Trail:
     # A later step of a form has no call of its own, so the ask itself says whose it is, while it is kept.
     ask = await database.read(asks.get, wanted.ask_id or "")
     caller = ask.caller_email if ask else next((each.actor for each in calls), None)
-    return Trail(caller, steps[0].app, steps[0].target, answers, [each for each in calls if each.door == "follow-up"])
+    runs = [each for each in calls if each.door == "follow-up"]
+    return Trail(
+        caller, steps[0].app, steps[0].target, answers, runs, ask.id if ask and ask.has_second_person else None
+    )
 
 
-routes = [route("GET", "/audit", show_audit), route("GET", "/sites/{site}/audit", show_audit)]
+routes = [
+    route("GET", "/audit", show_audit),
+    route("GET", "/audit.{format}", export_log),
+    route("GET", "/sites/{site}/audit", show_audit, audited),
+    route("GET", "/sites/{site}/audit.{format}", export_log, audited),
+]

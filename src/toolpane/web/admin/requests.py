@@ -12,7 +12,7 @@ from starlette.routing import Route
 
 from toolpane.errors import Refused
 from toolpane.people import Site
-from toolpane.sites.authority import Actor, administered
+from toolpane.sites.authority import Actor, administered, audited, role_in
 from toolpane.web.inputs import form_fields
 from toolpane.web.pages import core_of, page, redirect
 from toolpane.web.sessions import signed_in
@@ -30,11 +30,12 @@ class ShownOnce(Struct, frozen=True):
 
 
 class AdminRequest:
-    def __init__(self, request: Request, actor: Actor, site: Site | None) -> None:
+    def __init__(self, request: Request, actor: Actor, site: Site | None, only_audits: bool) -> None:
         self.request = request
         self.core = core_of(request)
         self.actor = actor
         self.site_if_any = site
+        self.only_audits = only_audits
         self.base = f"/admin/sites/{site.slug}" if site else "/admin"
 
     @property
@@ -51,7 +52,13 @@ class AdminRequest:
         return await self.core.database.write(operation, self.actor, *args, **kwargs)
 
     def show(self, template: str, once: ShownOnce | None = None, **values: Any) -> Response:
-        shared = {"actor": self.actor, "site": self.site_if_any, "base": self.base, "once": once}
+        shared = {
+            "actor": self.actor,
+            "site": self.site_if_any,
+            "base": self.base,
+            "once": once,
+            "only_audits": self.only_audits,
+        }
         return page(self.request, f"admin/{template}.html", 200, **shared, **values)
 
     def go(self, path: str) -> Response:
@@ -61,13 +68,17 @@ class AdminRequest:
 Handler = Callable[[AdminRequest], Awaitable[Response]]
 
 
-def route(method: str, path: str, handler: Handler) -> Route:
-    """A path with `{site}` is for that site's admins. The others' handlers and operations check for themselves."""
+def route(
+    method: str, path: str, handler: Handler, site_for: Callable[[Connection, Actor, str], Site] = administered
+) -> Route:
+    """A path with `{site}` is for those whom `site_for` admits. Other handlers and operations check for themselves."""
 
     async def endpoint(request: Request) -> Response:
         actor, slug = await signed_in(request), request.path_params.get("site")
-        site = None if slug is None else await core_of(request).database.read(administered, actor, slug)
-        return await handler(AdminRequest(request, actor, site))
+        database = core_of(request).database
+        site = None if slug is None else await database.read(site_for, actor, slug)
+        only_audits = site_for is audited and site and await database.read(role_in, site.id, actor) == "auditor"
+        return await handler(AdminRequest(request, actor, site, bool(only_audits) and not actor.is_org_admin))
 
     return Route("/admin" + path, endpoint, methods=[method], name=handler.__name__)
 

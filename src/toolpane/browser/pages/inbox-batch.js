@@ -1,0 +1,83 @@
+// Decides several approvals at once. Each is shown whole, and is answered by itself, as on its own page.
+import { box, htmlNode } from "../surface/dom.js";
+import { SurfaceElement } from "../surface/element.js";
+import { parsed, readRequest } from "./request.js";
+import { pageChannel } from "./server.js";
+
+/** An approval's surface without its comment and its buttons. @param {any} surface */
+function valuesOf(surface) {
+  /** @type {any[]} */
+  const all = surface.components;
+  const left = new Set(["comment", "approve", "reject", all.find((each) => each.children?.includes("approve"))?.id]);
+  const kept = all.filter(({ id }) => !left.has(id));
+  const components = kept.map((each) => ({
+    ...each,
+    children: each.children?.filter((/** @type {string} */ id) => !left.has(id)),
+  }));
+  return { ...surface, components };
+}
+
+/** @param {import("./request.js").Shown} shown */
+function card({ html, view }) {
+  const surface = new SurfaceElement();
+  surface.show(valuesOf(view.surface), { interactive: false, imageHosts: view.imageHosts });
+  const status = box("ask-status");
+  /** @param {typeof view} now */
+  const tell = (now) =>
+    status.replaceChildren(
+      htmlNode("span", { class: "badge", "data-variant": now.variant }, now.label),
+      box("ask-note", now.note),
+    );
+  if (!view.canAnswer || view.note) tell(view);
+  const node = htmlNode("li", {}, parsed(html).querySelector(".heading p") ?? "", surface, status);
+
+  /** Resolves to whether the server took it. @param {string} button @param {string} comment */
+  async function decide(button, comment) {
+    try {
+      const dataModel = { .../** @type {any} */ (view.surface).data_model, comment };
+      tell(await pageChannel.answer(view.id, button, dataModel));
+      return true;
+    } catch (/** @type {any} */ error) {
+      status.replaceChildren(htmlNode("p", { class: "problem", role: "alert" }, error.message));
+      return false;
+    }
+  }
+  return { node, decide, isOpen: view.canAnswer };
+}
+
+/** Makes the form. What it decides is what it has read here. @param {string[]} ids @param {AbortSignal} signal */
+export async function batchForm(ids, signal) {
+  const cards = (await Promise.all(ids.map((id) => readRequest(id, signal)))).map(card);
+  let open = cards.filter(({ isOpen }) => isOpen);
+  const comment = htmlNode("textarea", { class: "input", id: "batch-comment", rows: 2, maxlength: 5000 });
+  const approve = htmlNode("button", { class: "button", "data-id": "approve", "data-variant": "primary" });
+  const reject = htmlNode("button", { class: "button", "data-id": "reject" });
+  const outcome = htmlNode("p", { class: "muted", role: "status", tabindex: "-1" });
+  const label = htmlNode("label", { class: "label", for: comment.id }, "Comment, for each");
+  const controls = htmlNode(
+    "fieldset",
+    { class: "stack" },
+    box("field", label, comment),
+    box("actions", approve, reject),
+  );
+  function offer() {
+    [approve.textContent, reject.textContent] = [`Approve ${open.length}`, `Reject ${open.length}`];
+    Object.assign(controls, { disabled: false, hidden: !open.length });
+  }
+  for (const button of [approve, reject]) {
+    button.onclick = async () => {
+      controls.disabled = true;
+      const failed = [];
+      for (const each of open) if (!(await each.decide(`${button.dataset.id}`, comment.value))) failed.push(each);
+      outcome.textContent = failed.length
+        ? `${failed.length} of ${open.length} did not go through. Each says why.`
+        : "Done. Each says how it now stands.";
+      open = failed;
+      offer();
+      outcome.focus();
+    };
+  }
+  offer();
+  const title = htmlNode("h1", { tabindex: "-1" }, `Decide ${cards.length} together`);
+  return box("batch stack", title, htmlNode("ul", {}, ...cards.map(({ node }) => node)), controls, outcome);
+}
