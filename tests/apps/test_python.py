@@ -37,7 +37,7 @@ def test_the_schema_comes_from_hints_and_the_docstring(python):
     ''')
     tool = app.tools["find-part"]
     assert problems == []
-    assert (tool.title, tool.verb, str(tool.approval.by)) == ("Find", "GET", "group:buyers")
+    assert (tool.title, tool.verb, tool.approval[0].by) == ("Find", "GET", "group:buyers")
     assert tool.description == "Find a part.\n\nReturns: The shelf."
     assert tool.input.listed == {
         "type": "object",

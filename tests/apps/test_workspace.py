@@ -82,7 +82,7 @@ def test_an_export_loads(load):
     assert [(each.path, each.writes) for each in app.endpoints] == [("jobs/latest", True), ("jobs/:id", False)]
     assert {handler.takes for handler in app.functions.values()} == {"variables"}
     tool = app.tools["look"]
-    assert (tool.title, str(tool.approval.by), tool.output_schema) == ("Look", "admin", {"type": "object"})
+    assert (tool.title, tool.approval[0].by, tool.output_schema) == ("Look", "admin", {"type": "object"})
     assert (tool.handler.takes, run(tool.handler)) == ("arguments", "seen")
 
 

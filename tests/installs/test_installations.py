@@ -6,7 +6,7 @@ import pytest
 
 from tests.sites.ledger import beacon, ledger
 from tests.sites.setup import Setup
-from toolpane.approval import ADMIN, Approval
+from toolpane.approval import Approval
 from toolpane.errors import NotFound, Refused
 from toolpane.installs import installations, library, switches
 from toolpane.notify import webhooks
@@ -14,7 +14,7 @@ from toolpane.sites import directory
 from toolpane.sites.authority import OPERATOR
 from toolpane.store.storage import Storage
 
-BY_ADMIN = Approval(ADMIN, "site")
+BY_ADMIN = (Approval("admin"),)
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from typing import Protocol
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from toolpane.approval import CALLER, Approval
+from toolpane.approval import Approval
 from toolpane.apps.model import AppModel, Tool
 from toolpane.errors import Forbidden
 from toolpane.people import Site, User, Visitor
@@ -27,8 +27,8 @@ class Installation(Struct, frozen=True, eq=False, weakref=True):
     app: AppModel
     version: str
     exposed: frozenset[str]
-    # Who must approve each tool on the admin's orders, whatever the app itself says.
-    approvals: dict[str, Approval] = field(default_factory=dict)
+    # The site's rules for each tool that has any, whatever the app itself says.
+    approvals: dict[str, tuple[Approval, ...]] = field(default_factory=dict)
     # Those that the app lists, and those that the site's admins do.
     image_hosts: tuple[str, ...] = ()
     # The endpoints that need no sign-in.
@@ -63,17 +63,17 @@ class Access(Protocol):
         """Whether an ask waits, or last waited, for this person. `user` must be as `member` has them in its site."""
 
     async def has_answerer(self, ask: Ask) -> bool:
-        """Whether anyone may answer an ask that needs a second person."""
+        """Whether enough people may answer an ask that needs a second person."""
 
 
 def is_answerer(ask: Ask, user: User) -> bool:
-    """Apply the rule of `serve`: the ask names this person, and they have not decided an earlier stage of it."""
-    is_new = all(each.user_id != user.id or each.stage == ask.stage for each in ask.decisions)
-    return is_new and (ask.answered_by or CALLER).includes(user, ask.caller_id)
+    """Apply the rule of `serve`: the ask names this person, and they have not approved these values already."""
+    is_new = user.id == ask.answerer_id or all(each.user_id != user.id for each in ask.approvals)
+    return is_new and any(each.includes(user, ask.caller_id) for each in ask.answerers)
 
 
 async def mark_if_stranded(access: Access, ask: Ask) -> Ask:
-    """Set `is_stranded` on a pending ask that needs a second person, if the site has none."""
+    """Set `is_stranded` on a pending ask that needs a second person, if the site has too few."""
     is_stranded = ask.status == "pending" and ask.needs_second_person and not await access.has_answerer(ask)
     return replace(ask, is_stranded=True) if is_stranded else ask
 

@@ -11,14 +11,14 @@ from sqlalchemy import Connection, Row, select
 
 from toolpane.access import Caller, Installation, is_answerer
 from toolpane.accounts import tokens
-from toolpane.approval import Approval, Approver
+from toolpane.approval import Approval
 from toolpane.errors import Forbidden, Unauthorized
 from toolpane.installs.installations import list_installed
 from toolpane.installs.versions import ROLLED_BACK, Versions, is_later, serving
 from toolpane.notify import webhooks
 from toolpane.people import Site, User
 from toolpane.sites.authority import ACCESS_CHANGED
-from toolpane.sites.members import find_member, has_approver
+from toolpane.sites.members import count_approvers, find_member
 from toolpane.sites.visitors import find_visitor
 from toolpane.store.asks import Ask
 from toolpane.store.database import Database
@@ -82,8 +82,9 @@ class StoredAccess:
         return is_answerer(ask, user)
 
     async def has_answerer(self, ask: Ask) -> bool:
-        assert ask.answered_by
-        return await self._database.scan(has_approver, ask.site_id, ask.answered_by, {ask.caller_id, *ask.deciders})
+        but = {ask.caller_id, *(each.user_id for each in ask.approvals)}
+        needed = ask.answers_needed
+        return await self._database.scan(count_approvers, ask.site_id, ask.answerers, but, needed) == needed
 
     async def app_with_id(self, app_id: str) -> str | None:
         cache = self._cache.names
@@ -131,7 +132,7 @@ class StoredAccess:
             exposed=frozenset(each.name for each in switched if each.exposed),
             public=frozenset(each.name for each in switched if each.exposed and each.public),
             approvals={
-                each.name: Approval(Approver.parse(each.approval), "site") for each in switched if each.approval
+                each.name: tuple(Approval(**keys) for keys in each.approval) for each in switched if each.approval
             },
             image_hosts=(*app.image_hosts, *(site.image_hosts or ())),
             product=row.product,

@@ -1,9 +1,11 @@
 """Makes an exact record of a call's arguments, and the handler's payload from such a record.
 
-Only a call that is held for approval pays for this. An ordinary call's arguments go straight to its handler.
+Only a call that is held for approval pays for a record. An ordinary call's arguments go straight to its handler.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -24,8 +26,16 @@ class ConvertingInput(InputSchema, ABC):
     """The input of a handler that takes Python objects, and so keeps its own records."""
 
     @abstractmethod
-    def record(self, arguments: dict[str, Any]) -> CallRecord:
-        """The record of accepted arguments."""
+    def settle(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The handler's arguments for accepted ones. It takes them as they are, with no default or validator."""
+
+    @abstractmethod
+    def plain(self, settled: dict[str, Any], names: Collection[str] | None) -> dict[str, Any]:
+        """Some or all of the handler's arguments by their listed names, as JSON that may hold Decimals."""
+
+    @abstractmethod
+    def record(self, arguments: dict[str, Any], settled: dict[str, Any] | None = None) -> CallRecord:
+        """The record of accepted arguments, which may have been settled already."""
 
     @abstractmethod
     def restore(self, record: CallRecord) -> dict[str, Any]:
@@ -34,6 +44,65 @@ class ConvertingInput(InputSchema, ABC):
     @abstractmethod
     def narrowed(self, names: list[str]) -> "ConvertingInput":
         """An input that has only these of its arguments."""
+
+
+class Values:
+    """What a call's handler will get. It is worked out once, so what a condition saw is what is recorded or run."""
+
+    __slots__ = ("_record", "_settled", "arguments", "tool")
+
+    def __init__(self, tool: Tool, arguments: dict[str, Any]) -> None:
+        """Takes arguments that `tool.input.accept` returned."""
+        self.tool, self.arguments = tool, arguments
+        self._settled: dict[str, Any] | None = None
+        self._record: CallRecord | None = None
+
+    @classmethod
+    def recorded(cls, tool: Tool, record: CallRecord) -> "Values":
+        """The values of a record that has its secrets in place."""
+        values = cls(tool, restore_call(tool, record))
+        if record.types is not None:
+            values._record, values._settled = record, values.arguments
+        return values
+
+    def settled(self) -> dict[str, Any]:
+        """The payload for the handler. Raises `ToolError` if a validator refuses the arguments."""
+        if self._settled is None:
+            schema = self.tool.input
+            self._settled = schema.settle(self.arguments) if isinstance(schema, ConvertingInput) else self.arguments
+        return self._settled
+
+    def plain(self, names: Collection[str] | None) -> dict[str, Any]:
+        """Some arguments, or with None all, as JSON in which a `number` is a float or a Decimal."""
+        schema, values = self.tool.input, self.settled()
+        if isinstance(schema, ConvertingInput):
+            return schema.plain(values, names)
+        if names is None or any(type(values.get(name)) not in (str, int, float, bool) for name in names):
+            # A default may be among them, so the handler is left none of its own to choose.
+            values = self._settled = self.record().values
+        declared = schema.listed["properties"]
+        return {name: _typed(values[name], declared.get(name)) for name in names or values if name in values}
+
+    def record(self) -> CallRecord:
+        if self._record is None:
+            if isinstance(schema := self.tool.input, ConvertingInput):
+                self._record = schema.record(self.arguments, self.settled())
+            else:
+                self._record = record_call(self.tool, self.arguments)
+        return self._record
+
+
+def _typed(value: Any, schema: Any) -> Any:
+    """The value with each number in its schema's type, so that it makes no difference whether 5 was sent as 5.0."""
+    if type(schema) is not dict:
+        return value
+    if type(value) is dict:
+        return {key: _typed(item, schema.get("properties", {}).get(key)) for key, item in value.items()}
+    if type(value) is list:
+        return [_typed(item, schema.get("items")) for item in value]
+    if type(value) is int and "number" in schema.get("type", ()):
+        return Decimal(value)
+    return int(value) if type(value) is float and schema.get("type") == "integer" else value
 
 
 def record_call(tool: Tool, arguments: dict[str, Any]) -> CallRecord:

@@ -1,12 +1,14 @@
 """Typed reads from a YAML mapping. A value of the wrong kind is reported, and read as missing."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
-from toolpane.approval import answerer_fault
+from toolpane.approval import Approval, answerer_fault
 from toolpane.apps.model import HOST
-from toolpane.documents import Mapping, Sequence
-from toolpane.problems import Report, did_you_mean
+from toolpane.apps.rules import rule_faults
+from toolpane.apps.subschemas import Schema
+from toolpane.documents import Mapping, Sequence, plain
+from toolpane.problems import Place, Report, did_you_mean
 
 
 class Fields:
@@ -44,11 +46,34 @@ class Fields:
             else:
                 self.report.error(place, f"each entry of `{key}` must be a mapping of `key: value` lines")
 
-    def approval(self) -> str | None:
-        value = self.source.get("approval")
-        if fault := "approval" in self.source and answerer_fault(value):
-            self.report.error(self.at("approval"), f"`approval` {fault}")
-        return value if isinstance(value, str) else None
+    def approval(self, schema: Schema, functions: Collection[str] = ()) -> tuple[Approval, ...]:
+        """The rules under `approval`: a word, a rule, or a list of either.
+
+        `schema` is the tool's listed input, and `functions` are those that a `preview` may name.
+        """
+        if "approval" not in self.source:
+            return ()
+        value = self.source["approval"]
+        is_list = isinstance(value, Sequence) and bool(value)
+        entries = zip(value, value.places, strict=True) if is_list else [(value, self.at("approval"))]
+        return tuple(filter(None, [self._rule(each, place, schema, functions) for each, place in entries]))
+
+    def _rule(self, value: Any, place: Place, schema: Schema, functions: Collection[str]) -> Approval | None:
+        if not isinstance(value, Mapping):
+            if fault := answerer_fault(value):
+                self.report.error(place, f"`approval` {fault}")
+            return None if fault else Approval(value)
+        known = Approval.__struct_fields__
+        for key in value.keys() - known:
+            fix = did_you_mean(key, known) or f"; it has {', '.join(known)}"
+            self.report.error(value.at(key), f"`{key}` is not a key of an approval rule{fix}")
+        if "by" not in value:
+            self.report.error(place, "an approval rule needs `by`: `caller`, `admin` or `group:NAME`")
+            return None
+        rule = Approval(**{key: plain(value[key]) for key in known if key in value})
+        for key, message in (faults := list(rule_faults(rule, schema, functions))):
+            self.report.error(value.at(key), message)
+        return None if faults else rule
 
     def refuse_approval(self, home: str) -> None:
         """Report an `approval` in the wrong place. Unlike other unknown keys, it would leave a tool unguarded."""

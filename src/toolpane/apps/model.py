@@ -83,7 +83,7 @@ class Tool(Struct, frozen=True, kw_only=True):
     output_schema: dict[str, Any] | None = None
     # Whether a result may hold a surface.
     surface: bool = False
-    approval: Approval | None = None
+    approval: tuple[Approval, ...] = ()
     # A workspace's endpoint is switched, called and audited as a tool is.
     is_endpoint: bool = False
 

@@ -9,11 +9,13 @@ from sqlalchemy import Connection
 
 from toolpane import surfaces
 from toolpane.access import Access, Installation
-from toolpane.approval import stages_of
+from toolpane.approval import Stage
+from toolpane.apps.arguments import Values
 from toolpane.asks.follow_ups import FollowUps
 from toolpane.calls.approval_surface import APPROVE
 from toolpane.calls.opening import loaders_of
 from toolpane.calls.pipeline import Pipeline
+from toolpane.calls.stages import Screening
 from toolpane.errors import Forbidden, NotFound
 from toolpane.jobs.scheduler import Scheduler
 from toolpane.jobs.watch import MAX_SECONDS, Watch, Watches
@@ -78,7 +80,16 @@ class Asks:
         if not ask.is_approval:
             return await self.follow_ups.commit(self._close, ask, given, door, passwords)
         installation = await self.access.installation(ask.site_id, ask.app)
-        return await self.follow_ups.commit(self._decide, ask.id, user, given, installation)
+        site: list[Stage] = []
+        if installation and ask.call and ask.tool in installation.approvals and given.name == APPROVE:
+            caller = await self.follow_ups.caller_of(ask, "page")
+            called = await self.access.installation_at(ask.site_id, ask.app, ask.version) or installation
+            values = await self.database.read(
+                ask_secrets.unmasked, self.vault, ask.id, ask.call.values, ask.call.secrets
+            )
+            tool = (called.app.tools | called.app.agent_tools)[ask.tool]
+            site = Screening(caller, called, Values.recorded(tool, replace(ask.call, values=values))).site_stages()
+        return await self.follow_ups.commit(self._decide, ask.id, user, given, installation, site)
 
     async def record_answer(self, ask: Ask, given: Answer, door: str) -> Ask:
         """End a question with an answer that no person gave."""
@@ -132,7 +143,13 @@ class Asks:
         return None
 
     def _decide(
-        self, connection: Connection, ask_id: str, user: User, given: Answer, installation: Installation | None
+        self,
+        connection: Connection,
+        ask_id: str,
+        user: User,
+        given: Answer,
+        installation: Installation | None,
+        site: list[Stage],
     ) -> tuple[Ask, Lease | None]:
         """Add a person's decision to an approval, which moves it to its next stage or ends it."""
         ask = stored.required(_expire_if_overdue(connection, ask_id))
@@ -140,16 +157,13 @@ class Asks:
             return ask, None
         verdict: Verdict = "approve" if given.name == APPROVE else "reject"
         comment = str(given.data_model.get("comment") or "").replace("\0", "")
-        ask = stored.add_decision(connection, ask, Decision(ask.stage, user.id, user.email, verdict, comment, given.at))
-        # The site's rule may have changed since the call, and the one that holds now is the one that counts.
-        reached, later = ask.stages[: ask.stage + 1], ask.stages[ask.stage + 1 :]
-        site_rule = installation.approvals.get(ask.tool) if installation else None
-        stages = stages_of(*reached, *(each for each in later if each.set_by == "app"), site_rule)
-        if verdict == "reject" or len(stages) == len(reached):
-            return self._close(connection, ask, given, "page", [], stages=reached)
+        decision = Decision(ask.stage, user.id, user.email, verdict, comment, given.at, ask.revision)
+        ask = stored.add_decision(connection, ask, decision).under_site_stages(site)
+        if verdict == "reject" or (stage := ask.first_open_stage()) is None:
+            return self._close(connection, ask, given, "page", [], stages=ask.stages)
         append(connection, _record_of(ask, given, "page"))
-        following = {"stage": ask.stage + 1, "answered_by": stages[ask.stage + 1].by}
-        ask = stored.change(connection, ask, stages=stages, expires_at=given.at + self._ask_seconds, **following)
+        following = {"stage": stage, "answered_by": ask.stages[stage].by}
+        ask = stored.change(connection, ask, stages=ask.stages, expires_at=given.at + self._ask_seconds, **following)
         if installation and installation.has_webhook:
             webhooks.tell_of(connection, ask, self.public_url)
         return ask, None

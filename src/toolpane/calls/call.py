@@ -8,10 +8,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from toolpane.access import Caller, Installation
-from toolpane.approval import CALLER, Approval, stages_of
-from toolpane.apps.arguments import restore_call
+from toolpane.approval import CALLER, Stage
+from toolpane.apps.arguments import Values, restore_call
 from toolpane.apps.context import Progress
 from toolpane.apps.model import AppModel, Handler, Tool
+from toolpane.calls.stages import Screening
 from toolpane.errors import Forbidden
 from toolpane.store.asks import Ask
 from toolpane.store.jobs import Lease
@@ -53,10 +54,13 @@ class Call(Struct):
         """Validate the arguments. Returns what to run, and its payload."""
         return tool.handler, tool.input.accept(self.arguments)
 
-    def stages(self, installation: Installation, tool: Tool) -> tuple[Approval, ...]:
-        """List the approvals that the call must wait for."""
-        site_rule = installation.approvals.get(tool.name)
-        return stages_of(tool.approval, site_rule) if tool.approval or site_rule else ()
+    def may_wait(self, installation: Installation, tool: Tool) -> bool:
+        """Whether the call may have to wait for an approval, depending on its values."""
+        return bool(tool.approval) or tool.name in installation.approvals
+
+    def confirmation(self, tool: Tool) -> tuple[Stage, ...]:
+        """Give the stage that the call must pass if no rule holds it."""
+        return ()
 
 
 class BuiltinCall(Call, kw_only=True):
@@ -75,9 +79,12 @@ class ChatCall(Call, kw_only=True):
     # Whether a tool that changes data, and has no approval of its own, needs the caller's.
     confirm: bool
 
-    def stages(self, installation: Installation, tool: Tool) -> tuple[Approval, ...]:
-        confirmation = (Approval(CALLER, "chat"),) if self.confirm and tool.verb != "GET" else ()
-        return super().stages(installation, tool) or confirmation
+    def may_wait(self, installation: Installation, tool: Tool) -> bool:
+        return super().may_wait(installation, tool) or bool(self.confirmation(tool))
+
+    def confirmation(self, tool: Tool) -> tuple[Stage, ...]:
+        why = "The agent asks before it changes data."
+        return (Stage(CALLER, "chat", why),) if self.confirm and tool.verb != "GET" else ()
 
 
 class Poll(Call):
@@ -94,8 +101,8 @@ class Continuation(Call, kw_only=True):
 
     version: str
 
-    def stages(self, installation: Installation, tool: Tool) -> tuple[Approval, ...]:
-        return ()
+    def may_wait(self, installation: Installation, tool: Tool) -> bool:
+        return False
 
 
 class Errand(Continuation, kw_only=True):
@@ -130,11 +137,14 @@ class ApprovedCall(FollowUp):
         assert self.ask.call
         return tool.handler, restore_call(tool, replace(self.ask.call, values=self.arguments))
 
-    def stages(self, installation: Installation, tool: Tool) -> tuple[Approval, ...]:
-        approved_by = {stage.by for stage in self.ask.stages}
-        if any(stage.by not in approved_by for stage in Call.stages(self, installation, tool)):
-            raise Forbidden(f"`{tool.name}` now needs an approval that this call does not have. Call it again.")
-        return ()
+    def may_wait(self, installation: Installation, tool: Tool) -> bool:
+        """It waits no more, but is refused if the site has come to ask for more than it has."""
+        if self.ask.call and tool.name in installation.approvals:
+            values = Values.recorded(tool, replace(self.ask.call, values=self.arguments))
+            site = Screening(self.caller, installation, values).site_stages()
+            if self.ask.under_site_stages(site).first_open_stage() is not None:
+                raise Forbidden(f"`{tool.name}` now needs an approval that this call does not have. Call it again.")
+        return False
 
 
 class OnAction(FollowUp):

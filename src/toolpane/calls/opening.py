@@ -12,12 +12,12 @@ from sqlalchemy import Connection
 
 from toolpane import jsontext, surfaces
 from toolpane.access import Access, Installation, mark_if_stranded
-from toolpane.approval import Approval, Approver
-from toolpane.apps.arguments import record_call
-from toolpane.apps.model import Tool
+from toolpane.approval import Approver, Stage
+from toolpane.apps.arguments import Values
 from toolpane.calls.approval_surface import approval_surface, preview
 from toolpane.calls.call import Call, FollowUp, Poll
 from toolpane.calls.results import Result, Terms, text_block
+from toolpane.calls.stages import Screening
 from toolpane.errors import Refused, TooMany
 from toolpane.installs.versions import Versions
 from toolpane.notify import webhooks
@@ -39,22 +39,14 @@ class AskOpener:
     def __init__(self, settings: Settings, vault: Vault, access: Access, versions: Versions) -> None:
         self._settings, self._vault, self._access, self._versions = settings, vault, access, versions
 
-    async def hold(
-        self,
-        call: Call,
-        installation: Installation,
-        tool: Tool,
-        arguments: dict[str, Any],
-        stages: tuple[Approval, ...],
-    ) -> Result:
+    async def hold(self, call: Call, screening: Screening, stages: tuple[Stage, ...]) -> Result:
         """Hold a call for approval. While the same call is already held, this returns that ask."""
-        caller = call.caller
+        caller, installation, values = call.caller, screening.installation, screening.values
+        tool, arguments = values.tool, values.arguments
         same = [caller.site.id, caller.user.id, caller.external, call.app, tool.name, arguments, call.conversation_id]
         identity = jsontext.encode_sorted(same)
         # Large arguments take long to record, and would hold up the event loop.
-        record, secrets, surface = (
-            await asyncio.to_thread(_shown, tool, arguments) if len(identity) > 20_000 else _shown(tool, arguments)
-        )
+        record, secrets, surface = await asyncio.to_thread(_shown, values) if len(identity) > 20_000 else _shown(values)
         # A plain hash would let whoever reads the database guess at a short secret.
         digest = (
             hmac.digest(self._vault.key.encode(), identity, "sha256") if secrets else hashlib.sha256(identity).digest()
@@ -130,11 +122,11 @@ class AskOpener:
         return ask
 
 
-def _shown(tool: Tool, arguments: dict[str, Any]) -> tuple[CallRecord, list[Any], dict[str, Any]]:
+def _shown(call: Values) -> tuple[CallRecord, list[Any], dict[str, Any]]:
     """Record a call. Returns the record with its secrets masked, those secrets, and what the approver is shown."""
-    record = record_call(tool, arguments)
+    record = call.record()
     values, secrets = ask_secrets.split(record.values, record.secrets)
-    return (masked := replace(record, values=values)), secrets, approval_surface(tool, masked)
+    return (masked := replace(record, values=values)), secrets, approval_surface(call.tool, masked)
 
 
 def loaders_of(ask: Ask) -> list[surfaces.LoaderSpec]:

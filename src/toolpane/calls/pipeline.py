@@ -14,6 +14,7 @@ from sqlalchemy import Connection
 
 from toolpane import surfaces
 from toolpane.access import Access, Caller, Installation, refusal
+from toolpane.apps.arguments import Values
 from toolpane.apps.model import Handler, Tool
 from toolpane.calls.call import BuiltinCall, Call, Continuation, Errand, FollowUp, OnAction
 from toolpane.calls.limits import (
@@ -28,6 +29,7 @@ from toolpane.calls.limits import (
 from toolpane.calls.opening import AskOpener
 from toolpane.calls.results import Result, Terms, check_result, failure
 from toolpane.calls.returned import BadResult, check_output
+from toolpane.calls.stages import Screening
 from toolpane.errors import NotFound, PlacedError, Refused, ToolError
 from toolpane.installs.versions import Versions
 from toolpane.jobs.scheduler import Scheduler
@@ -81,8 +83,11 @@ class Pipeline:
             record.version = installation.version
             tool = self._authorize(call, installation, record.at)
             handler, payload = call.prepare(installation.app, tool)
-            if stages := call.stages(installation, tool):
-                return _noted(record, "held", await self._opener.hold(call, installation, tool, payload, stages))
+            if call.may_wait(installation, tool):
+                screening = Screening(call.caller, installation, Values(tool, payload))
+                if stages := screening.stages() or call.confirmation(tool):
+                    return _noted(record, "held", await self._opener.hold(call, screening, stages))
+                payload = screening.values.settled()
             value = await self._run(call, installation, tool, handler, payload, attempt)
             result, terms = self._check(call, installation, value)
             if tool.output_schema and not (isinstance(call, Continuation) or tool.surface or result.is_error):

@@ -224,11 +224,12 @@ def _hand_on_approval(connection: Connection, actor: Actor, site_id: str, app: A
     ours, gone = {"site_id": site_id, "app": app.name}, switches.c.name.not_in(switchable(app))
     connection.execute(delete(switches).filter_by(**ours, approval=None).where(gone))
     # The caller's own approval is the weakest.
-    left = select(switches.c.approval).filter_by(**ours).where(gone)
-    approver = connection.scalar(left.order_by(switches.c.approval == "caller", switches.c.name).limit(1))
+    left = connection.scalars(select(switches.c.approval).filter_by(**ours).where(gone).order_by(switches.c.name))
+    rules = min(left, key=lambda each: all(rule["by"] == "caller" for rule in each), default=None)
+    approver = rules and ", ".join(rule["by"] for rule in rules)
     for name in app.tools | app.agent_tools:
         if (
-            insert_new(connection, switches, **ours, name=name, exposed=False, public=False, approval=approver)
+            insert_new(connection, switches, **ours, name=name, exposed=False, public=False, approval=rules)
             and approver
         ):
             record_change(connection, actor, "set approval", site_id, app=app.name, target=name, detail=approver)

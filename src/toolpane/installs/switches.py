@@ -6,8 +6,9 @@ from typing import Literal
 from msgspec import Struct
 from sqlalchemy import Connection, func, select
 
-from toolpane.approval import Approver, answerer_fault
+from toolpane.approval import Approval, Approver, Declared, answerer_fault, rules_of
 from toolpane.apps.model import AppModel
+from toolpane.apps.rules import rule_faults, rule_in_words
 from toolpane.errors import NotFound, Refused
 from toolpane.installs.installations import installations_of, switchable
 from toolpane.installs.library import load_version
@@ -38,7 +39,7 @@ class Switch(Struct, frozen=True):
     verb: str
     # An action that only an agent of the app lists can never be exposed.
     exposure: Exposure | Literal["agent only"]
-    # Who must approve each call on the admin's orders, and on the app's own.
+    # Whom the site's rules name, and whom the app's own do.
     approval: str | None
     app_approval: str | None
 
@@ -52,8 +53,8 @@ def list_switches(connection: Connection, served: Served) -> list[Switch]:
     rows = connection.execute(select(switches).filter_by(site_id=served.site.id, app=served.app.name)).all()
     exposures: dict[str, Exposure | Literal["agent only"]]
     exposures = {row.name: "public" if row.public else "exposed" for row in rows if row.exposed}
-    approvals = {row.name: row.approval for row in rows}
-    declared = {name: str(tool.approval.by) for name, tool in switchable(served.app).items() if tool.approval}
+    approvals = {name: _approvers(rules) for name, rules in site_rules(connection, served).items()}
+    declared = {name: _approvers(tool.approval) for name, tool in switchable(served.app).items() if tool.approval}
     exposures |= dict.fromkeys(served.app.agent_tools.keys() - served.app.tools.keys(), "agent only")
     return [
         Switch(name, target.verb, exposures.get(name, "hidden"), approvals.get(name), declared.get(name))
@@ -63,11 +64,9 @@ def list_switches(connection: Connection, served: Served) -> list[Switch]:
 
 def list_gone(connection: Connection, served: Served) -> list[Switch]:
     """The tools for which the site requires an approval, and which this version lacks. One may have been renamed."""
-    query = select(switches).filter_by(site_id=served.site.id, app=served.app.name).order_by(switches.c.name)
-    rows = connection.execute(
-        query.where(switches.c.approval.is_not(None), switches.c.name.not_in(switchable(served.app)))
-    )
-    return [Switch(row.name, "", "hidden", row.approval, None) for row in rows]
+    rules = site_rules(connection, served)
+    gone = sorted(rules.keys() - switchable(served.app).keys())
+    return [Switch(name, "", "hidden", _approvers(rules[name]), None) for name in gone]
 
 
 def count_exposed(connection: Connection, site_id: str) -> dict[str, int]:
@@ -90,20 +89,42 @@ def set_exposure(
 
 
 def set_approval(
-    connection: Connection, actor: Actor, served: Served, names: Iterable[str], approver: str | None
+    connection: Connection, actor: Actor, served: Served, names: Iterable[str], approval: Declared, add: bool = False
 ) -> None:
-    """With None, the site requires no approval beyond any that the app itself does."""
-    if fault := approver is not None and answerer_fault(approver):
-        raise Refused(sentence(f"The approver {fault}"))
-    chosen = _begin(connection, actor, served, names, () if approver else list_gone(connection, served))
-    if group := approver and Approver.parse(approver).group:
-        _require_members(connection, served.site, group)
-    for switch in chosen:
+    """Replace the site's rules for some tools, or add to them. With None, it has none beyond the app's own."""
+    rules = rules_of(approval)
+    for rule in rules:
+        if fault := answerer_fault(rule.by):
+            raise Refused(sentence(f"The approver {fault}"))
+    for switch in _begin(connection, actor, served, names, () if rules else list_gone(connection, served)):
         if switch.name in served.app.targets and switch.name not in served.app.tools:
             raise Refused(f"`{switch.name}` is an endpoint, whose caller cannot wait. Only a tool can need approval.")
-        if switch.approval != approver:
-            _write(connection, served, switch, approval=approver)
-            _record(connection, actor, served, switch, "set approval", approver or "none")
+        before = site_rules(connection, served).get(switch.name, ())
+        new = [rule for rule in rules if rule not in before]
+        for rule in new:
+            _check_rule(connection, served, switch.name, rule)
+        if (after := (*before, *new) if add else rules) != before:
+            _write(connection, served, switch, approval=after or None)
+            detail = " ".join(each.by if each == Approval(each.by) else rule_in_words(each) for each in after)
+            _record(connection, actor, served, switch, "set approval", detail or "none")
+
+
+def site_rules(connection: Connection, served: Served) -> dict[str, tuple[Approval, ...]]:
+    """The site's own rules, for each tool that has any."""
+    query = select(switches.c.name, switches.c.approval).filter_by(site_id=served.site.id, app=served.app.name)
+    return {name: tuple(Approval(**keys) for keys in rules) for name, rules in connection.execute(query) if rules}
+
+
+def _check_rule(connection: Connection, served: Served, tool: str, rule: Approval) -> None:
+    for _, fault in rule_faults(rule, switchable(served.app)[tool].input.listed, served.app.functions):
+        raise Refused(sentence(f"In the rule for `{tool}`, {fault}"))
+    for word in (rule.by, *([rule.escalate["to"]] if rule.escalate else [])):
+        if group := Approver.parse(word).group:
+            _require_members(connection, served.site, group)
+
+
+def _approvers(rules: Iterable[Approval]) -> str | None:
+    return ", ".join(rule.by for rule in rules) or None
 
 
 def _require_members(connection: Connection, site: Site, group: str) -> None:

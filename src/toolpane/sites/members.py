@@ -3,13 +3,14 @@
 import re
 import time
 from collections.abc import Collection, Iterable
+from itertools import islice
 from secrets import token_hex
 from typing import get_args
 
 from msgspec import Struct
 from sqlalchemy import Connection, delete, select
 
-from toolpane.approval import GROUP_NAME, Approver
+from toolpane.approval import ADMIN, GROUP_NAME, Approver
 from toolpane.errors import NotFound, Refused
 from toolpane.people import Role, Site, User
 from toolpane.sites.authority import Actor, administer, lock_site, record_change
@@ -152,13 +153,15 @@ def list_groups(connection: Connection, site_id: str) -> list[str]:
     return sorted({name for names in held for name in names})
 
 
-def has_approver(connection: Connection, site_id: str, approver: Approver, but: Collection[str]) -> bool:
-    """Whether any member, apart from some, is an admin or in the group that an approver names."""
-    others = select(members.c.groups).filter_by(site_id=site_id).where(members.c.user_id.not_in(but))
-    if not approver.group:
-        return connection.execute(others.filter_by(role="admin").limit(1)).first() is not None
+def count_approvers(
+    connection: Connection, site_id: str, approvers: Collection[Approver], but: Collection[str], limit: int
+) -> int:
+    """Count, up to a limit, the members apart from some who are admins or in a group that the approvers name."""
+    others = select(members.c.role, members.c.groups).filter_by(site_id=site_id).where(members.c.user_id.not_in(but))
+    groups, admins_count = {each.group for each in approvers}, ADMIN in approvers
     with connection.execute(others) as rows:
-        return any(approver.group in row.groups for row in rows)
+        named = (row for row in rows if (admins_count and row.role == "admin") or groups.intersection(row.groups))
+        return len(list(islice(named, limit)))
 
 
 def _keep_an_admin(connection: Connection, actor: Actor, site: Site, leaving_id: str) -> None:

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select, update
 
-from toolpane.approval import CALLER, Approval, Approver
+from toolpane.approval import CALLER, Approver, Stage, with_site_stages
 from toolpane.errors import NotFound
 from toolpane.jsontext import iso
 from toolpane.store.audit import Record, append
@@ -49,6 +49,33 @@ class Decision(Struct, frozen=True):
     verdict: Verdict
     comment: str
     at: float
+    # That of the ask, once the verdict was given. An approval of an earlier revision is void.
+    revision: int = 0
+
+
+class Edit(Struct, frozen=True):
+    """An approver's change to a held call. No secret can be edited, so it holds none."""
+
+    user_id: str
+    email: str
+    at: float
+    # The arguments that changed. One that had no value, or now has none, is missing from its side.
+    before: dict[str, Any]
+    after: dict[str, Any]
+    # Those before the edit, to which the decisions of that revision refer.
+    stages: tuple[Stage, ...]
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.before | self.after)
+
+
+class Briefing(Struct, frozen=True, rename="camel"):
+    """What a rule's `preview` returned. It is only for those who decide or audit."""
+
+    text: str
+    surface: dict[str, Any] | None
+    is_error: bool
 
 
 class LoaderState(Struct, frozen=True, kw_only=True):
@@ -92,9 +119,18 @@ class Ask(Struct, frozen=True, kw_only=True):
     state: Any = None
     # An approval's frozen arguments, its rules in order, and the index of the one that it has reached.
     call: CallRecord | None = None
-    stages: tuple[Approval, ...] = ()
+    stages: tuple[Stage, ...] = ()
     stage: int = 0
-    # Held by an approval while it is pending, so that the same call finds it again.
+    # Who may decide the present stage as well, now that it has waited.
+    escalated_to: Approver | None = None
+    # How many edits it has had, and those edits in order.
+    revision: int = 0
+    edits: tuple[Edit, ...] | None = None
+    briefings: tuple[Briefing, ...] | None = None
+    # The same for every ask that an equal call by this caller has opened.
+    call_hash: str | None = None
+    # Held while it is pending by an approval, or a question for a second person,
+    # so that the same call finds it again.
     fingerprint: str | None = None
     # How often the follow-up's handler has started, and when the present attempt's did, if it has.
     runs: int = 0
@@ -136,10 +172,42 @@ class Ask(Struct, frozen=True, kw_only=True):
         return {each.user_id for each in self.decisions}
 
     @property
+    def approvals(self) -> list[Decision]:
+        """Those that no edit has voided."""
+        return [each for each in self.decisions if each.verdict == "approve" and each.revision == self.revision]
+
+    @property
+    def needs_passkey(self) -> bool:
+        """Whether approving its present stage needs a passkey."""
+        return self.is_approval and self.stages[self.stage].passkey
+
+    @property
+    def answerers(self) -> list[Approver]:
+        """Who may answer it now."""
+        return [self.answered_by or CALLER, *filter(None, [self.escalated_to])]
+
+    @property
+    def answers_needed(self) -> int:
+        """How many more of those who may answer it now must do so, at this stage and at later ones."""
+        same = [index for index, stage in enumerate(self.stages) if stage.by == self.answered_by]
+        return max(1, sum(map(self.lacks, same)))
+
+    def lacks(self, stage: int) -> int:
+        """Count the approvals that a stage still needs."""
+        return max(0, self.stages[stage].count - sum(each.stage == stage for each in self.approvals))
+
+    def first_open_stage(self) -> int | None:
+        return next((index for index in range(len(self.stages)) if self.lacks(index)), None)
+
+    def under_site_stages(self, site: Iterable[Stage]) -> "Ask":
+        """Give the ask with the stages of the site's present rules."""
+        given = [each.stage for each in self.approvals]
+        passed = [given.count(index) for index in range(max([self.stage, *given]) + 1)]
+        return replace(self, stages=with_site_stages(self.stages, site, passed))
+
+    @property
     def answerer_in_words(self) -> str:
-        if not (self.answered_by and self.needs_second_person):
-            return self.caller_email
-        return f"a member of {self.answered_by.group}" if self.answered_by.group else "a site admin"
+        return " or ".join(self.caller_email if each == CALLER else each.in_words() for each in self.answerers)
 
     def loader(self, loader_id: str) -> LoaderState:
         return (self.loaders or {}).get(loader_id) or LoaderState()
@@ -173,7 +241,11 @@ _PENDING = select(func.count(), func.sum(asks.c.size)).where(
     asks.c.caller_id == bindparam("user"), asks.c.status == "pending"
 )
 _OVERDUE = select(asks.c.id).where(asks.c.status == "pending", asks.c.expires_at <= bindparam("now")).limit(200)
-_DECISIONS = select(decisions).where(decisions.c.ask_id.in_(bindparam("asks", expanding=True))).order_by("stage", "at")
+_DECISIONS = (
+    select(decisions.c.ask_id, *decisions.c[Decision.__struct_fields__])
+    .where(decisions.c.ask_id.in_(bindparam("asks", expanding=True)))
+    .order_by(decisions.c.number)
+)
 
 
 def ask_topic(ask_id: str) -> str:
@@ -186,7 +258,7 @@ def inbox_topic(site_id: str, whose: str | Approver) -> str:
 
 
 def _inbox_topics(ask: Ask) -> list[str]:
-    approvers = {ask.answered_by, *(each.by for each in ask.stages[: ask.stage])} - {CALLER}
+    approvers = {ask.answered_by, ask.escalated_to, *(each.by for each in ask.stages)} - {CALLER}
     concerned: list[str | Approver | None] = [ask.caller_id, ask.answerer_id, *ask.deciders, *approvers]
     return [inbox_topic(ask.site_id, each) for each in concerned if each]
 
@@ -223,7 +295,7 @@ def chain_from(connection: Connection, ask_id: str | None) -> list[Ask]:
 
 def with_decisions(connection: Connection, found: Iterable[Ask]) -> list[Ask]:
     made, listed = defaultdict(list), list(found)
-    if ids := [ask.id for ask in listed if ask.is_approval and (ask.stage or ask.answerer_id)]:
+    if ids := [ask.id for ask in listed if ask.is_approval]:
         for ask_id, *fields in connection.execute(_DECISIONS, {"asks": ids}):
             made[ask_id].append(Decision(*fields))
     return [replace(ask, decisions=tuple(made[ask.id])) if ask.id in made else ask for ask in listed]
@@ -242,7 +314,7 @@ def add(connection: Connection, ask: Ask) -> None:
 
 
 def add_decision(connection: Connection, ask: Ask, decision: Decision) -> Ask:
-    connection.execute(insert(decisions), {"ask_id": ask.id, **asdict(decision)})
+    connection.execute(insert(decisions), {"ask_id": ask.id, "number": len(ask.decisions), **asdict(decision)})
     return replace(ask, decisions=(*ask.decisions, decision))
 
 

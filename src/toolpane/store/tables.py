@@ -165,7 +165,8 @@ switches = Table(
     required("name", primary_key=True),
     required("exposed", Boolean, default=False),
     required("public", Boolean, default=False),
-    Column("approval", Text),
+    # The site's rules: a list, each with the keys that a manifest's would have.
+    Column("approval", Json),
 )
 
 # All that is encrypted with the server's key.
@@ -321,6 +322,12 @@ asks = Table(
     required("preview"),
     Column("answer_summary", Json),
     required("size", BigInteger),
+    required("revision", Integer, default=0),
+    Column("escalated_to", ApproverWord),
+    Column("call_hash", Text),
+    # Partial on PostgreSQL too, as the audit's are.
+    Index(None, "escalated_to", "site_id", "status", "created_at", sqlite_where=text("escalated_to IS NOT NULL")),
+    Index(None, "call_hash", "started_at", sqlite_where=text("call_hash IS NOT NULL")),
     Index(None, "status", "expires_at"),
     Index(None, "caller_id", "status", "created_at", "size"),
     Index(None, "site_id", "answered_by", "status", "created_at"),
@@ -338,6 +345,8 @@ ask_bodies = Table(
     Column("result", Json),
     Column("state", Json),
     Column("call", Json),
+    Column("edits", Json),
+    Column("briefings", Json),
     required("content", Json),
     required("surface", Json),
 )
@@ -351,13 +360,42 @@ decisions = Table(
     "decisions",
     metadata,
     owner("ask_id", "asks.id", primary_key=True),
-    required("stage", Integer, primary_key=True, autoincrement=False),
-    required("user_id", primary_key=True),
+    required("number", Integer, primary_key=True, autoincrement=False, default=0),
+    required("revision", Integer, default=0),
+    required("stage", Integer),
+    required("user_id"),
     required("email"),
     required("verdict"),
     required("comment"),
     required("at", Double),
     Index(None, "user_id", "at"),
+)
+
+# One approver's leave for one caller to pass one rule of one tool without asking.
+standing_approvals = Table(
+    "standing_approvals",
+    metadata,
+    required("id", primary_key=True),
+    required("site_id"),
+    required("app"),
+    required("version"),
+    required("tool"),
+    required("rule_id"),
+    required("why"),
+    # Whom the rule names. The giver must still be one of them.
+    required("approver", ApproverWord),
+    required("caller_id"),
+    required("caller_email"),
+    required("giver_id"),
+    required("giver_email"),
+    required("comment"),
+    # The ask on which it was given.
+    required("ask_id"),
+    required("created_at", Double),
+    required("expires_at", Double),
+    Index(None, "site_id", "caller_id"),
+    ForeignKeyConstraint(["caller_id", "site_id"], ["members.user_id", "members.site_id"], ondelete="CASCADE"),
+    ForeignKeyConstraint(["giver_id", "site_id"], ["members.user_id", "members.site_id"], ondelete="CASCADE"),
 )
 
 audit = Table(

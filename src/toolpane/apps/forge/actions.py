@@ -1,7 +1,7 @@
 """Turns a manifest's actions into tools, and finds the code behind their functions and endpoints."""
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any, cast, get_args
 
@@ -9,7 +9,6 @@ import jsonschema_rs
 from msgspec.structs import replace
 
 from toolpane import jsontext
-from toolpane.approval import Approval
 from toolpane.apps.context import Context
 from toolpane.apps.fields import Fields
 from toolpane.apps.forge.remotes import read_endpoint
@@ -126,12 +125,13 @@ class Functions:
         return code if callable(code) else None
 
 
-def read_action(key: str, action: Fields, functions: Functions) -> Tool | None:
+def read_action(key: str, action: Fields, functions: Functions, previews: Collection[str]) -> Tool | None:
     description = (action.text("description", required=True) or "").strip()
     action.warn_over("description", len(description), 255, "characters")
     schema = _schema(action)
-    verb, approval, surface, title = _verb(action), action.approval(), action.flag("surface"), action.text("name")
+    verb, surface, title = _verb(action), action.flag("surface"), action.text("name")
     checked = compile_schema(schema, action.at("inputs"), action.report, _Inputs)
+    approval = action.approval(checked.listed, previews)
     for unknown in action.source:
         # Forge lets unknown keys through, but a misspelt `approval` would leave the tool unguarded.
         if unknown != "approval" and did_you_mean(unknown, ["approval"]):
@@ -149,7 +149,7 @@ def read_action(key: str, action: Fields, functions: Functions) -> Tool | None:
         verb=verb,
         handler=_with_forge_payload(handler, key, checked),
         surface=functions.may_show_surface(action.text("function")) if surface is None else surface,
-        approval=Approval.declared(approval),
+        approval=approval,
     )
 
 

@@ -40,7 +40,8 @@ def load(folder: Path, file: str, report: Report, *, default_name: str) -> AppMo
     functions = Functions(folder, used[0], used[1], remotes, report)
     approved = [action for action in modules["action"].values() if "approval" in action.source]
     guarded = [action.text("function") or action.text("endpoint") for action in approved]
-    actions = {key: read_action(key, action, functions) for key, action in modules["action"].items()}
+    handlers = functions.handlers(guarded)
+    actions = {key: read_action(key, action, functions, handlers) for key, action in modules["action"].items()}
     name, mcp = next(iter(modules["rovo:mcp"].items()), (default_name, None))
     for extra in list(modules["rovo:mcp"].values())[1:]:
         report.error(extra.place, f"an app has at most one `rovo:mcp` module; list these tools under `{name}`")
@@ -54,7 +55,7 @@ def load(folder: Path, file: str, report: Report, *, default_name: str) -> AppMo
         title=(mcp and _title(mcp)) or name,
         description=(mcp and mcp.text("description")) or "",
         tools=_listed_tools(mcp, actions) if mcp else {},
-        functions=functions.handlers(guarded),
+        functions=handlers,
         scopes=_scopes(permissions),
         image_hosts=_image_hosts(permissions.section("external")),
         compatibility=tuple(manifest.section("app").section("compatibility").source),

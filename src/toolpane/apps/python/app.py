@@ -1,17 +1,18 @@
 """The `App` of an `app.py`, and its loader."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any, TypeVar, get_args, overload
 
 from msgspec import Struct
 
-from toolpane.approval import Approval, answerer_fault
+from toolpane.approval import Declared, answerer_fault, rules_of
 from toolpane.apps.model import HOST, AppModel, Tool, Verb, derived_id
-from toolpane.apps.python.functions import follow_ups, generator_fault, may_show_surface
+from toolpane.apps.python.functions import follow_ups, generator_fault, may_show_surface, signature_of
 from toolpane.apps.python.modules import Modules
 from toolpane.apps.python.sources import check_sources
+from toolpane.apps.rules import rule_faults
 from toolpane.problems import Place, Report, did_you_mean
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -25,7 +26,7 @@ class Declaration(Struct, frozen=True):
     title: str | None
     description: str | None
     verb: Verb
-    approval: str | None
+    approval: Declared
     surface: bool | None
 
 
@@ -70,7 +71,7 @@ class App:
         title: str | None = None,
         description: str | None = None,
         verb: Verb = "TRIGGER",
-        approval: str | None = None,
+        approval: Declared = None,
         surface: bool | None = None,
     ) -> Callable[[F], F]: ...
 
@@ -83,7 +84,7 @@ class App:
         title: str | None = None,
         description: str | None = None,
         verb: Verb = "TRIGGER",
-        approval: str | None = None,
+        approval: Declared = None,
         surface: bool | None = None,
     ) -> F | Callable[[F], F]:
         """Declare a function as a tool. Its type hints and docstring give the schema.
@@ -93,7 +94,7 @@ class App:
             title: The name that people see.
             description: By default, the docstring.
             verb: `GET` for a tool that only reads. Any other verb says that it may change data.
-            approval: Who must approve each call: `caller`, `admin` or `group:NAME`.
+            approval: Who must approve: `caller`, `admin`, `group:NAME`, an `Approval`, or a list of them.
             surface: Whether it may return a surface. By default this is inferred from its code.
         """
 
@@ -128,9 +129,9 @@ def load(folder: Path, file: str, report: Report, *, default_name: str) -> AppMo
             report.error(Place(file), f"`{host}` in `image_hosts` is not a host; write `example.com`")
     if not app.declarations:
         report.warning(Place(file), "the app has no tools; put `@app.tool` above a function")
-    name, tools = app.name or default_name, _tools(app, modules, report)
     # A tool is no follow-up: it may need approval.
     functions = follow_ups(modules, [declared.function for declared in app.declarations])
+    name, tools = app.name or default_name, _tools(app, modules, functions, report)
     check_sources(modules, functions, report)
     return AppModel(
         name=name,
@@ -145,31 +146,37 @@ def load(folder: Path, file: str, report: Report, *, default_name: str) -> AppMo
     )
 
 
-def _tools(app: App, modules: Modules, report: Report) -> dict[str, Tool]:
+def _tools(app: App, modules: Modules, functions: Collection[str], report: Report) -> dict[str, Tool]:
     tools: dict[str, Tool] = {}
     for declared in app.declarations:
         code = getattr(inspect.unwrap(declared.function), "__code__", None)
         place = (code and modules.place(code.co_filename, code.co_firstlineno)) or Place("app.py")
         if declared.name in tools:
             report.error(place, f"a tool `{declared.name}` is already declared at {tools[declared.name].place}")
-        elif tool := _tool(declared, place, report):
+        elif tool := _tool(declared, place, functions, report):
             tools[tool.name] = tool
     return tools
 
 
-def _tool(declared: Declaration, place: Place, report: Report) -> Tool | None:
+def _tool(declared: Declaration, place: Place, functions: Collection[str], report: Report) -> Tool | None:
     # Imported here so that only an app in this format pays for pydantic.
     from toolpane.apps.python.signatures import output_schema, read_signature
 
     if declared.verb not in (verbs := get_args(Verb)):
         fix = did_you_mean(str(declared.verb), verbs) or f"; use one of {', '.join(verbs)}"
         report.error(place, f"`{declared.verb}` is not a verb{fix}")
-    if fault := declared.approval is not None and answerer_fault(declared.approval):
+    rules = rules_of(declared.approval)
+    if fault := declared.approval is not None and not rules and answerer_fault(declared.approval):
         report.error(place, f"`approval` {fault}")
     if fault := generator_fault(declared.function):
         report.error(place, f"`{declared.name}` {fault}")
     if (signature := read_signature(declared.function, place, report)) is None:
         return None
+    for rule in rules:
+        for key, fault in rule_faults(
+            rule, signature.input.listed, functions, signature_of(declared.function).parameters
+        ):
+            report.error(place, f"`approval` {answerer_fault(rule.by)}" if key == "by" else fault)
     if not (description := declared.description or signature.description):
         report.warning(place, f"`{declared.name}` has no docstring, so a model cannot tell when to call it")
     surface = may_show_surface(declared.function) if declared.surface is None else declared.surface
@@ -183,5 +190,5 @@ def _tool(declared: Declaration, place: Place, report: Report) -> Tool | None:
         handler=signature.handler,
         output_schema=None if surface else output_schema(declared.function),
         surface=surface,
-        approval=Approval.declared(declared.approval),
+        approval=rules,
     )

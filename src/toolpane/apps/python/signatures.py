@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cached_property, partial
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Annotated, Any, cast, get_args, get_type_hints
@@ -21,6 +21,7 @@ from toolpane.apps.python.docstrings import read_docstring
 from toolpane.apps.python.functions import is_async, signature_of
 from toolpane.apps.python.hints import InputSchemas, note_in, result_schema, with_structs
 from toolpane.apps.python.modules import PREFIX
+from toolpane.apps.python.plain import plain_fields
 from toolpane.apps.schemas import InputSchema, compile_schema
 from toolpane.apps.subschemas import Schema
 from toolpane.errors import ToolError
@@ -42,7 +43,7 @@ class Signature(Struct, frozen=True):
 
 
 class _Restored(dict[str, Any]):
-    """Arguments that come from a record. They are converted already, and no client can send one."""
+    """Arguments that come from a record or a condition. They are converted, and no client can send one."""
 
 
 class _Parameters(Struct, frozen=True):
@@ -85,9 +86,18 @@ class _PythonInput(ConvertingInput):
         faults = (f"`{'.'.join(map(str, each['loc']))}`: {each['msg']}." for each in errors[:10])
         raise ToolError("Invalid arguments. " + " ".join(faults))
 
-    def record(self, arguments: dict[str, Any]) -> CallRecord:
+    def settle(self, arguments: dict[str, Any]) -> dict[str, Any]:
         # A validator may change what it is given.
-        return self._recorder.record(self.converted(jsontext.rounded(arguments)), arguments)
+        return _Restored(self.converted(jsontext.rounded(arguments)))
+
+    def plain(self, settled: dict[str, Any], names: Collection[str] | None) -> dict[str, Any]:
+        keys = self._recorder.keys
+        return plain_fields(
+            {keys[name]: each for name, each in settled.items() if names is None or keys[name] in names}
+        )
+
+    def record(self, arguments: dict[str, Any], settled: dict[str, Any] | None = None) -> CallRecord:
+        return self._recorder.record(self.settle(arguments) if settled is None else settled, arguments)
 
     def restore(self, record: CallRecord) -> dict[str, Any]:
         return _Restored(self._recorder.restore(record))
@@ -99,7 +109,7 @@ class _PythonInput(ConvertingInput):
 
     @cached_property
     def _recorder(self) -> "Recorder":
-        from toolpane.apps.python.records import Recorder  # only a held call needs it
+        from toolpane.apps.python.records import Recorder  # only a tool with a rule needs it
 
         return Recorder(self._parameters.function, self._adapter)
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from toolpane.approval import Approval, answerer_fault
+from toolpane.approval import answerer_fault
 from toolpane.apps.fields import Fields
 from toolpane.apps.model import AppModel, AutomationHandler, Endpoint, Handler, Tool, Verb, derived_id
 from toolpane.apps.schemas import compile_schema
@@ -29,7 +29,8 @@ def load(folder: Path, index_file: str, report: Report, *, default_name: str) ->
     for fields in (index, index.section("config")):
         fields.refuse_approval(APPROVAL_HOME)
     # The settings are the workspace's own, so this may be one that its automations read.
-    if not answerer_fault(settings.source.get("approval")):
+    stray = settings.source.get("approval")
+    if not answerer_fault(stray.get("by") if isinstance(stray, Mapping) else stray):
         report.warning(settings.at("approval"), f"this `approval` guards no tool; one that does is in {APPROVAL_HOME}")
     name = index.text("slug") or default_name
     title = _label(index, "name") or name
@@ -129,18 +130,19 @@ class _Workspace:
         self._check_barred(slug, found, name, place)
         annotations, declared = fields.section("annotations"), fields.flag("surface")
         warn_of_typos(annotations, _HINTS)
-        schema = fields.source.get("inputSchema")
+        schema = compile_schema(plain(fields.source.get("inputSchema") or {}), fields.at("inputSchema"), self._report)
+        previews = self._automations.keys() - self._guards.barred(None).keys()
         return Tool(
             name=name,
             place=place,
             title=_label(fields, "title"),
             description=_label(fields, "description") or "",
-            input=compile_schema(plain(schema or {}), fields.at("inputSchema"), self._report),
+            input=schema,
             output_schema=plain(fields.section("outputSchema").source) or None,
             annotations=plain(annotations.source),
             verb=_verb(annotations, may_write=found.writes or "approval" in fields.source),
             surface=any("__surface" in word for word in found.words) if declared is None else declared,
-            approval=Approval.declared(fields.approval()),
+            approval=fields.approval(schema.listed, previews),
             handler=AutomationHandler(self._program.serving(name), slug, "request" if self.entry else "arguments"),
         )
 
