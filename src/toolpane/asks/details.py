@@ -1,13 +1,17 @@
-"""What stands beside a request: who asked and how, why it is held, its stages, and each decision."""
+"""What stands beside a request: why it is held, its stages, and each decision and edit."""
 
 from typing import Literal
 
 from msgspec import Struct
 
+from toolpane import jsontext
 from toolpane.access import Access
-from toolpane.approval import Approval, Approver
+from toolpane.approval import duration_in_words
 from toolpane.people import User
-from toolpane.store.asks import Ask, Decision
+from toolpane.store.ask_search import printable
+from toolpane.store.asks import Ask, Decision, Edit
+
+State = Literal["approved", "rejected", "waiting", "later", "undecided"]
 
 _HELD_BY = {
     "app": "The app requires this approval.",
@@ -16,17 +20,35 @@ _HELD_BY = {
 }
 
 
-class Stage(Struct, frozen=True):
+class Step(Struct, frozen=True):
+    """One stage of an approval, in words."""
+
     who: str
     why: str
-    state: Literal["approved", "rejected", "waiting", "later", "undecided"]
+    # Who may decide it as well, now or later.
+    escalation: str
+    state: State
+    # How many approvals it has, and needs.
+    given: int
+    count: int
     decisions: list[Decision]
+
+
+class Change(Struct, frozen=True):
+    """One edit, with the approvals that it voided."""
+
+    email: str
+    at: float
+    # Each argument's name, and its JSON before and after.
+    values: list[tuple[str, str, str]]
+    voided: list[Decision]
 
 
 class Details(Struct, frozen=True):
     app_title: str
-    # Empty for a question.
-    stages: list[Stage]
+    # Both are empty for a question.
+    steps: list[Step]
+    changes: list[Change]
     # Whether it waits in the reader's inbox to be run again.
     can_dismiss: bool
 
@@ -34,31 +56,39 @@ class Details(Struct, frozen=True):
 async def details_of(access: Access, ask: Ask, reader: User | None) -> Details:
     """With no reader, describe it as evidence."""
     installation = await access.installation(ask.site_id, ask.app)
-    stages = [_stage(ask, number, rule) for number, rule in enumerate(ask.stages)]
     return Details(
-        installation.app.title if installation else ask.app, stages, bool(reader and ask.rerun_by == reader.id)
+        installation.app.title if installation else ask.app,
+        [_step(ask, number) for number in range(len(ask.stages))],
+        [_change(ask, revision, edit) for revision, edit in enumerate(ask.edits or ())],
+        reader is not None and ask.rerun_by == reader.id,
     )
 
 
-def _stage(ask: Ask, number: int, rule: Approval) -> Stage:
-    made = [each for each in ask.decisions if each.stage == number]
-    state: Literal["approved", "rejected", "waiting", "later", "undecided"]
+def _step(ask: Ask, number: int) -> Step:
+    stage = ask.stages[number]
+    made = [each for each in ask.decisions if (each.stage, each.revision) == (number, ask.revision)]
+    state, escalation = _state(ask, number, made), ""
+    if number == ask.stage and ask.escalated_to:
+        escalation = f"Escalated to {ask.escalated_to.in_words()}."
+    elif stage.escalate and state in ("waiting", "later"):
+        escalation = f"After {duration_in_words(stage.escalate.after)}, {stage.escalate.to.in_words()} may decide too."
+    why, given = stage.why or _HELD_BY[stage.set_by], stage.count - ask.lacks(number)
+    return Step(stage.by.in_words(stage.count), why, escalation, state, given, stage.count, made)
+
+
+def _state(ask: Ask, number: int, made: list[Decision]) -> State:
     if any(each.verdict == "reject" for each in made):
-        state = "rejected"
-    elif number < ask.stage or (number == ask.stage and ask.answerer_id):
-        state = "approved"
-    elif ask.status != "pending":
-        state = "undecided"
-    else:
-        state = "waiting" if number == ask.stage else "later"
-    return Stage(_who(rule.by), _HELD_BY[rule.set_by], state, made)
+        return "rejected"
+    if not ask.lacks(number):
+        return "approved"
+    if ask.status != "pending":
+        return "undecided"
+    return "waiting" if number == ask.stage else "later"
 
 
-def _who(approver: Approver) -> str:
-    return (
-        f"A member of {approver.group}"
-        if approver.group
-        else "A site admin"
-        if approver.kind == "admin"
-        else "The caller"
-    )
+def _change(ask: Ask, revision: int, edit: Edit) -> Change:
+    def shown(values: dict[str, object], name: str) -> str:
+        return printable(jsontext.dumps(values[name])) if name in values else "nothing"
+
+    values = [(name, shown(edit.before, name), shown(edit.after, name)) for name in edit.names]
+    return Change(edit.email, edit.at, values, [each for each in ask.decisions if each.revision == revision])

@@ -1,6 +1,6 @@
 """What was asked of a second person, who decided, and what ran. Each look at it is audited."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -17,7 +17,7 @@ from toolpane.sites.authority import Actor, record
 from toolpane.store import asks as stored
 from toolpane.store import audit
 from toolpane.store.ask_search import Search
-from toolpane.store.asks import Ask
+from toolpane.store.asks import Ask, Edit
 from toolpane.store.audit.search import within
 from toolpane.store.database import Database
 from toolpane.store.pagination import Page
@@ -38,6 +38,12 @@ class Filter(Struct, frozen=True, kw_only=True, omit_defaults=True):
     until: str | None = None
 
 
+class Held(Struct, frozen=True):
+    by: str
+    count: int = 1
+    why: str = ""
+
+
 class Verdict(Struct, frozen=True):
     stage: int
     by: str
@@ -45,6 +51,15 @@ class Verdict(Struct, frozen=True):
     verdict: str
     comment: str
     at: str
+    # Whether a later edit has undone it.
+    is_void: bool = False
+
+
+class Edited(Struct, frozen=True):
+    by: str
+    at: str
+    before: dict[str, Any]
+    after: dict[str, Any]
 
 
 class Evidence(Struct, frozen=True, kw_only=True):
@@ -64,10 +79,14 @@ class Evidence(Struct, frozen=True, kw_only=True):
     # Of an approval: the values that were asked for, and those that were approved after any edit.
     asked: dict[str, Any] | None
     arguments: dict[str, Any] | None
+    edits: list[Edited]
+    # What the rules' previews showed to those who decided, as text.
+    previews: list[str]
     # Of a question: its surface as text, and what was entered.
     question: str | None
     answer: dict[str, Any] | None
-    approvers: list[str]
+    # Whom each stage named, and why it held the call.
+    stages: list[Held]
     decisions: list[Verdict]
     outcome: str
     closed_at: str | None
@@ -119,7 +138,10 @@ def evidence_of(ask: Ask, site: Site) -> Evidence:
     values = stored.readable(ask.call) if ask.call else None
     result, answer = result_of(ask, ""), None if ask.is_approval else ask.answer
     verdicts = [
-        Verdict(each.stage + 1, each.email, each.verdict, each.comment, jsontext.iso(each.at)) for each in ask.decisions
+        Verdict(
+            each.stage + 1, each.email, each.verdict, each.comment, jsontext.iso(each.at), each.revision < ask.revision
+        )
+        for each in ask.decisions
     ]
     if answer:
         verdicts.append(Verdict(1, answer.email or "", answer.name, "", jsontext.iso(answer.at)))
@@ -135,17 +157,27 @@ def evidence_of(ask: Ask, site: Site) -> Evidence:
         version=ask.version,
         tool=ask.tool,
         title=ask.title,
-        asked=values,
+        asked=None if values is None else _before(ask.edits or (), values),
         arguments=values,
+        edits=[Edited(each.email, jsontext.iso(each.at), each.before, each.after) for each in ask.edits or ()],
+        previews=[surfaces.as_text(each.surface) if each.surface else each.text for each in ask.briefings or ()],
         question=None if ask.is_approval else surfaces.as_text(ask.surface),
         answer=without_passwords(ask.surface, answer.data_model) if answer else None,
-        approvers=[str(each.by) for each in ask.stages] or [str(ask.answered_by)],
+        stages=[Held(str(each.by), each.count, each.why) for each in ask.stages] or [Held(str(ask.answered_by))],
         decisions=verdicts,
         outcome=label_of(ask).lower(),
         closed_at=jsontext.iso(ask.closed_at) if ask.closed_at else None,
         runs=ask.runs,
         reason=result.text if result and result.is_error else ask.reason,
     )
+
+
+def _before(edits: Sequence[Edit], values: dict[str, Any]) -> dict[str, Any]:
+    for edit in reversed(edits):
+        values = {
+            name: value for name, value in values.items() if name in edit.before or name not in edit.after
+        } | edit.before
+    return values
 
 
 def _find(connection: Connection, site_id: str, wanted: Filter, page: Page) -> list[Ask]:

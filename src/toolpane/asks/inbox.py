@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Connection, FromClause, Select, case, false, select, true
+from sqlalchemy import ColumnElement, Connection, FromClause, Select, case, false, or_, select, true
 
 from toolpane.access import Access
 from toolpane.approval import CALLER, approvers_of
@@ -178,26 +178,24 @@ class _Queries:
                 self._query(self._others, earlier.closed_at, i_decided, earlier.closed_at.is_not(None)),
             ]
         at = "expires_at" if self.wanted.order == "expiring" else "created_at"
+        of_these_values = select(decisions).filter_by(ask_id=theirs.id, revision=theirs.revision, user_id=me)
+        is_waiting = (theirs.status == "pending") & (theirs.caller_id != me)
+        names_me = [
+            (theirs.site_id == site) & (column == approver)
+            for site, user in self._sites.items()
+            for approver in approvers_of(user)
+            for column in (theirs.answered_by, theirs.escalated_to)
+        ]
         if name == "others":
+            is_past_me = of_these_values.exists() | or_(false(), *names_me).is_not(True)
             return [
                 self._query(asks, own[at], called, own.status == "pending", ~is_mine),
-                self._query(self._others, theirs[at], i_decided, earlier.closed_at.is_(None), theirs.caller_id != me),
+                self._query(self._others, theirs[at], i_decided, earlier.closed_at.is_(None), is_waiting, is_past_me),
             ]
-        is_open_to_me = (
-            theirs.status == "pending",
-            theirs.caller_id != me,
-            ~select(earlier.ask_id).where(i_decided).exists(),
-        )
         return [
             self._query(asks, own[at], called, own.status == "pending", is_mine),
             self._query(asks, own[at], own.rerun_by == me),
-            *(
-                self._query(
-                    self._others, theirs[at], theirs.site_id == site, theirs.answered_by == each, *is_open_to_me
-                )
-                for site, user in self._sites.items()
-                for each in approvers_of(user)
-            ),
+            *(self._query(self._others, theirs[at], each, is_waiting, ~of_these_values.exists()) for each in names_me),
         ]
 
     def _query(

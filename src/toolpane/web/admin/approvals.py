@@ -48,6 +48,7 @@ async def export_approvals(admin: AdminRequest) -> Response:
 async def show_approval(admin: AdminRequest) -> Response:
     ask = await evidence.look_at(admin.core.database, admin.actor, admin.site, admin.request.path_params["id"])
     found = evidence.evidence_of(ask, admin.site)
+    question = {"surface": ask.surface, "dataModel": found.answer, "chosen": ask.answer and ask.answer.component_id}
     return admin.show(
         "approval",
         ask=ask,
@@ -56,9 +57,9 @@ async def show_approval(admin: AdminRequest) -> Response:
         badge=(badge_of(ask), variant_of(ask)),
         asked=dict(_flat(found.asked or {})),
         values=dict(_flat(found.arguments or {})),
-        data=[]
+        data=[{"surface": each.surface} for each in ask.briefings or () if each.surface]
         if ask.is_approval
-        else [{"surface": ask.surface, "dataModel": found.answer, "chosen": ask.answer and ask.answer.component_id}],
+        else [question],
     )
 
 

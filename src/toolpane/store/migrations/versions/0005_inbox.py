@@ -9,8 +9,8 @@ from alembic import op
 # A stored text must be cut into words as a search is, so this is the one part that follows the code.
 from toolpane.store.ask_search import fields_in, fields_on, masked_by_name, summarize
 
-revision = "0004"
-down_revision = "0003"
+revision = "0005"
+down_revision = "0004"
 
 
 def upgrade() -> None:
