@@ -44,6 +44,10 @@ class Cluster:
     def port(self):
         return int((self.folder / "port").read_text())
 
+    @property
+    def pid(self):
+        return int((self._data / "postmaster.pid").read_text().split()[0])
+
     def create(self, *, fsync=False):
         with socket.create_server(("127.0.0.1", 0)) as probe:
             (self.folder / "port").write_text(str(probe.getsockname()[1]))

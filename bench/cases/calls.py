@@ -125,7 +125,7 @@ async def postgres():
     cluster = Cluster().create(fsync=True)
     try:
         with toolpane("cards", cluster.new_database()) as ours:
-            ours.processes.append(psutil.Process(int((cluster.folder / "data/postmaster.pid").read_text().split()[0])))
+            ours.processes.append(psutil.Process(cluster.pid))
             works = {"card": show_card, "durable write": write_note, "storage read": read_note, "ask": ask_and_answer}
             for name, work in works.items():
                 yield row(f"on PostgreSQL, its CPU included: {name}", *await compare(work, (ours, MODERN)), "µs")

@@ -57,7 +57,7 @@ async def _open_ask(session, connection):
     return decode(await session.call(connection, "ask_name", question="Name?"))["result"]["_meta"]["toolpane/ask"]["id"]
 
 
-async def page_milliseconds(target, connection, path):
+async def _page_milliseconds(target, connection, path):
     started = time.perf_counter()
     check(await connection.request(f"GET {path}", target.cookie), b"</html>")
     return (time.perf_counter() - started) * 1000
@@ -70,7 +70,7 @@ async def growth():
         visits = [(target, await connect(target.port), ask) for target, ask in asks.items()]
         pages = {}
         for path in PAGES:
-            loads = [[await page_milliseconds(*at, path.format(ask=ask)) for *at, ask in visits] for _ in range(15)]
+            loads = [[await _page_milliseconds(*at, path.format(ask=ask)) for *at, ask in visits] for _ in range(15)]
             pages[path] = [median(times) for times in zip(*loads, strict=True)]
         worst = max(pages, key=lambda path: pages[path][0] / pages[path][1])
         for path, (ours, bare) in pages.items():

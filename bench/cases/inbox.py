@@ -4,16 +4,16 @@ import time
 from collections import defaultdict
 from statistics import median
 
-from sqlalchemy import insert, literal, select, text
+import psutil
+from sqlalchemy import insert, literal, select
 
-from bench.cases.growth import page_milliseconds
-from bench.client import MODERN, Session, connect
+from bench.client import MODERN, Session, check, connect
 from bench.servers import EMAIL, SITE, toolpane
 from bench.table import row
 from tests.postgres import Cluster
 from toolpane.store import ask_search, tables
 
-ASKS, WAITING, VENDORS = 100_000, 200, 50
+ASKS, WAITING, VENDORS, LOADS = 100_000, 200, 50, 20
 CLERK, EVIDENCE = "clerk@example.com", f"/admin/sites/{SITE}/approvals"
 PAGES = {
     "the inbox": "/asks",
@@ -21,7 +21,8 @@ PAGES = {
     "decided, half way back": "/asks?list=decided&after={half_way}&after=0",
     "search for one invoice": "/asks?search=INV-612345",
     "search that finds nothing": "/asks?search=zeppelin",
-    "search that finds one in 50": "/asks?search=vendorh",
+    "search that finds one in 50": "/asks?search=vendorha",
+    "two common words that no ask shares": "/asks?search=vendorha+vendorka",
     "search that finds all": "/asks?search=clerk",
     "an outcome that none has": "/asks?outcome=expired",
     "evidence": EVIDENCE,
@@ -57,31 +58,43 @@ def _fill(connection, now):
     decided = select(ask.id, ask.stage, ask.answerer_id, *map(literal, [EMAIL, "reject", ""]), ask.closed_at)
     names = ["ask_id", "stage", "user_id", "email", "verdict", "comment", "at"]
     connection.execute(insert(tables.decisions).from_select(names, decided.where(ask.closed_at.is_not(None))))
-    # PostgreSQL does this by itself within a minute. SQLite never does.
-    if connection.dialect.name == "postgresql":
-        connection.execute(text("ANALYZE"))
 
 
-async def _compare(database, new_url):
-    with toolpane("invoices", new_url()) as full, toolpane("invoices", new_url()) as empty:
+async def _milliseconds(target, connection, path):
+    """The CPU for one load, that of a database server included."""
+    before = target.cpu_seconds()
+    for _ in range(LOADS):
+        check(await connection.request(f"GET {path}", target.cookie), b"</html>")
+    return (target.cpu_seconds() - before) / LOADS * 1000
+
+
+async def _compare(database, cluster=None):
+    urls = [cluster and cluster.new_database() for _ in range(2)]
+    with toolpane("invoices", urls[0]) as full, toolpane("invoices", urls[1]) as empty:
         full.setup.user(CLERK, SITE)
         full.headers = f"Authorization: Bearer {full.setup.token(CLERK, SITE, 'invoices')}\r\n"
         await Session(full, MODERN, {}).call(await connect(full.port), "pay", invoice="INV-1", vendor="A", amount=1)
         full.setup.write(_fill, now := time.time())
-        visits = [(target, await connect(target.port)) for target in (full, empty)]
+        if cluster:
+            # PostgreSQL would do this by itself, in the middle of the measurement.
+            full.setup.run(lambda core: core.database.scan(lambda each: each.exec_driver_sql("VACUUM ANALYZE").close()))
+            for target in (full, empty):
+                target.processes.append(psutil.Process(cluster.pid))
         for name, pattern in PAGES.items():
             path = pattern.format(half_way=now - 5 * ASKS)
-            loads = [[await page_milliseconds(*visit, path) for visit in visits] for _ in range(31)]
+            loads = [
+                [await _milliseconds(each, await connect(each.port), path) for each in (full, empty)] for _ in range(3)
+            ]
             ours, bare = (median(times) for times in zip(*loads, strict=True))
             yield row(f"{ASKS:,} approvals, {database}: {name}", ours, "ms", "empty", bare, 0.5)
 
 
 async def inbox():
-    async for each in _compare("SQLite", lambda: None):
+    async for each in _compare("SQLite"):
         yield each
     cluster = Cluster().create()
     try:
-        async for each in _compare("PostgreSQL", cluster.new_database):
+        async for each in _compare("PostgreSQL", cluster):
             yield each
     finally:
         cluster.remove()

@@ -1,14 +1,14 @@
 """What was asked of a second person, who decided, and what ran. Each look at it is audited."""
 
 from collections.abc import AsyncIterator, Iterator, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import Connection, true
+from sqlalchemy import Connection, select, true
 
 from toolpane import jsontext, surfaces
-from toolpane.asks.inbox import Outcome, has_outcome, listed_columns, without_bodies
+from toolpane.asks.inbox import Narrowing, candidates, filters, without_bodies
 from toolpane.asks.outcomes import result_of
 from toolpane.asks.views import label_of
 from toolpane.errors import NotFound
@@ -23,16 +23,11 @@ from toolpane.store.database import Database
 from toolpane.store.pagination import Page
 from toolpane.surfaces.passwords import without_passwords
 
-Standing = Literal["pending", Outcome]
-
 # Asks to a query of an export, and the bytes of their bodies that are in memory at once.
 BATCH, BATCH_BYTES = 200, 2_000_000
 
 
-class Filter(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    search: str = ""
-    app: str = ""
-    outcome: Standing | None = None
+class Filter(Narrowing, frozen=True, kw_only=True):
     # Of when it was asked: ISO dates or times, in UTC unless they name a zone. Both ends count.
     since: str | None = None
     until: str | None = None
@@ -181,19 +176,16 @@ def _before(edits: Sequence[Edit], values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _find(connection: Connection, site_id: str, wanted: Filter, page: Page) -> list[Ask]:
-    source = Search(wanted.search, wanted.app).candidates(connection, [site_id])
+    source = candidates(connection, [site_id], wanted)
     ask = source.c
-    query = listed_columns(source).where(
+    query = select(ask.id).where(
         ask.site_id == site_id,
         ask.has_second_person == true(),
         Search(wanted.search).finds(ask.search_text),
+        *filters(source, wanted),
         *within(ask.created_at, wanted.since, wanted.until),
     )
-    if wanted.app:
-        query = query.where(ask.app == wanted.app)
-    if wanted.outcome:
-        query = query.where(has_outcome(source, wanted.outcome))
-    return without_bodies(connection, connection.execute(page.of(query, ask.created_at, ask.id, descending=True)).all())
+    return without_bodies(connection, connection.scalars(page.of(query, ask.created_at, ask.id, descending=True)).all())
 
 
 def _by_size(found: list[Ask]) -> Iterator[list[str]]:

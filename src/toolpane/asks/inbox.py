@@ -1,19 +1,20 @@
 """What waits for a person, what they wait for, and what was decided, across their sites."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Connection, FromClause, Select, case, false, or_, select, true
+from msgspec.structs import replace
+from sqlalchemy import ColumnElement, Connection, FromClause, Select, bindparam, case, false, or_, select, true
 
 from toolpane.access import Access
 from toolpane.approval import CALLER, approvers_of
 from toolpane.asks.views import label_of, note_on, variant_of
 from toolpane.people import Site, User
 from toolpane.sites.members import sites_of
-from toolpane.store.ask_search import Field, Search
+from toolpane.store.ask_search import REJECTED, Field, Search, narrowest
 from toolpane.store.asks import Ask, change, inbox_topic, lock, with_decisions
 from toolpane.store.database import Database
 from toolpane.store.pagination import Page
@@ -21,7 +22,7 @@ from toolpane.store.tables import asks, decisions, earlier_deciders
 
 ListName = Literal["you", "others", "decided"]
 Order = Literal["oldest", "newest", "expiring"]
-Outcome = Literal["approved", "rejected", "failed", "interrupted", "expired", "cancelled"]
+Outcome = Literal["pending", "approved", "rejected", "failed", "interrupted", "expired", "cancelled"]
 
 PAGE_SIZE = 25
 # Of each list but the first, where all three are shown.
@@ -32,18 +33,23 @@ MAX_COUNT = 1000
 # An ask in a list comes without its body.
 _NO_BODY: dict[str, Any] = {"surface": {}, "content": []}
 _LISTED = [str(column.name) for column in asks.columns if column.name != "search_text"]
+_BY_IDS = select(*asks.c[*_LISTED]).where(asks.c.id.in_(bindparam("ids", expanding=True)))
 
 
-class Wanted(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Narrowing(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What any list of asks can be narrowed by."""
+
+    search: str = ""
+    app: str = ""
+    outcome: Outcome | None = None
+
+
+class Wanted(Narrowing, frozen=True, kw_only=True):
     """Which part of an inbox to show."""
 
     # With None, the start of all three.
     list: ListName | None = None
-    search: str = ""
     site: str = ""
-    app: str = ""
-    # Leaves only decided asks.
-    outcome: Outcome | None = None
     # Of those that wait. The decided ones always come newest first.
     order: Order = "oldest"
 
@@ -52,7 +58,7 @@ class Entry(Struct, frozen=True):
     id: str
     title: str
     # Its values, with those that its neighbours do not share first.
-    preview: str
+    preview: list[Field]
     app: str
     caller_email: str
     at: float
@@ -101,8 +107,7 @@ async def owner_of(database: Database, access: Access, user_id: str) -> Owner:
 
 def read_inbox(connection: Connection, owner: Owner, wanted: Wanted, after: tuple[str, ...] = ()) -> Inbox:
     """Read a page of a person's asks. `after` counts only where one list is wanted."""
-    queries = _Queries(owner, wanted)
-    queries.narrow(connection)
+    queries = _Queries(connection, owner, wanted)
     pages: dict[ListName, Page] = (
         {wanted.list: Page(after=after, size=PAGE_SIZE)}
         if wanted.list
@@ -114,7 +119,9 @@ def read_inbox(connection: Connection, owner: Owner, wanted: Wanted, after: tupl
 
 def count(connection: Connection, owner: Owner, name: ListName) -> int:
     """Count the asks in a list, up to `MAX_COUNT`."""
-    queries = (each.with_only_columns(each.selected_columns.id) for each in _Queries(owner, Wanted()).of(name))
+    queries = (
+        each.with_only_columns(each.selected_columns.id) for each in _Queries(connection, owner, Wanted()).of(name)
+    )
     return min(len({id for query in queries for id in connection.scalars(query.limit(MAX_COUNT)).all()}), MAX_COUNT)
 
 
@@ -124,47 +131,55 @@ def dismiss(connection: Connection, ask_id: str, user: User) -> None:
         change(connection, ask, rerun_by=None)
 
 
-def has_outcome(source: FromClause, outcome: Outcome | Literal["pending"]) -> ColumnElement[bool]:
-    is_rejected = select(decisions).where(decisions.c.ask_id == source.c.id, decisions.c.verdict == "reject").exists()
-    if outcome == "approved":
-        return (source.c.kind == "approval") & source.c.status.in_(["running", "answered"]) & ~is_rejected
-    return is_rejected if outcome == "rejected" else source.c.status == outcome
+def candidates(connection: Connection, site_ids: Collection[str], wanted: Narrowing) -> FromClause:
+    """Give the table of asks, or a small part of it that has all the matches among those with a second person."""
+    supersets = Search(wanted.search, wanted.app, REJECTED if wanted.outcome == "rejected" else "").having(site_ids)
+    if wanted.outcome not in (None, "approved", "rejected"):
+        supersets.append(select(asks.c.id).filter_by(status=wanted.outcome).correlate(None))
+    return narrowest(connection, supersets)
 
 
-def listed_columns(source: FromClause) -> Select[*tuple[Any, ...]]:
-    return select(*source.c[*_LISTED])
+def filters(source: FromClause, wanted: Narrowing) -> list[ColumnElement[bool]]:
+    """Give the conditions for the app and the outcome that are wanted."""
+    ask = source.c
+    conditions = [ask.app == wanted.app] if wanted.app else []
+    if wanted.outcome not in ("approved", "rejected"):
+        return [*conditions, ask.status == wanted.outcome] if wanted.outcome else conditions
+    is_rejected = select(decisions.c.at).filter_by(ask_id=ask.id, verdict="reject").exists()
+    is_approved = (ask.kind == "approval") & ask.status.in_(["running", "answered"]) & ~is_rejected
+    return [*conditions, is_rejected if wanted.outcome == "rejected" else is_approved]
 
 
-def without_bodies(connection: Connection, rows: Iterable[Sequence[Any]]) -> list[Ask]:
-    """Make asks of rows that start with the `listed_columns`."""
-    found = (msgspec.convert(dict(zip(_LISTED, row, strict=False), **_NO_BODY), Ask) for row in rows)
-    return with_decisions(connection, found)
+def without_bodies(connection: Connection, ids: Sequence[str]) -> list[Ask]:
+    """Read those of some asks that still exist, in the order given."""
+    rows = {row.id: row for row in connection.execute(_BY_IDS, {"ids": ids}).all()} if ids else {}
+    found = (dict(zip(_LISTED, rows[id], strict=True), **_NO_BODY) for id in ids if id in rows)
+    return with_decisions(connection, (msgspec.convert(each, Ask) for each in found))
 
 
-def previews(listed: Sequence[Ask]) -> list[str]:
-    """Sum up each ask's values in a line. Those that all calls of its tool in the list share go last."""
+def previews(listed: Sequence[Ask]) -> list[list[Field]]:
+    """Choose a few of each ask's values. Those that all calls of its tool in the list share go last."""
     alike: dict[tuple[str, str], list[set[Field]]] = defaultdict(list)
     for ask in listed:
         alike[ask.app, ask.tool].append(set(ask.preview))
     shared = {tool: set.intersection(*each) for tool, each in alike.items()}
-    ordered = (sorted(ask.preview, key=shared[ask.app, ask.tool].__contains__) for ask in listed)
-    return [", ".join(f"{name}: {text}" if name else text for name, text in fields[:6]) for fields in ordered]
+    return [sorted(ask.preview, key=shared[ask.app, ask.tool].__contains__)[:6] for ask in listed]
+
+
+def in_a_line(fields: list[Field]) -> str:
+    return ", ".join(f"{name}: {text}" if name else text for name, text in fields)
 
 
 class _Queries:
-    """Each list is the union of a few queries, so that each can follow an index. Their last column is the order."""
+    """Each list is the union of a few queries, so that each can follow an index. They select the time and the id."""
 
-    def __init__(self, owner: Owner, wanted: Wanted) -> None:
+    def __init__(self, connection: Connection, owner: Owner, wanted: Wanted) -> None:
         self._owner, self.wanted, self._search = owner, wanted, Search(wanted.search)
         self._sites = {site.id: user for site, user in owner.memberships.items() if wanted.site in ("", site.slug)}
         # Where to look for the asks of other callers.
-        self._others: FromClause = asks
+        self._others = candidates(connection, self._sites, self.wanted)
 
-    def narrow(self, connection: Connection) -> None:
-        # An app's name is among the words of its asks.
-        self._others = Search(self.wanted.search, self.wanted.app).candidates(connection, self._sites)
-
-    def of(self, name: ListName) -> list[Select[*tuple[Any, ...]]]:
+    def of(self, name: ListName) -> list[Select[Any, Any]]:
         me, own, theirs, earlier = self._owner.id, asks.c, self._others.c, earlier_deciders.c
         called = own.caller_id == me
         is_mine = true() if self._owner.answers_all else own.answered_by.is_(None) | (own.answered_by == CALLER)
@@ -178,7 +193,7 @@ class _Queries:
                 self._query(self._others, earlier.closed_at, i_decided, earlier.closed_at.is_not(None)),
             ]
         at = "expires_at" if self.wanted.order == "expiring" else "created_at"
-        of_these_values = select(decisions).filter_by(ask_id=theirs.id, revision=theirs.revision, user_id=me)
+        of_these_values = select(decisions.c.at).filter_by(ask_id=theirs.id, revision=theirs.revision, user_id=me)
         is_waiting = (theirs.status == "pending") & (theirs.caller_id != me)
         names_me = [
             (theirs.site_id == site) & (column == approver)
@@ -198,31 +213,24 @@ class _Queries:
             *(self._query(self._others, theirs[at], each, is_waiting, ~of_these_values.exists()) for each in names_me),
         ]
 
-    def _query(
-        self, source: FromClause, order: ColumnElement[Any], *which: ColumnElement[bool]
-    ) -> Select[*tuple[Any, ...]]:
-        ask, wanted = source.c, self.wanted
+    def _query(self, source: FromClause, order: ColumnElement[Any], *which: ColumnElement[bool]) -> Select[Any, Any]:
+        ask = source.c
         # `|| ''` keeps a database from choosing a site's index over the person's own.
-        query = listed_columns(source).add_columns(order.label("at")).where(*which, (ask.site_id + "").in_(self._sites))
+        conditions = [*which, (ask.site_id + "").in_(self._sites), *filters(source, self.wanted)]
         if self._search:
             is_hidden = (ask.kind == "question") & ask.has_second_person & (ask.caller_id == self._owner.id)
             # What a caller may not read, they may not search either.
             text = case((false() if self._owner.answers_all else is_hidden, " " + ask.tool), else_=ask.search_text)
-            query = query.where(self._search.finds(text))
-        if wanted.app:
-            query = query.where(ask.app == wanted.app)
-        return query.where(has_outcome(source, wanted.outcome)) if wanted.outcome else query
+            conditions.append(self._search.finds(text))
+        return select(order, ask.id).where(*conditions)
 
 
 def _read_list(connection: Connection, owner: Owner, queries: _Queries, name: ListName, page: Page) -> Listed:
     size, descending = page.size or PAGE_SIZE, name == "decided" or queries.wanted.order == "newest"
-    found: dict[tuple[float, str], Any] = {}
-    for query in queries.of(name):
-        key = query.selected_columns.at, query.selected_columns.id
-        paged = Page(after=page.after, size=size + 1).of(query, *key, descending=descending)
-        found |= {(row.at, row.id): row for row in connection.execute(paged).all()}
-    keys = sorted(found, reverse=descending)
-    listed = without_bodies(connection, (found[key] for key in keys[:size]))
+    one_more = replace(page, size=size + 1)
+    paged = (one_more.of(query, *query.selected_columns, descending=descending) for query in queries.of(name))
+    keys = sorted({tuple(row) for query in paged for row in connection.execute(query).all()}, reverse=descending)
+    listed = without_bodies(connection, [id for _, id in keys[:size]])
     users = {site.id: user for site, user in owner.memberships.items()}
     if not owner.answers_all:
         listed = [_as_its_caller_sees(ask) if ask.caller_id == owner.id else ask for ask in listed]
@@ -235,7 +243,7 @@ def _read_list(connection: Connection, owner: Owner, queries: _Queries, name: Li
 
 def _as_its_caller_sees(ask: Ask) -> Ask:
     is_hidden = ask.has_second_person and not ask.is_approval
-    return msgspec.structs.replace(ask, title=ask.tool, preview=[], answer_summary=None) if is_hidden else ask
+    return replace(ask, title=ask.tool, preview=[], answer_summary=None) if is_hidden else ask
 
 
 def badge_of(ask: Ask) -> str:
@@ -244,7 +252,7 @@ def badge_of(ask: Ask) -> str:
     return (label == "Answered" and ask.answer_summary and ask.answer_summary.label) or label
 
 
-def _entry(ask: Ask, preview: str, viewer: User, is_theirs: bool) -> Entry:
+def _entry(ask: Ask, preview: list[Field], viewer: User, is_theirs: bool) -> Entry:
     is_pending = ask.status == "pending"
     return Entry(
         id=ask.id,

@@ -5,8 +5,8 @@ import sys
 from msgspec import Struct
 
 from toolpane.asks import evidence
-from toolpane.asks.evidence import Evidence, Filter, Standing
-from toolpane.asks.inbox import badge_of, previews
+from toolpane.asks.evidence import Evidence, Filter
+from toolpane.asks.inbox import Outcome, badge_of, in_a_line, previews
 from toolpane.cli.operator import SiteName, on_site
 from toolpane.cli.output import AsCsv, AsJson, export_format, print_export, print_rows, say
 from toolpane.sites.authority import OPERATOR
@@ -30,7 +30,7 @@ async def approvals(
     site: SiteName,
     search: str = "",
     app: str = "",
-    outcome: Standing | None = None,
+    outcome: Outcome | None = None,
     since: str | None = None,
     until: str | None = None,
     as_json: AsJson = False,
@@ -62,7 +62,7 @@ async def approvals(
             evidence.deciders(ask),
             values,
         )
-        for ask, values in zip(listed, previews(listed), strict=True)
+        for ask, values in zip(listed, map(in_a_line, previews(listed)), strict=True)
     ]
     print_rows(rows[:SHOWN], False, "No approval matches.")
     if rows[SHOWN:]:

@@ -21,7 +21,9 @@ MAX_TEXT = 4000
 MAX_FIELDS = 400
 MAX_PREVIEWED = 16
 MAX_SEARCH = 300
-# A word that more asks than this have is found sooner by reading a list in its order.
+# Among the words of each rejected approval.
+REJECTED = "rejected"
+# What more asks than this have is found sooner by reading a list in its order.
 RARE = 300
 
 # Digits and letters are apart, so that `2041` finds `INV2041`. Scripts without spaces have a word in each character.
@@ -107,25 +109,24 @@ class Search:
     def finds(self, text: ColumnElement[str]) -> ColumnElement[bool]:
         return and_(true(), *(text.contains(term) for term in self._terms))
 
-    def candidates(self, connection: Connection, site_ids: Collection[str]) -> FromClause:
-        """Narrow the asks that had a second person to those with the search's rarest word, if it has a rare one."""
+    def having(self, site_ids: Collection[str]) -> list[Select[Any]]:
+        """For each of its longest words, select the ids of the asks with a second person that have it."""
         longest = sorted({word for term in self._terms for word in term.split()}, key=len, reverse=True)[:6]
-        if not (having := [_having(site_ids, word) for word in longest]):
-            return asks
-        counted = (
-            select(func.count()).select_from(each.limit(RARE + 1).subquery()).scalar_subquery() for each in having
-        )
-        counts = list(connection.execute(select(*counted)).one())
-        if min(counts) > RARE:
-            return asks
-        # Left to itself, a database would walk the list's own index, and test each row against these.
-        rare = select(asks).where(asks.c.id.in_(having[counts.index(min(counts))]))
-        return rare.cte("candidates").prefix_with("MATERIALIZED")
+        in_sites = select(ask_words.c.ask_id).where(ask_words.c.site_id.in_(site_ids))
+        return [in_sites.where(ask_words.c.word.between(word, word + "\U0010ffff")) for word in longest]
 
 
-def _having(site_ids: Collection[str], start: str) -> Select[Any]:
-    begins = ask_words.c.word.between(start, start + "\U0010ffff")
-    return select(ask_words.c.ask_id).where(ask_words.c.site_id.in_(site_ids), begins)
+def narrowest(connection: Connection, supersets: list[Select[Any]]) -> FromClause:
+    """Narrow the table of asks to the smallest of some sets of ids, if that one is small."""
+    counted = [
+        select(func.count()).select_from(each.limit(RARE + 1).subquery()).scalar_subquery() for each in supersets
+    ]
+    counts = list(connection.execute(select(*counted)).one()) if counted else []
+    if not counts or min(counts) > RARE:
+        return asks
+    # Left to itself, a database would walk the list's own index, and test each row against these.
+    rare = select(asks).where(asks.c.id.in_(supersets[counts.index(min(counts))]))
+    return rare.cte("candidates").prefix_with("MATERIALIZED")
 
 
 def _as_searched(text: str) -> str:

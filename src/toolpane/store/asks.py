@@ -399,7 +399,8 @@ def readable(call: CallRecord) -> dict[str, Any]:
 def _summary(ask: Ask) -> dict[str, Any]:
     fields = ask_search.fields_in(readable(ask.call)) if ask.call else ask_search.fields_on(ask.surface)
     people = [ask.caller_email, *(each.email for each in ask.decisions), ask.answer.email if ask.answer else None]
-    names = dict.fromkeys(filter(None, [ask.app, ask.tool, ask.client, ask.agent, *people]))
+    verdict = ask_search.REJECTED if any(each.verdict == "reject" for each in ask.decisions) else None
+    names = dict.fromkeys(filter(None, [ask.app, verdict, ask.tool, ask.client, ask.agent, *people]))
     preview, text = ask_search.summarize(ask.title, names, fields)
     has_second_person = ask.has_second_person or any(each != CALLER for each in ask.answerers)
     return {"preview": preview, "search_text": text, "has_second_person": has_second_person}

@@ -10,8 +10,8 @@ from starlette.responses import Response
 from toolpane import jsontext
 from toolpane.asks import evidence
 from toolpane.asks.details import details_of
-from toolpane.asks.evidence import Evidence, Filter, Standing
-from toolpane.asks.inbox import badge_of, previews
+from toolpane.asks.evidence import Evidence, Filter
+from toolpane.asks.inbox import Outcome, badge_of, in_a_line, previews
 from toolpane.asks.views import variant_of
 from toolpane.sites.authority import audited
 from toolpane.store.ask_search import printable
@@ -29,10 +29,10 @@ async def show_approvals(admin: AdminRequest) -> Response:
         "approvals",
         rows=[
             (ask, values, evidence.deciders(ask), badge_of(ask), variant_of(ask))
-            for ask, values in zip(listed, previews(listed), strict=True)
+            for ask, values in zip(listed, map(in_a_line, previews(listed)), strict=True)
         ],
         chosen=chosen,
-        outcomes=get_args(Standing),
+        outcomes=get_args(Outcome),
         newest=after and f"?{urlencode(chosen)}",
         older=found[PAGE_SIZE:] and f"?{urlencode(chosen | {'after': evidence.key_of(listed[-1])}, doseq=True)}",
     )

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from alembic import op
 
 # A stored text must be cut into words as a search is, so this is the one part that follows the code.
-from toolpane.store.ask_search import fields_in, fields_on, masked_by_name, summarize
+from toolpane.store.ask_search import REJECTED, fields_in, fields_on, masked_by_name, summarize
 
 revision = "0005"
 down_revision = "0004"
@@ -71,9 +71,10 @@ def _summarize(ask: Any) -> None:
         fields = fields_in(masked_by_name(call["values"]) if call.get("types") is None else call["values"])
     else:
         fields = fields_on(msgspec.json.decode(ask.surface))
-    people = _run("SELECT email FROM decisions WHERE ask_id = :ask", ask=ask.id).scalars().all()
+    decided = _run("SELECT email, verdict FROM decisions WHERE ask_id = :ask", ask=ask.id).all()
+    people, verdicts = [each.email for each in decided], [REJECTED for each in decided if each.verdict == "reject"]
     answerer = ask.answer_summary and msgspec.json.decode(ask.answer_summary).get("email")
-    names = filter(None, [ask.app, ask.tool, ask.caller_email, ask.client, ask.agent, *people, answerer])
+    names = filter(None, [ask.app, *verdicts, ask.tool, ask.caller_email, ask.client, ask.agent, *people, answerer])
     preview, text = summarize(ask.title, names, fields)
     shown = msgspec.json.encode(preview).decode()
     _run("UPDATE asks SET preview = :shown, search_text = :text WHERE id = :ask", shown=shown, text=text, ask=ask.id)
