@@ -1,5 +1,6 @@
 """Who makes a call, and in which site."""
 
+import unicodedata
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -11,6 +12,11 @@ AUDITING_ROLES = ("auditor", "admin")
 
 def with_article(role: str) -> str:
     return f"an {role}" if role[0] in "aeiou" else f"a {role}"
+
+
+def normal_email(email: str) -> str:
+    """Return an address as it is stored and compared. Keyboards differ in how they encode an accent."""
+    return unicodedata.normalize("NFC", email.strip().lower())
 
 
 class User(Struct, frozen=True):

@@ -53,7 +53,7 @@ TABLE = {
     **rows("GET", "/", "setup/{token} reset/{token}", ABSENT),
     **rows("POST", "/", "setup/{token} reset/{token}", ABSENT),
     "GET /invitation/{token}": OPEN,
-    "POST /invitation/{token}": (400, 403, 403, 400),
+    "POST /invitation/{token}": (303, 403, 403, 303),
     "GET /account": SIGNED_IN,
     "POST /account/connections/{id}/revoke": NOT_THEIRS,
     **rows("POST", "/account/products/", "set remove", NOT_THEIRS),
@@ -63,9 +63,9 @@ TABLE = {
     "GET /authorize": (303, 200, 200, 303),
     "POST /authorize": (303, 409, 409, 303),
     **rows("POST", "/", "register token revoke", BAD),
-    **rows("GET", "/", "asks asks/changes", SIGNED_IN),
-    **rows("GET", "/asks/", "{id} {id}/view", NOT_THEIRS),
-    **rows("POST", "/asks/{id}/", "answer cancel run-again", NOT_THEIRS),
+    **rows("GET", "/", "asks asks/changes asks/count", SIGNED_IN),
+    **rows("GET", "/asks/", "{id} {id}/view {id}/details", NOT_THEIRS),
+    **rows("POST", "/asks/{id}/", "answer cancel run-again dismiss", NOT_THEIRS),
     # The forms that these visitors send are not JSON, and name no agent, so a viewer gets no further than 400.
     **rows("GET", "/sites/{site}/", "chat chat/conversations", (401, 404, 200, 401)),
     **rows("GET", CHAT, "tools form", MEMBERS),
@@ -85,11 +85,12 @@ TABLE = {
     **rows("POST", WIDGET, "chat/start asks/{id}/answer asks/{id}/cancel asks/{id}/run-again", NO_COOKIES),
     f"GET {WIDGET}asks/{{id}}/view": NO_COOKIES,
     "GET /admin": (401, 200, 403, 401),
-    **rows("GET", "/admin/", "people library audit", ORG_ADMINS),
+    **rows("GET", "/admin/", "people library audit audit.{format}", ORG_ADMINS),
     **rows("POST", "/admin/", "sites people/org-admin people/reset people/delete", ORG_ADMINS),
     **rows("POST", "/admin/library/", "upload bundled delete", ORG_ADMINS),
     f"GET {SITE}": SITE_ADMINS,
-    **rows("GET", f"{SITE}/", "apps apps/{app} members settings audit", SITE_ADMINS),
+    **rows("GET", f"{SITE}/", "apps apps/{app} apps/{app}/upgrade members settings audit", SITE_ADMINS),
+    **rows("GET", f"{SITE}/", "audit.{format} approvals approvals.{format} approvals/{id}", SITE_ADMINS),
     **rows("POST", f"{SITE}/", "install purge remove image-hosts", SITE_ADMINS),
     **rows("POST", f"{SITE}/products/", "connect disconnect", SITE_ADMINS),
     **rows("POST", f"{SITE}/", "products/add products/remove webhook/set webhook/remove", SITE_ADMINS),
@@ -137,7 +138,9 @@ class Scene:
         method, pattern = route.split()
         names = {"site": "acme", "app": APP, "token": self.invitation.rpartition("/")[2]}
         names["id"] = self.ask["id"] if "/asks" in pattern else self.connection.id
-        names |= {"agent": self.agent, "issuer_hash": "0"} | ({"id": self.conversation} if "/chat/" in pattern else {})
+        names |= {"agent": self.agent, "issuer_hash": "0", "format": "csv"} | (
+            {"id": self.conversation} if "/chat/" in pattern else {}
+        )
         names["path"] = "mcp/pantry" if "well-known" in pattern else "jobs/1"
         path = {"/static": "/static/icon.svg", "/authorize": self.authorize}.get(pattern) or self._fill(pattern, names)
         email = new_address() if pattern == "/login" else MEMBER

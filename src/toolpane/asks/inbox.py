@@ -1,5 +1,6 @@
 """What waits for a person, what they wait for, and what was decided, across their sites."""
 
+import time
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any, Literal
@@ -185,8 +186,10 @@ class _Queries:
         is_mine = true() if self._owner.answers_all else own.answered_by.is_(None) | (own.answered_by == CALLER)
         i_decided = (earlier.ask_id == theirs.id) & (earlier.user_id == me)
         if name == "decided":
-            is_over = own.closed_at.is_not(None) & (own.kind != "alias") & own.rerun_by.is_distinct_from(me)
-            i_ended = (theirs.answerer_id == me) & (theirs.kind != "alias") & theirs.rerun_by.is_distinct_from(me)
+            is_over = own.closed_at.is_not(None) & (own.kind != "alias") & _needs_rerun(asks, me).is_not(True)
+            i_ended = (
+                (theirs.answerer_id == me) & (theirs.kind != "alias") & _needs_rerun(self._others, me).is_not(True)
+            )
             return [
                 self._query(asks, own.closed_at, called, is_over),
                 self._query(self._others, theirs.closed_at, i_ended),
@@ -209,7 +212,7 @@ class _Queries:
             ]
         return [
             self._query(asks, own[at], called, own.status == "pending", is_mine),
-            self._query(asks, own[at], own.rerun_by == me),
+            self._query(asks, own[at], _needs_rerun(asks, me)),
             *(self._query(self._others, theirs[at], each, is_waiting, ~of_these_values.exists()) for each in names_me),
         ]
 
@@ -223,6 +226,11 @@ class _Queries:
             text = case((false() if self._owner.answers_all else is_hidden, " " + ask.tool), else_=ask.search_text)
             conditions.append(self._search.finds(text))
         return select(order, ask.id).where(*conditions)
+
+
+def _needs_rerun(source: FromClause, user_id: str) -> ColumnElement[bool]:
+    ask = source.c
+    return (ask.rerun_by == user_id) & ((ask.status == "interrupted") | (ask.expires_at > time.time()))
 
 
 def _read_list(connection: Connection, owner: Owner, queries: _Queries, name: ListName, page: Page) -> Listed:

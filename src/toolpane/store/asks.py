@@ -347,7 +347,8 @@ def add_decision(connection: Connection, ask: Ask, decision: Decision) -> Ask:
 def change(connection: Connection, ask: Ask, /, **changes: Any) -> Ask:
     """Change a locked ask, and wake those who wait for it."""
     if "status" in changes:
-        changes["rerun_by"] = (ask.answerer_id or ask.caller_id) if changes["status"] == "interrupted" else None
+        is_unfinished = changes["status"] == "interrupted" or (changes["status"] == "failed" and ask.is_approval)
+        changes["rerun_by"] = (ask.answerer_id or ask.caller_id) if is_unfinished else None
     if listed := _without_body(changes):
         connection.execute(_UPDATE, {"ask": ask.id, **listed})
     return _changed(connection, ask, changes)

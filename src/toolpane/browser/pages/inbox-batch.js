@@ -4,16 +4,16 @@ import { SurfaceElement } from "../surface/element.js";
 import { parsed, readRequest } from "./request.js";
 import { pageChannel } from "./server.js";
 
-/** An approval's surface without its comment and its buttons. @param {any} surface */
+/** An approval's surface down to its last value, without its inputs and its buttons. @param {any} surface */
 function valuesOf(surface) {
   /** @type {any[]} */
-  const all = surface.components;
-  const left = new Set(["comment", "approve", "reject", all.find((each) => each.children?.includes("approve"))?.id]);
-  const kept = all.filter(({ id }) => !left.has(id));
-  const components = kept.map((each) => ({
-    ...each,
-    children: each.children?.filter((/** @type {string} */ id) => !left.has(id)),
-  }));
+  const [card, ...others] = surface.components;
+  const byId = new Map(others.map((each) => [each.id, each]));
+  /** @type {string[]} */
+  const listed = card.children;
+  const end = listed.findIndex((id) => ["Divider", "Select", "TextArea"].includes(byId.get(id)?.component));
+  const left = new Set(listed.slice(end).flatMap((id) => [id, ...(byId.get(id)?.children ?? [])]));
+  const components = [{ ...card, children: listed.slice(0, end) }, ...others.filter(({ id }) => !left.has(id))];
   return { ...surface, components };
 }
 

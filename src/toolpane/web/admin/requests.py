@@ -16,6 +16,7 @@ from toolpane.sites.authority import Actor, administered, audited, role_in
 from toolpane.web.inputs import form_fields
 from toolpane.web.pages import core_of, page, redirect
 from toolpane.web.sessions import signed_in
+from toolpane.web.submissions import once
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -51,15 +52,9 @@ class AdminRequest:
     ) -> T:
         return await self.core.database.write(operation, self.actor, *args, **kwargs)
 
-    def show(self, template: str, once: ShownOnce | None = None, **values: Any) -> Response:
-        shared = {
-            "actor": self.actor,
-            "site": self.site_if_any,
-            "base": self.base,
-            "once": once,
-            "only_audits": self.only_audits,
-        }
-        return page(self.request, f"admin/{template}.html", 200, **shared, **values)
+    def show(self, template: str, shown: ShownOnce | None = None, **values: Any) -> Response:
+        shared = {"actor": self.actor, "site": self.site_if_any, "base": self.base, "once": shown}
+        return page(self.request, f"admin/{template}.html", 200, only_audits=self.only_audits, **shared, **values)
 
     def go(self, path: str) -> Response:
         return redirect(self.base + path)
@@ -80,7 +75,7 @@ def route(
         only_audits = site_for is audited and site and await database.read(role_in, site.id, actor) == "auditor"
         return await handler(AdminRequest(request, actor, site, bool(only_audits) and not actor.is_org_admin))
 
-    return Route("/admin" + path, endpoint, methods=[method], name=handler.__name__)
+    return Route("/admin" + path, once(endpoint), methods=[method], name=handler.__name__)
 
 
 def require_typed(typed: str, name: str) -> None:
