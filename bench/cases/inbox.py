@@ -11,6 +11,7 @@ from bench.client import MODERN, Session, check, connect
 from bench.servers import EMAIL, SITE, toolpane
 from bench.table import row
 from tests.postgres import Cluster
+from toolpane.sites.members import find_user
 from toolpane.store import ask_search, tables
 
 ASKS, WAITING, VENDORS, LOADS = 100_000, 200, 50, 20
@@ -30,10 +31,10 @@ PAGES = {
 }
 
 
-def _fill(connection, now):
+def _fill(setup, now):
     """Copies the one ask. The newest wait, and the approver has rejected the rest."""
-    first = dict(connection.execute(select(tables.asks)).mappings().one())
-    approver = connection.scalar(select(tables.users.c.id).filter_by(email=EMAIL))
+    first = setup.write(lambda connection: dict(connection.execute(select(tables.asks)).mappings().one()))
+    approver = setup.write(find_user, EMAIL)
     copies, having = [], defaultdict(list)
     for n in range(ASKS):
         at, vendor = now - 10 * n, "Vendor" + chr(97 + n % VENDORS % 25) + chr(97 + n % VENDORS // 25)
@@ -47,10 +48,15 @@ def _fill(connection, now):
         copies.append(ask)
         for word in set(searched.split()):
             having[word].append({"site_id": ask["site_id"], "word": word, "ask_id": ask["id"]})
-    connection.execute(insert(tables.asks), copies)
-    connection.execute(
-        insert(tables.ask_words), [each for rows in having.values() if len(rows) < ASKS for each in rows]
-    )
+    setup.write(_insert, first, copies, having)
+
+
+def _insert(connection, first, copies, having):
+    for start in range(0, ASKS, 5000):
+        connection.execute(insert(tables.asks), copies[start : start + 5000])
+    words = [each for rows in having.values() if len(rows) < ASKS for each in rows]
+    for start in range(0, len(words), 20_000):
+        connection.execute(insert(tables.ask_words), words[start : start + 20_000])
     ask = tables.asks.c
     for word in (word for word, rows in having.items() if len(rows) == ASKS):
         of_all = select(ask.site_id, literal(word), ask.id).where(ask.id != first["id"])
@@ -74,7 +80,7 @@ async def _compare(database, cluster=None):
         full.setup.user(CLERK, SITE)
         full.headers = f"Authorization: Bearer {full.setup.token(CLERK, SITE, 'invoices')}\r\n"
         await Session(full, MODERN, {}).call(await connect(full.port), "pay", invoice="INV-1", vendor="A", amount=1)
-        full.setup.write(_fill, now := time.time())
+        _fill(full.setup, now := time.time())
         if cluster:
             # PostgreSQL would do this by itself, in the middle of the measurement.
             full.setup.run(lambda core: core.database.scan(lambda each: each.exec_driver_sql("VACUUM ANALYZE").close()))

@@ -6,7 +6,19 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, FromClause, Select, and_, delete, func, insert, select, true
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    FromClause,
+    Select,
+    and_,
+    delete,
+    func,
+    insert,
+    intersect,
+    select,
+    true,
+)
 
 from toolpane.errors import Refused
 from toolpane.store.tables import ask_words, asks
@@ -25,6 +37,8 @@ MAX_SEARCH = 300
 REJECTED = "rejected"
 # What more asks than this have is found sooner by reading a list in its order.
 RARE = 300
+# A word that more asks than this have costs too much to narrow a search by.
+COMMON = 5000
 
 # Digits and letters are apart, so that `2041` finds `INV2041`. Scripts without spaces have a word in each character.
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
@@ -117,16 +131,16 @@ class Search:
 
 
 def narrowest(connection: Connection, supersets: list[Select[Any]]) -> FromClause:
-    """Narrow the table of asks to the smallest of some sets of ids, if that one is small."""
-    counted = [
-        select(func.count()).select_from(each.limit(RARE + 1).subquery()).scalar_subquery() for each in supersets
-    ]
-    counts = list(connection.execute(select(*counted)).one()) if counted else []
-    if not counts or min(counts) > RARE:
+    """Narrow the table of asks to the ids that some sets share, if those are few and cheap to find."""
+    if not supersets:
+        return asks
+    bounded = (each.limit(COMMON + 1).subquery() for each in supersets)
+    sizes = connection.execute(select(*(select(func.count()).select_from(each).scalar_subquery() for each in bounded)))
+    small = [each for each, size in zip(supersets, sizes.one(), strict=True) if size <= COMMON]
+    if not small or len(ids := connection.scalars(intersect(*small).limit(RARE + 1)).all()) > RARE:
         return asks
     # Left to itself, a database would walk the list's own index, and test each row against these.
-    rare = select(asks).where(asks.c.id.in_(supersets[counts.index(min(counts))]))
-    return rare.cte("candidates").prefix_with("MATERIALIZED")
+    return select(asks).where(asks.c.id.in_(ids)).cte("candidates").prefix_with("MATERIALIZED")
 
 
 def _as_searched(text: str) -> str:
