@@ -92,26 +92,6 @@ def for_cel(value: Any) -> Any:
 
 
 @lru_cache(4096)
-def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
-    from toolpane.apps.python.functions import signature_of  # it imports the app model, which only Python apps need
-
-    return signature_of(function).parameters
-
-
-def call_by_name(function: Callable[..., Any], values: dict[str, Any], context: Callable[[], Any]) -> Any:
-    """Call a function with those of a tool's parameters that it names. One that is no argument takes the context."""
-    given: dict[str, Any] = {}
-    for name, parameter in parameters_of(function).items():
-        if parameter.kind is parameter.VAR_KEYWORD:
-            given |= values
-        elif name in values:
-            given[name] = values[name]
-        elif parameter.default is parameter.empty or name == "context":
-            given[name] = context()
-    return function(**given)
-
-
-@lru_cache(4096)
 def condition_in_words(condition: str | Callable[..., Any]) -> str:
     """Word a condition so that it can follow "when". What is more than plain comparisons is quoted."""
     source = condition if isinstance(condition, str) else _body_of(condition)

@@ -5,7 +5,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 from toolpane.approval import Approval, Approver, answerer_fault, duration_in_words, seconds_in
-from toolpane.apps.conditions import condition_in_words, expression, parameters_of
+from toolpane.apps.conditions import condition_in_words, expression
+from toolpane.apps.parameters import parameters_of
 from toolpane.apps.subschemas import Schema, is_secret, with_parts
 from toolpane.problems import did_you_mean
 

@@ -10,8 +10,9 @@ from msgspec.structs import replace
 from toolpane.access import Caller, Installation
 from toolpane.approval import Approval, Approver, Escalation, SetBy, Stage, seconds_in, with_site_stages
 from toolpane.apps.arguments import Values
-from toolpane.apps.conditions import call_by_name, expression, for_cel
+from toolpane.apps.conditions import expression, for_cel
 from toolpane.apps.context import Backing, Context
+from toolpane.apps.parameters import call_by_name
 from toolpane.apps.rules import demand_in_words, rule_in_words
 from toolpane.people import Visitor
 

@@ -9,7 +9,8 @@ from msgspec import Struct
 
 from toolpane.approval import Declared, answerer_fault, rules_of
 from toolpane.apps.model import HOST, AppModel, Tool, Verb, derived_id
-from toolpane.apps.python.functions import follow_ups, generator_fault, may_show_surface, signature_of
+from toolpane.apps.parameters import signature_of
+from toolpane.apps.python.functions import follow_ups, generator_fault, may_show_surface
 from toolpane.apps.python.modules import Modules
 from toolpane.apps.python.sources import check_sources
 from toolpane.apps.rules import rule_faults

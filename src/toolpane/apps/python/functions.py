@@ -1,7 +1,6 @@
 """Inspects a Python handler without calling it."""
 
 import inspect
-import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
@@ -10,6 +9,7 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from toolpane.apps.model import Handler, PythonHandler
+from toolpane.apps.parameters import signature_of
 from toolpane.apps.python.modules import PREFIX, Modules
 
 _Names = tuple[str, ...]
@@ -27,15 +27,6 @@ def generator_fault(function: Callable[..., Any]) -> str | None:
                 "is a generator, so its code would not run; `return` one result, and use `context.progress` until then"
             )
     return None
-
-
-def signature_of(function: Callable[..., Any]) -> inspect.Signature:
-    """The function's signature, with its hints unevaluated, since some are imported for type checkers alone."""
-    if sys.version_info >= (3, 14):
-        from annotationlib import Format
-
-        return inspect.signature(function, annotation_format=Format.FORWARDREF)
-    return inspect.signature(function)
 
 
 def plain_handler(function: Callable[..., Any]) -> PythonHandler | None:

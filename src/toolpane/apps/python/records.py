@@ -26,7 +26,7 @@ from pydantic_core import MISSING, TzInfo
 
 from toolpane import jsontext
 from toolpane.apps.arguments import InexactCall
-from toolpane.apps.python.functions import signature_of
+from toolpane.apps.parameters import signature_of
 from toolpane.apps.python.hints import InputSchemas
 from toolpane.apps.python.modules import PREFIX
 from toolpane.apps.subschemas import Schema, Subschemas, is_secret, members

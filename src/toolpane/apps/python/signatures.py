@@ -17,8 +17,9 @@ from toolpane import jsontext
 from toolpane.apps.arguments import ConvertingInput
 from toolpane.apps.context import Context
 from toolpane.apps.model import PythonHandler
+from toolpane.apps.parameters import signature_of
 from toolpane.apps.python.docstrings import read_docstring
-from toolpane.apps.python.functions import is_async, signature_of
+from toolpane.apps.python.functions import is_async
 from toolpane.apps.python.hints import InputSchemas, note_in, result_schema, with_structs
 from toolpane.apps.python.modules import PREFIX
 from toolpane.apps.python.plain import plain_fields

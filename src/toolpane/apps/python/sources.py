@@ -12,7 +12,8 @@ from types import ModuleType
 from typing import Any, get_args, is_typeddict
 
 from toolpane.approval import answerer_fault
-from toolpane.apps.python.functions import may_show_surface, signature_of
+from toolpane.apps.parameters import signature_of
+from toolpane.apps.python.functions import may_show_surface
 from toolpane.apps.python.modules import Modules
 from toolpane.problems import Report, did_you_mean
 
