@@ -123,6 +123,11 @@ class Stage(Struct, frozen=True, omit_defaults=True):
     # The stage as it was before a site's rule merged into it.
     unmerged: "Stage | None" = None
 
+    @property
+    def times(self) -> tuple[object, ...]:
+        """All that is counted from when the stage is reached."""
+        return self.expires, self.remind, self.escalate
+
     def merged(self, other: "Stage") -> "Stage":
         """Join two stages of the same approvers, with the stricter of each key."""
         ours, theirs = self.escalate, other.escalate

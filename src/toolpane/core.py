@@ -11,6 +11,7 @@ from toolpane.access import Access
 from toolpane.access.local import LocalAccess
 from toolpane.asks.lifecycle import Asks
 from toolpane.asks.loaders import run_loader
+from toolpane.asks.reminders import remind
 from toolpane.asks.tools import builtin_tools
 from toolpane.calls.call import BuiltinCall, Call
 from toolpane.calls.pipeline import Pipeline
@@ -54,6 +55,8 @@ class Core:
         self.jobs.handle("follow-up", self.asks.follow_ups.run)
         self.jobs.handle("timeout", partial(run_loader, self.asks, self.calls))
         self.jobs.handle("poll", partial(run_loader, self.asks, self.calls))
+        self.jobs.handle("remind", partial(remind, self.database, self.public_url))
+        self.jobs.handle("escalate", partial(remind, self.database, self.public_url))
         self.jobs.handle("delivery", partial(webhooks.deliver, self.vault, self.egress))
         self.jobs.every(1, self.asks.expire_overdue)
 

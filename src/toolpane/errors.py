@@ -35,6 +35,12 @@ class NotFound(Refused):
     status = 404
 
 
+class Conflict(Refused):
+    """What the request speaks of has changed since its sender saw it."""
+
+    status = 409
+
+
 class TooMany(Refused):
     status = 429
 

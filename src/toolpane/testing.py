@@ -5,29 +5,37 @@ Calls take the real call path, under the rules of `serve`: roles count, and so d
 
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import ExitStack, asynccontextmanager
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self, TypeVar, cast
 
 from anyio.from_thread import start_blocking_portal
+from sqlalchemy import Connection, func, select, update
 
 from toolpane import jsontext, surfaces
-from toolpane.access import Caller, is_answerer, local
-from toolpane.approval import CALLER
+from toolpane.access import Caller, Installation, is_answerer, local
+from toolpane.approval import CALLER, Declared, rules_of, seconds_in
 from toolpane.apps.load import load_app
 from toolpane.apps.model import AppModel
+from toolpane.apps.rules import rule_faults
 from toolpane.apps.snapshots import take_snapshot
 from toolpane.asks.outcomes import outcome, result_of
+from toolpane.asks.reminders import remind
+from toolpane.asks.views import View, view_of
 from toolpane.calls.call import Call
 from toolpane.calls.results import Result
 from toolpane.core import Core, open_core
 from toolpane.errors import Refused
+from toolpane.installs import standing
 from toolpane.installs.versions import Versions
 from toolpane.people import Role, Site, User
-from toolpane.problems import Report, did_you_mean
+from toolpane.problems import Report, did_you_mean, sentence
 from toolpane.settings import Settings
+from toolpane.sites.authority import OPERATOR
+from toolpane.store import asks, jobs, tables
 from toolpane.store.asks import Ask
-from toolpane.store.database import Database
+from toolpane.store.database import Database, insert_new
 from toolpane.store.storage import Storage
 from toolpane.surfaces.bindings import Draft, pointer
 from toolpane.surfaces.inputs import inputs
@@ -36,6 +44,9 @@ from toolpane.surfaces.tree import Tree
 __all__ = ["Client", "Refused", "Reply", "person"]
 
 T = TypeVar("T")
+
+_CLOCKS: tuple[jobs.Kind, ...] = ("remind", "escalate")
+_TIMES = {tables.asks: ("expires_at", "closed_at"), tables.standing_approvals: ("expires_at",)}
 
 
 def person(email: str, role: Role = "member", groups: Iterable[str] = ()) -> User:
@@ -71,6 +82,25 @@ class Client:
         call = Call(Caller(self._site.admit(self.user), local.SITE, "test"), self._app.name, tool, _as_json(arguments))
         return Reply(self, self._portal.call(self._core.perform, call))
 
+    def require(self, tool: str, approval: Declared) -> None:
+        """Set the site's own rules for a tool, as its admin would. With None, it has none."""
+        rules, approvals = rules_of(approval), self._site.installations[self._app.name].approvals
+        for rule in rules:
+            for _, fault in rule_faults(rule, self._app.tools[tool].input.listed, self._app.functions):
+                raise Refused(sentence(fault))
+        approvals.pop(tool, None)
+        approvals.update({tool: rules} if rules else {})
+
+    def advance(self, duration: str) -> None:
+        """Let a time such as `4h` pass at once for reminders, escalation, expiry and standing approvals."""
+        if (seconds := seconds_in(duration)) is None:
+            raise ValueError(f"`{duration}` is not a duration such as `30m`, `4h` or `3d`, of at most a year.")
+        self._portal.call(self._advance, seconds)
+
+    def revoke_standing(self) -> None:
+        """Revoke every standing approval."""
+        self._portal.call(self._core.database.write, standing.end_for_app, OPERATOR, local.SITE.id, self._app.name)
+
     def stored(self, prefix: str = "") -> dict[str, Any]:
         """The entries of `context.storage` whose keys start with `prefix`."""
         return self._portal.call(self._storage.query, prefix)
@@ -97,20 +127,65 @@ class Client:
                 await core.vault.of(local.SITE.id, self._app.name).set(name, value)
             yield core
 
+    async def _advance(self, seconds: float) -> None:
+        """Go from each reminder or escalation to the next, so that all happens in its order."""
+        core = self._core
+        while seconds > 0:
+            due = await core.database.read(jobs.upcoming, _CLOCKS)
+            seconds -= (step := max(0, min([seconds, *due.values()])))
+            for lease in await core.database.write(_age, step):
+                await remind(core.database, core.public_url, lease)
+        while await core.database.read(asks.overdue):
+            await core.asks.expire_overdue()
+
     async def _answer(self, ask: Ask, by: User | str | None, button: str, data_model: Any) -> "Reply":
-        ask, user = await self._core.asks.find(ask.id, self._site.admit(self._answerer(ask, by)).id)
-        await self._core.asks.answer(ask, user, button, data_model, verified=True)
+        ask, user = await self._find_as(await self._current(ask), by)
+        after = await self._core.asks.answer(ask, user, button, data_model, verified=True)
+        if after.status != "pending":
+            return await self._wait(after, self._core.settings.call_seconds + 1)
+        if len(after.decisions) == len(ask.decisions):
+            raise Refused(f"It waits for {after.answerer_in_words} who has not approved it yet, and not {user.email}.")
+        return await self._look(after)
+
+    async def _run_again(self, ask: Ask, by: User | str | None) -> "Reply":
+        ask = await self._current(ask)
+        ask = await self._core.asks.follow_ups.run_again(*await self._find_as(ask, by or ask.answerer_id))
         return await self._wait(ask, self._core.settings.call_seconds + 1)
+
+    async def _current(self, ask: Ask) -> Ask:
+        return asks.required(await self._core.database.read(asks.get, ask.id))
+
+    async def _find_as(self, ask: Ask, by: User | str | None) -> tuple[Ask, User]:
+        user = self._site.admit(self._answerer(ask, by))
+        if any(stage.standing for stage in ask.stages):  # a standing approval is between two stored members
+            await self._core.database.write(_store_members, ask.caller_id, user.id)
+        return await self._core.asks.find(ask.id, user.id)
 
     def _answerer(self, ask: Ask, by: User | str | None) -> User:
         """Choose who answers. Someone who is new to the test and named by address gets the role that the ask needs."""
         if isinstance(by, User):
             return by
         kind, group = (approver := ask.answered_by or CALLER).kind, approver.group
-        email = by or (ask.caller_id if kind == "caller" else "approver@example.com")
+        taken = {each.email for each in ask.approvals}
+        unused = (
+            email
+            for number in count(1)
+            if (email := f"approver{number if number > 1 else ''}@example.com") not in taken
+        )
+        email = by or (ask.caller_id if kind == "caller" else next(unused))
         if (by or kind == "caller") and email in self._site.members:
             return self._site.members[email]
         return person(email, "admin" if kind == "admin" else "member", [group] if group else [])
+
+    async def _look(self, ask: Ask) -> "Reply":
+        if (ask := await self._current(ask)).status != "pending":
+            return await self._wait(ask, self._core.settings.call_seconds + 1)
+        told = await outcome(self._core.asks, ask, ask.caller_id)
+        return Reply(self, Result(ask.content, surface=ask.surface, ask=ask), told.structured)
+
+    async def _view(self, ask: Ask) -> View:
+        """Get what the next approver would see, without making them a member."""
+        return await view_of(self._core.asks, ask := await self._current(ask), self._answerer(ask, None))
 
     async def _wait(self, ask: Ask, seconds: float) -> "Reply":
         ask = await self._core.asks.watch(ask, ask.caller_id, seconds, lambda current: not current.is_open)
@@ -119,13 +194,15 @@ class Client:
         told = await outcome(self._core.asks, ask, ask.caller_id)
         result = result_of(ask, ask.caller_id) or told
         result.ask, result.surface = told.ask, told.surface
-        return Reply(self, result, told.structured)
+        return Reply(self, result, told.structured, ask)
 
 
 class Reply:
     """What a call returned, or what followed from an answer. Where it waits, `fill` and `press` answer it."""
 
-    def __init__(self, client: Client, result: Result, answer: dict[str, Any] | None = None) -> None:
+    def __init__(
+        self, client: Client, result: Result, answer: dict[str, Any] | None = None, ended: Ask | None = None
+    ) -> None:
         self.text = result.text
         self.value = result.value
         self.is_error = result.is_error
@@ -135,10 +212,14 @@ class Reply:
         self.warnings = [flaw.message for flaw in surfaces.flaws(result.surface)] if result.surface else []
         self.waits = result.ask is not None
         self.answered_by = str(result.ask.answered_by) if result.ask and result.ask.answered_by else None
+        # Why its rules hold the call, and what their previews returned, as Markdown.
+        self.why = [stage.why for stage in result.ask.stages] if result.ask else []
+        briefings = (result.ask and result.ask.briefings) or ()
+        self.preview = "\n\n".join(surfaces.as_text(each.surface) if each.surface else each.text for each in briefings)
         # What `wait_for_answer` says of the ask that led here.
         self.answer = answer
         self._client = client
-        self._opened = result.ask
+        self._opened, self._ended = result.ask, ended
         self._tree = Tree(result.ask and result.ask.surface)
         self._draft = Draft(self._tree.model)
 
@@ -164,13 +245,36 @@ class Reply:
     def press(self, button: str, *, by: User | str | None = None) -> "Reply":
         """Press a button, named by its label, action or id, and return what follows once it has run.
 
-        By default, someone who may answer presses it. Raises `Refused` for an answer that the server refuses.
+        An approval that needs more people returns its next step. By default, someone who may answer presses it.
+        Raises `Refused` for an answer that the server refuses.
         """
         ask, model = self._ask(), self._draft.model
         buttons = [node for node in self._tree.nodes if node.kind == "Button" and node.action]
         names = {str(node.id): (str(node.id), str(node.action), str(node.get("label", model))) for node in buttons}
         reply: Reply = self._client._portal.call(self._client._answer, ask, by, _only("button", button, names), model)
         return reply
+
+    def refresh(self) -> "Reply":
+        """Return the ask as it stands now, such as after `Client.advance`."""
+        return self._client._portal.call(self._client._look, self._ask())
+
+    def run_again(self, *, by: User | str | None = None) -> "Reply":
+        """Run an approved call that has failed once more, by default as whoever approved it last."""
+        if self._ended is None:
+            raise LookupError(f"This did not follow from an approval: {self!r}")
+        return self._client._portal.call(self._client._run_again, self._ended, by)
+
+    @property
+    def alerts(self) -> list[str]:
+        """What its approver is told now: of edits, a condition that failed, and equal calls."""
+        return self._client._portal.call(self._client._view, self._ask()).alerts
+
+    @property
+    def reminders(self) -> int:
+        """How many reminders its ask has had so far."""
+        sent = select(func.count()).select_from(tables.audit).filter_by(ask_id=self._ask().id, event="remind")
+        read = self._client._core.database.read
+        return int(self._client._portal.call(read, lambda connection: connection.scalar(sent)))
 
     def wait(self, seconds: float = 30) -> "Reply":
         """Let a Loader poll or time out, in real time, and return what follows."""
@@ -195,12 +299,31 @@ class _Site(local.LocalAccess):
         self.members[user.id] = user
         return user
 
+    async def installation_at(self, site_id: str, app: str, version: str) -> Installation | None:
+        return self.installations[app]
+
     async def member(self, site_id: str, user_id: str) -> tuple[User, Site] | None:
         return self.members[user_id], local.SITE
 
     def may_answer(self, ask: Ask, user: User) -> bool:
         """Apply the rule of `serve`. Under `dev` anyone may answer anything, which would hide an app's mistakes."""
         return is_answerer(ask, user)
+
+
+def _age(connection: Connection, seconds: float) -> list[jobs.Lease]:
+    """Move what is stored into the past. The jobs that this makes due are leased before the scheduler sees them."""
+    for table, names in _TIMES.items():
+        connection.execute(update(table).values({name: table.c[name] - seconds for name in names}))
+    waiting = tables.jobs.c.kind.in_(_CLOCKS)
+    connection.execute(update(tables.jobs).where(waiting).values(due_at=tables.jobs.c.due_at - seconds))
+    # SQLite's clock counts milliseconds.
+    return [jobs.take(connection, job, 60) for job, left in jobs.upcoming(connection, _CLOCKS).items() if left < 0.01]
+
+
+def _store_members(connection: Connection, *user_ids: str) -> None:
+    for user_id in user_ids:
+        insert_new(connection, tables.users, id=user_id, email=user_id, created_at=0)
+        insert_new(connection, tables.members, site_id=local.SITE.id, user_id=user_id, role="member", groups=[])
 
 
 def _load(folder: Path) -> AppModel:

@@ -18,7 +18,7 @@ def text_of(result: Result) -> str:
 
 async def told_of(asks: Asks, chain: list[Ask]) -> str:
     """Write a line for each ask that a call led to. An approval that only let the call go on has nothing to tell."""
-    lines = [await _state(asks, ask) for ask in chain if not (ask.is_approval and ask.next_id)]
+    lines = [await _state(asks, ask) for ask in chain if not (ask.is_approval and ask.next_id and not ask.edits)]
     return shortened("\n".join(map(jsontext.dumps, lines)))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from msgspec import Struct
@@ -21,12 +22,31 @@ if TYPE_CHECKING:
 Progress = Callable[[float, float | None, str | None], None]
 
 
+class Approved(Struct, frozen=True):
+    """One person's approval of a call."""
+
+    id: str
+    email: str
+    at: datetime
+    comment: str
+    # Whether they gave it on an earlier call, and let it stand.
+    standing: bool = False
+
+    @classmethod
+    def of(cls, user_id: str, email: str, at: float, comment: str, *, standing: bool = False) -> Approved:
+        return cls(user_id, email, datetime.fromtimestamp(at, UTC), comment, standing)
+
+
 class Backing(Protocol):
     """The server's side of a context."""
 
     progress: Progress | None
     # The coroutines that the handler was given, and may not have awaited.
     made: list[Made]
+    approved: tuple[Approved, ...]
+
+    @property
+    def call_id(self) -> str: ...
 
     @property
     def storage(self) -> Storage: ...
@@ -42,6 +62,16 @@ class Context(Struct, frozen=True):
     site: Site
     app: str
     _backing: Backing
+
+    @property
+    def call_id(self) -> str:
+        """The call's id. It is the same when an approved call is run again, so it can be an idempotency key."""
+        return self._backing.call_id
+
+    @property
+    def approvals(self) -> list[Approved]:
+        """Who approved these values, in order. It is empty if the call needed nobody."""
+        return list(self._backing.approved)
 
     @property
     def storage(self) -> Storage:

@@ -1,5 +1,6 @@
 """Runs what an answer sets off, at most once: the approved call, or the ask's `on_action`."""
 
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -43,19 +44,23 @@ class FollowUps:
             await self._database.write(_interrupt, lease)
 
     def may_run_again(self, ask: Ask, user: User) -> bool:
-        """Whether this person authorized an interrupted run, and still could."""
+        """Whether this person authorized an interrupted run or an approved call that failed, and still could."""
+        has_failed = ask.status == "failed" and ask.is_approval and time.time() < ask.expires_at
         gave_answer = user.id == (ask.answerer_id or ask.caller_id)
-        return ask.status == "interrupted" and gave_answer and self._access.may_answer(ask, user)
+        return (has_failed or ask.status == "interrupted") and gave_answer and self._access.may_answer(ask, user)
 
     async def run_again(self, ask: Ask, user: User) -> Ask:
         def restart(connection: Connection) -> tuple[Ask, Lease]:
             current = asks.required(asks.lock(connection, ask.id))
             if not self.may_run_again(current, user):
                 raise Forbidden(
-                    "Only an interrupted call can be run again, and only by whoever answered, while they still may."
+                    "Only an interrupted or a failed call can be run again, and only by whoever answered, "
+                    "while they still may."
                 )
             audit.append(connection, ask.record(user.email, "page", "run again"))
-            return asks.change(connection, current, status="running", started_at=None), self.lease(connection, ask)
+            return asks.change(connection, current, status="running", started_at=None, result=None), self.lease(
+                connection, ask
+            )
 
         return await self.commit(restart)
 

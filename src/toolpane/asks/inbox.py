@@ -78,9 +78,10 @@ def _read(
     latest = select(decisions.c.ask_id).filter_by(user_id=user_id).order_by(decisions.c.at.desc()).limit(2 * limit)
     approved_a_stage = asks.c.id.in_(latest)
     assigned = [
-        [asks.c.site_id == site_id, asks.c.answered_by == approver, pending, ~called]
+        [asks.c.site_id == site_id, column == approver, pending, ~called]
         for site_id, user in memberships.items()
         for approver in approvers_of(user)
+        for column in (asks.c.answered_by, asks.c.escalated_to)
     ]
     waiting = [called, pending, by_caller], [called, pending, ~by_caller], [approved_a_stage, pending], *assigned
     ended = [called, closed], [asks.c.answerer_id == user_id, closed], [approved_a_stage, closed]
@@ -88,6 +89,7 @@ def _read(
 
 
 def _entry(ask: Ask, viewer: User, can_answer: bool) -> Entry:
+    ask = ask if can_answer else ask.as_shown_to(viewer.id)
     comment = ask.answer_summary.data_model.get("comment", "") if ask.answer_summary else ""
     shown = label_of(ask), variant_of(ask), note_on(ask, viewer, can_answer), comment
     at = ask.closed_at or ask.created_at

@@ -8,23 +8,20 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from toolpane import surfaces
-from toolpane.access import Access, Installation
-from toolpane.approval import Stage
-from toolpane.apps.arguments import Values
+from toolpane.access import Access
+from toolpane.asks.decisions import Decisions, Press
 from toolpane.asks.follow_ups import FollowUps
 from toolpane.calls.approval_surface import APPROVE
 from toolpane.calls.opening import loaders_of
 from toolpane.calls.pipeline import Pipeline
-from toolpane.calls.stages import Screening
 from toolpane.errors import Forbidden, NotFound
 from toolpane.jobs.scheduler import Scheduler
 from toolpane.jobs.watch import MAX_SECONDS, Watch, Watches
-from toolpane.notify import webhooks
 from toolpane.people import User
 from toolpane.settings import Settings
 from toolpane.store import ask_secrets
 from toolpane.store import asks as stored
-from toolpane.store.asks import Answer, Ask, Decision, Verdict
+from toolpane.store.asks import Answer, Ask
 from toolpane.store.audit import Record, append
 from toolpane.store.encryption.vault import Vault
 from toolpane.store.jobs import Job, Lease, schedule
@@ -39,7 +36,7 @@ class Asks:
         self.follow_ups = FollowUps(vault, access, calls, jobs)
         # A wait that is part of a call must end before that call's own time is up.
         self.longest_wait = min(MAX_SECONDS, settings.call_seconds * 0.9)
-        self._ask_seconds, self._audit, self._watches = settings.ask_days * 86_400, calls.audit, watches
+        self._decisions, self._audit, self._watches = Decisions(settings, vault, access, calls), calls.audit, watches
 
     async def find(self, ask_id: str, user_id: str, *, within: tuple[str, str] | None = None) -> tuple[Ask, User]:
         """Get an ask that a person may see, and that person as its site has them.
@@ -63,6 +60,8 @@ class Asks:
             raise Forbidden(fault)
         if ask.status != "pending":
             return ask
+        if ask.is_approval:
+            return await self._answer_approval(ask, user, component_id, data_model)
         checked = surfaces.check_answer(ask.surface, component_id, data_model)
         paths: list[ValuePath] = [*checked.passwords]
         masked, passwords = ask_secrets.split(checked.data_model, paths)
@@ -77,19 +76,7 @@ class Asks:
             email=user.email,
             verified=verified,
         )
-        if not ask.is_approval:
-            return await self.follow_ups.commit(self._close, ask, given, door, passwords)
-        installation = await self.access.installation(ask.site_id, ask.app)
-        site: list[Stage] = []
-        if installation and ask.call and ask.tool in installation.approvals and given.name == APPROVE:
-            caller = await self.follow_ups.caller_of(ask, "page")
-            called = await self.access.installation_at(ask.site_id, ask.app, ask.version) or installation
-            values = await self.database.read(
-                ask_secrets.unmasked, self.vault, ask.id, ask.call.values, ask.call.secrets
-            )
-            tool = (called.app.tools | called.app.agent_tools)[ask.tool]
-            site = Screening(caller, called, Values.recorded(tool, replace(ask.call, values=values))).site_stages()
-        return await self.follow_ups.commit(self._decide, ask.id, user, given, installation, site)
+        return await self.follow_ups.commit(self._close, ask, given, door, passwords)
 
     async def record_answer(self, ask: Ask, given: Answer, door: str) -> Ask:
         """End a question with an answer that no person gave."""
@@ -142,39 +129,34 @@ class Asks:
             return f"This can be answered only on its page: {ask.url(self.public_url)}"
         return None
 
-    def _decide(
-        self,
-        connection: Connection,
-        ask_id: str,
-        user: User,
-        given: Answer,
-        installation: Installation | None,
-        site: list[Stage],
-    ) -> tuple[Ask, Lease | None]:
-        """Add a person's decision to an approval, which moves it to its next stage or ends it."""
-        ask = stored.required(_expire_if_overdue(connection, ask_id))
+    async def _answer_approval(self, ask: Ask, user: User, button: str, data_model: Any) -> Ask:
+        screening = None
+        if button == APPROVE and self.access.may_answer(ask, user):
+            screening = await self._decisions.screen(ask, await self.follow_ups.caller_of(ask, "page"))
+            ask = await self._decisions.follow_site(ask, screening) if screening else ask
         if ask.status != "pending" or not self.access.may_answer(ask, user):
+            return ask
+        press = await self._decisions.check(ask, user, button, data_model, screening)
+        return await self.follow_ups.commit(self._decide, press)
+
+    def _decide(self, connection: Connection, press: Press) -> tuple[Ask, Lease | None]:
+        """Add a person's decision to an approval, which moves it on or ends it."""
+        ask = stored.required(_expire_if_overdue(connection, press.seen.id))
+        if ask.status != "pending" or not self.access.may_answer(ask, press.user):
             return ask, None
-        verdict: Verdict = "approve" if given.name == APPROVE else "reject"
-        comment = str(given.data_model.get("comment") or "").replace("\0", "")
-        decision = Decision(ask.stage, user.id, user.email, verdict, comment, given.at, ask.revision)
-        ask = stored.add_decision(connection, ask, decision).under_site_stages(site)
-        if verdict == "reject" or (stage := ask.first_open_stage()) is None:
-            return self._close(connection, ask, given, "page", [], stages=ask.stages)
-        append(connection, _record_of(ask, given, "page"))
-        following = {"stage": stage, "answered_by": ask.stages[stage].by}
-        ask = stored.change(connection, ask, stages=ask.stages, expires_at=given.at + self._ask_seconds, **following)
-        if installation and installation.has_webhook:
-            webhooks.tell_of(connection, ask, self.public_url)
+        ask, is_over = self._decisions.record(connection, ask, press)
+        if is_over:
+            return self._close(connection, ask, press.answer, "page", [])
+        append(connection, _record_of(ask, press.answer, "page"))
         return ask, None
 
     def _close(
-        self, connection: Connection, ask: Ask, given: Answer, door: str, passwords: list[Any], **changes: Any
+        self, connection: Connection, ask: Ask, given: Answer, door: str, passwords: list[Any]
     ) -> tuple[Ask, Lease | None]:
         runs = given.name == APPROVE if ask.is_approval else ask.on_action is not None
         comment = given.data_model.get("comment")
         summary = replace(given, data_model={"comment": comment[:500]} if isinstance(comment, str) else {}, secrets=[])
-        changes |= {"answer": given, "answer_summary": summary, "answerer_id": given.user_id, "closed_at": given.at}
+        changes = {"answer": given, "answer_summary": summary, "answerer_id": given.user_id, "closed_at": given.at}
         status: stored.Status = "running" if runs else "answered"
         record = _record_of(ask, given, door)
         if given.at < ask.expires_at and (closed := stored.close(connection, ask, status, record, **changes)):
@@ -185,7 +167,8 @@ class Asks:
 
 def _had_a_say(ask: Ask, user: User) -> bool:
     """Whether a stage that an approval has reached was this person's to decide."""
-    return any(stage.by.includes(user, ask.caller_id) for stage in ask.stages[: ask.stage + 1])
+    reached = [stage.by for stage in ask.stages[: ask.stage + 1]]
+    return ask.is_approval and any(each.includes(user, ask.caller_id) for each in (*reached, *ask.answerers))
 
 
 def _record_of(ask: Ask, given: Answer, door: str) -> Record:

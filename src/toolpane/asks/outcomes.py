@@ -12,9 +12,9 @@ from toolpane.calls.results import Result, text_block
 from toolpane.people import Visitor
 from toolpane.store import asks as stored
 from toolpane.store.ask_secrets import unmasked
-from toolpane.store.asks import Answer, Ask
+from toolpane.store.asks import Answer, Ask, Edit
 from toolpane.surfaces.passwords import without_passwords
-from toolpane.surfaces.values import flag
+from toolpane.surfaces.values import flag, line
 
 _MEANINGS = {
     "running": "It was answered, and what follows from that is running. Call `wait_for_answer` again.",
@@ -35,6 +35,7 @@ async def wait_for_outcome(asks: Asks, ask: Ask, user_id: str, seconds: float = 
 
 async def outcome(asks: Asks, ask: Ask, user_id: str) -> Result:
     """Make the reply `{status, action, dataModel, result}`, with the follow-up's surface and ask if it made them."""
+    ask = ask.as_shown_to(user_id)
     state: dict[str, Any] = {"status": ask.status}
     if ask.answer:
         state |= {"action": ask.action(ask.answer), "dataModel": await _data_model(asks, ask, ask.answer)}
@@ -43,7 +44,20 @@ async def outcome(asks: Asks, ask: Ask, user_id: str) -> Result:
         state["result"] = result.value
         if result.structured is not None and result.text not in ("", jsontext.dumps(result.value)):
             state["text"] = result.text
-    if meaning := await _meaning(asks, await mark_if_stranded(asks.access, ask), user_id):
+    said = [await _meaning(asks, await mark_if_stranded(asks.access, ask), user_id)]
+    if ask.edits:
+        hides = await hides_members(asks.access, ask, user_id)
+        state["edits"] = [
+            {
+                "by": None if hides else each.email,
+                "at": jsontext.iso(each.at),
+                "before": each.before,
+                "after": each.after,
+            }
+            for each in ask.edits
+        ]
+        said[:0] = (edit_in_words(each, hides) for each in ask.edits)
+    if meaning := " ".join(filter(None, said)):
         state["message"] = meaning
     told = Result([text_block(jsontext.dumps(state))], state, is_error=ask.status == "failed")
     if result:
@@ -66,20 +80,34 @@ def result_of(ask: Ask, user_id: str) -> Result | None:
 def additions(result: Result, public_url: str) -> dict[str, str]:
     """Give what a model is told besides a result's own content: what its surface shows, and what to do next."""
     added = {}
-    if result.surface is not None and (shown := surfaces.as_text(result.surface)):
+    if (surface := result.callers_surface) is not None and (shown := surfaces.as_text(surface)):
         added["shown"] = shown
     if ask := result.ask:
+        if ask.edits:
+            added["edited"] = " ".join(edit_in_words(each, hide_members=True) for each in ask.edits)
         ended = f"This ask is now {ask.status}. For its outcome, {_wait_on(ask)}."
         added["next"] = _next_step(ask, public_url) if ask.status == "pending" else ended
     return added
 
 
 def why_stranded(ask: Ask) -> str:
-    others = "its caller and those who have approved it" if ask.decisions else "its caller"
+    others = "its caller and those who have approved it" if ask.approvals else "its caller"
+    if (needed := ask.answers_needed) > 1:
+        who = " or ".join(each.in_words(needed) for each in ask.answerers)
+        lacking = "the site has fewer. An admin must add some."
+        return f"This cannot be approved yet: it needs {who} other than {others}, and {lacking}"
     return (
         f"Nobody can answer this yet: it needs {ask.answerer_in_words} other than {others}, and the site has none. "
         "An admin must add one."
     )
+
+
+def edit_in_words(edit: Edit, hide_members: bool) -> str:
+    def value(side: dict[str, Any], name: str) -> str:
+        return line(jsontext.dumps(side[name]), 200) if name in side else "nothing"
+
+    changes = (f"{name} from {value(edit.before, name)} to {value(edit.after, name)}" for name in edit.names)
+    return f"{'An approver' if hide_members else edit.email} changed {', and '.join(changes)}."
 
 
 async def hides_members(access: Access, ask: Ask, user_id: str) -> bool:
@@ -108,11 +136,14 @@ def _next_step(ask: Ask, public_url: str) -> str:
 
 async def _meaning(asks: Asks, ask: Ask, user_id: str) -> str:
     if ask.status == "pending":
-        so_far = f"It has {ask.stage} of its {len(ask.stages)} approvals. " if ask.stage else "No answer yet. "
+        given, needed = len(ask.approvals), sum(stage.count for stage in ask.stages)
+        so_far = f"It has {given} of its {needed} approvals. " if given else "No answer yet. "
         return so_far + _next_step(ask, asks.public_url)
     if ask.is_approval and ask.answer and ask.answer.name != APPROVE:
         who = who_answered(ask, ask.answer, await hides_members(asks.access, ask, user_id))
         return f"The call was rejected by {who}, so it did not run."
+    if ask.status == "failed" and ask.is_approval and ask.runs:
+        return f"Its approver can run it again at {ask.url(asks.public_url)}"
     return ask.reason or _MEANINGS.get(ask.status, "").format(url=ask.url(asks.public_url))
 
 

@@ -12,7 +12,7 @@ from toolpane.apps.model import VIEW_TOOL, WAIT_TOOL, PythonHandler, Tool
 from toolpane.apps.schemas import InputSchema
 from toolpane.asks.lifecycle import Asks
 from toolpane.asks.outcomes import additions, outcome, wait_for_outcome
-from toolpane.asks.views import next_view, view_of
+from toolpane.asks.views import next_view, relayed, view_of
 from toolpane.calls.results import Result, text_block
 from toolpane.problems import Place
 from toolpane.surfaces import InvalidAnswer
@@ -89,6 +89,7 @@ async def _view(asks: Asks, arguments: dict[str, Any], context: Context) -> Resu
         view = await next_view(asks, ask, user, arguments.get("seen"))
         ask, _ = await asks.find(ask.id, user.id)
     told = await outcome(asks, ask, user.id)
+    view = relayed(view, ask, user)
     text = "\n".join([told.text, *additions(told, asks.public_url).values()])
     # The view is in `structuredContent` because some hosts do not pass `_meta` on.
     return Result([text_block(text)], {"view": jsontext.for_relay(msgspec.to_builtins(view))})

@@ -5,19 +5,24 @@ import zlib
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from toolpane import jsontext
-from toolpane.access import mark_if_stranded
+from toolpane.access import Access, mark_if_stranded
+from toolpane.approval import duration_in_words
 from toolpane.asks.lifecycle import Asks
-from toolpane.asks.outcomes import result_of, who_answered, why_stranded
+from toolpane.asks.outcomes import edit_in_words, result_of, who_answered, why_stranded
 from toolpane.calls.approval_surface import APPROVE
 from toolpane.calls.opening import loaders_of
 from toolpane.calls.results import Result
 from toolpane.errors import NotFound
 from toolpane.people import User, Visitor
-from toolpane.store.asks import Ask, Decision
+from toolpane.store.asks import Answer, Ask, Briefing, Decision, equal_calls
 from toolpane.surfaces.passwords import without_passwords
 from toolpane.surfaces.values import line
+
+# How long after a call has run the approver of an equal one is told of it.
+RECENT_SECONDS = 7 * 86_400
 
 _VARIANTS = {
     "Pending": "warning",
@@ -44,7 +49,12 @@ class View(Struct, kw_only=True, rename="camel"):
     label: str
     variant: str
     note: str
-    # Left out for a viewer who already has it.
+    # What the viewer should know before they decide: of edits, a condition that failed, and equal calls.
+    alerts: list[str]
+    briefings: list[Briefing]
+    # Changes with an approval's surface, which is made again for an edit and for a stage with other inputs.
+    edition: str
+    # Left out for a viewer who already has it, unless it may have changed.
     surface: dict[str, Any] | None
     image_hosts: tuple[str, ...]
     data_model: dict[str, Any] | None
@@ -80,8 +90,10 @@ async def next_view(asks: Asks, ask: Ask, user: User, seen: str | None) -> View:
 
 async def view_of(asks: Asks, ask: Ask, user: User, *, with_surface: bool = True) -> View:
     installation = await asks.access.installation(ask.site_id, ask.app)
+    ask, changes = shown_to(asks.access, ask, user), _has_editions(ask)
     result, answer = result_of(ask, user.id), ask.answer
     can_answer = ask.status == "pending" and asks.access.may_answer(ask, user)
+    can_run_again, is_caller = asks.follow_ups.may_run_again(ask, user), user.id == ask.caller_id
     return View(
         id=ask.id,
         url=ask.url(asks.public_url),
@@ -90,9 +102,12 @@ async def view_of(asks: Asks, ask: Ask, user: User, *, with_surface: bool = True
         label=label_of(ask),
         variant=variant_of(ask),
         note=note_on(ask if can_answer else await mark_if_stranded(asks.access, ask), user, can_answer),
-        surface=ask.surface if with_surface else None,
+        alerts=await _alerts(asks, ask, user, decides=can_answer or can_run_again),
+        briefings=[each for each in ask.briefings or () if each.for_caller or not is_caller or asks.access.author],
+        edition=f"{zlib.crc32(jsontext.encode(ask.surface)):x}" if ask.is_approval else "",
+        surface=ask.surface if with_surface or changes else None,
         image_hosts=installation.image_hosts if installation else (),
-        data_model=without_passwords(ask.surface, answer.data_model) if answer else None,
+        data_model=_answered(ask, answer) if answer else None,
         chosen=answer.component_id if answer else None,
         loaders=_loaders(ask),
         result=None if ask.next_id or not result else shown_result(result),
@@ -100,8 +115,48 @@ async def view_of(asks: Asks, ask: Ask, user: User, *, with_surface: bool = True
         can_answer=can_answer,
         needs_page=ask.answered_by is not None,
         can_cancel=ask.status == "pending" and user.id == ask.caller_id,
-        can_run_again=asks.follow_ups.may_run_again(ask, user),
+        can_run_again=can_run_again,
     )
+
+
+def shown_to(access: Access, ask: Ask, user: User) -> Ask:
+    """Keep a private ask's surface from its caller, unless they are the one local user, who answers it too."""
+    return ask if access.author else ask.as_shown_to(user.id)
+
+
+def relayed(view: View, ask: Ask, user: User) -> View:
+    """Leave out of a view what is only for those who decide, since a model may read what goes over MCP."""
+    if (shown := ask.as_shown_to(user.id)) is not ask:
+        view = replace(view, surface=view.surface and shown.surface, data_model=None, note=note_on(shown, user, False))
+    return replace(view, briefings=[])
+
+
+def _has_editions(ask: Ask) -> bool:
+    return bool(ask.revision) or any(
+        stage.edit or stage.standing or stage.unmerged or stage.set_by == "site" for stage in ask.stages
+    )
+
+
+def _answered(ask: Ask, answer: Answer) -> dict[str, Any]:
+    if ask.is_approval:
+        return dict(ask.surface.get("data_model") or {}) | answer.data_model
+    return without_passwords(ask.surface, answer.data_model)
+
+
+async def _alerts(asks: Asks, ask: Ask, viewer: User, *, decides: bool) -> list[str]:
+    alerts = [edit_in_words(each, isinstance(viewer, Visitor)) for each in ask.edits or ()]
+    if any(each.revision < ask.revision for each in ask.decisions):
+        alerts[-1] += " Earlier approvals no longer count."
+    if not decides:
+        return alerts
+    alerts += [stage.why for stage in ask.stages if stage.is_unsure]
+    ran_at, is_open = await asks.database.read(equal_calls, ask, time.time() - RECENT_SECONDS)
+    if ran_at:
+        ago = max(60, int(time.time() - ran_at))
+        lapse = duration_in_words(ago - ago % next(unit for unit in (86_400, 3600, 60) if unit <= ago))
+        did = "already ran" if ask.is_approval else "was already answered"
+        alerts.append(f"The same call by {ask.caller_email} {did} about {lapse} ago. Check that this is no repeat.")
+    return alerts + [f"The same call by {ask.caller_email} is also waiting in another request."] * is_open
 
 
 def shown_result(result: Result) -> dict[str, Any]:
@@ -110,12 +165,13 @@ def shown_result(result: Result) -> dict[str, Any]:
 
 def _revision(ask: Ask) -> str:
     polled = [(state.response, state.error) for state in (ask.loaders or {}).values()]
-    return f"{ask.status}.{ask.stage}.{zlib.crc32(jsontext.encode(polled)):x}"
+    moves = [len(ask.decisions), ask.stages, ask.escalated_to, ask.runs]
+    return f"{ask.status}.{ask.stage}.{zlib.crc32(jsontext.encode([polled, moves])):x}"
 
 
 def note_on(ask: Ask, viewer: User, can_answer: bool) -> str:
-    """Say who has approved the earlier stages of an ask, and what it waits for or how it ended."""
-    earlier = [each for each in ask.decisions if each.stage < ask.stage]
+    """Say who has approved an ask so far, and what it waits for or how it ended."""
+    earlier = [each for each in ask.approvals if not (ask.answer_summary and each is ask.decisions[-1])]
     approvals = [] if isinstance(viewer, Visitor) else map(_approval, earlier)
     return " ".join(filter(None, [*approvals, _state(ask, viewer, can_answer)]))
 
@@ -130,6 +186,8 @@ def _state(ask: Ask, viewer: User, can_answer: bool) -> str:
     if ask.status == "pending":
         if failed := next((state.error for state in (ask.loaders or {}).values() if state.error), None):
             return f"The last check failed. {failed}"
+        if can_answer and (lacking := sum(map(ask.lacks, range(len(ask.stages))))) > 1:
+            return f"It needs {lacking} more approvals before it runs."
         return "" if can_answer else f"Waiting for {ask.answerer_in_words}."
     if ask.status in _NOTES or not (answer := ask.answer_summary):
         return ask.reason or _NOTES.get(ask.status, "")

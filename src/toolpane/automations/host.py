@@ -57,6 +57,9 @@ class Function(Struct):
 class Host(Protocol):
     """The services of one site, app and user. A method fails with `ToolError` or `Refused`."""
 
+    def about_call(self) -> dict[str, Any]:
+        """Give `callId` and `approvals`, for the `run` scope."""
+
     @property
     def is_anonymous(self) -> bool: ...
 

@@ -2,20 +2,31 @@
 
 import unicodedata
 from collections import Counter
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
 import msgspec
 
 from toolpane import jsontext, surfaces
+from toolpane.approval import Stage, duration_in_words
 from toolpane.apps.model import Tool
 from toolpane.apps.subschemas import Subschemas, members
 from toolpane.store.records import CallRecord, ValuePath
+from toolpane.surfaces.bindings import pointer
+from toolpane.surfaces.props import inner_json
 from toolpane.surfaces.values import clip, line
+from toolpane.ui.fields import Field, Source
 from toolpane.ui.records import label
+from toolpane.ui.shapes import branches
 
 APPROVE = "approve"
 MAX_COMMENT = 5000
+
+# Keys of the data model, beside `comment`.
+EDITS, STANDING, REVISION = "edit", "standing", "revision"
+
+_STANDING_CHOICES = (900, 3600, 28_800, 86_400, 604_800)
 
 # Past either, the rest of a value is shown as JSON, which is always whole.
 MAX_DEPTH = 4
@@ -30,16 +41,35 @@ def preview(arguments: dict[str, Any]) -> str:
     return text and clip(_visible(text.strip()), 120)
 
 
-def approval_surface(tool: Tool, call: CallRecord) -> dict[str, Any]:
-    """Make the surface of an approval. The record's secrets must be masked already."""
-    layout = _Layout(tool, call)
+def approval_surface(
+    tool: Tool, call: CallRecord, stages: Sequence[Stage] = (), index: int = 0, revision: int = 0
+) -> dict[str, Any]:
+    """Make the surface of an approval at one of its stages. The record's secrets must be masked already."""
+    layout, stage = _Layout(tool, call), stages[index] if stages else None
     summary = tool.description.partition("\n\n")[0]
     children = [layout.add("Text", variant="caption", content=summary)] if summary else []
     children += layout.fields(call.values, [tool.input.listed], ())
+    data: dict[str, Any] = {"comment": ""} | ({REVISION: revision} if revision else {})
+    # Every stage has these starts, so a page that a colleague's approval has just overtaken still fits.
+    fields = _editable(tool, call, [name for each in stages for name in each.edit])
+    starts = {name: field.start(call.values.get(name, ...)) for name, field in fields.items()}
+    if fields:
+        data[EDITS] = {name: fields[name].shown(start) for name, start in starts.items() if start is not ...}
+    inputs = [
+        inner_json(field.component({"path": pointer([EDITS, name])}, starts[name]))
+        for name, field in fields.items()
+        if stage and name in stage.edit
+    ]
+    if inputs:
+        hint = "You may change the following before you approve."
+        children += [layout.add("Divider"), layout.add("Text", variant="caption", content=hint)]
+        children += [layout.add(each.pop("component"), **each) for each in inputs]
+    if stage and stage.standing:
+        children.append(layout.add("Select", **_standing_choice(stage.standing)))
     comment = {"label": "Comment", "rows": 2, "maxLength": MAX_COMMENT, "value": {"path": "/comment"}}
     buttons = [
         layout.add("Button", id=APPROVE, label="Approve", variant="primary", action=APPROVE),
-        layout.add("Button", id="reject", label="Reject", action="reject"),
+        layout.add("Button", id="reject", label="Reject", action="reject", **({"validate": False} if inputs else {})),
     ]
     children += [layout.add("TextArea", id="comment", **comment), layout.add("Row", children=buttons)]
     card = {"id": "card", "component": "Card", "title": f"Run {tool.title or tool.name}?", "children": children}
@@ -48,8 +78,32 @@ def approval_surface(tool: Tool, call: CallRecord) -> dict[str, Any]:
         "catalog_id": surfaces.CATALOG_ID,
         "wait_for_action": True,
         "send_data_model": True,
-        "data_model": {"comment": ""},
+        "data_model": data,
         "components": [card, *layout.components],
+    }
+
+
+def _editable(tool: Tool, call: CallRecord, names: list[str]) -> dict[str, Field]:
+    """Make a field for each of these arguments, but for one that holds a secret or that the tool no longer has."""
+    if not names:
+        return {}
+    schema, secret = tool.input.listed, {path[0] for path in call.secrets}
+    offered = {name: each for name, each in schema["properties"].items() if name in names and name not in secret}
+    shape = branches(schema, schema)[0] | {"properties": offered}
+    return Source(schema, is_model=False).fields(shape, (shape,))
+
+
+def _standing_choice(longest: int) -> dict[str, Any]:
+    labels = [duration_in_words(each) for each in (*_STANDING_CHOICES, longest) if each <= longest]
+    # A unit's letter is its name's first.
+    options = [{"value": each.replace(" ", "")[: each.index(" ") + 1], "label": each} for each in dict.fromkeys(labels)]
+    return {
+        "label": "Do not ask again for",
+        "description": "Lets this caller use this tool with any values that need only this rule.",
+        "placeholder": "Only this call",
+        "options": options,
+        "nullable": True,
+        "value": {"path": pointer([STANDING])},
     }
 
 

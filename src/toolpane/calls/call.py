@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -11,11 +13,14 @@ from toolpane.access import Caller, Installation
 from toolpane.approval import CALLER, Stage
 from toolpane.apps.arguments import Values, restore_call
 from toolpane.apps.context import Progress
-from toolpane.apps.model import AppModel, Handler, Tool
+from toolpane.apps.model import AppModel, Handler, PythonHandler, Tool
+from toolpane.apps.parameters import call_by_name
+from toolpane.apps.python.functions import is_async
 from toolpane.calls.stages import Screening
-from toolpane.errors import Forbidden
+from toolpane.errors import Forbidden, NotFound
 from toolpane.store.asks import Ask
 from toolpane.store.jobs import Lease
+from toolpane.store.records import CallRecord
 from toolpane.ui.forms import sent_back
 
 if TYPE_CHECKING:
@@ -45,6 +50,11 @@ class Call(Struct):
     def conversation_id(self) -> str | None:
         """The conversation that waits for any ask that this call opens."""
         return None
+
+    @property
+    def identity(self) -> Any:
+        """What two calls of one tool have in common if one repeats the other."""
+        return self.arguments
 
     def find_tool(self, app: AppModel) -> Tool | None:
         """Find the tool whose rights the call needs."""
@@ -119,6 +129,27 @@ class Errand(Continuation, kw_only=True):
         return self.handler, self.arguments
 
 
+class Preview(Continuation, kw_only=True):
+    """A rule's `preview` of a call that is held. It may open no ask."""
+
+    event: ClassVar[str] = "preview"
+
+    function: str | Callable[..., Any]
+    # With its secrets masked, since what a preview returns is stored and shown.
+    record: CallRecord
+
+    def prepare(self, app: AppModel, tool: Tool) -> tuple[Handler, dict[str, Any]]:
+        if callable(function := self.function):
+            run = PythonHandler(
+                lambda given, context: call_by_name(function, given, lambda: context), is_async(function)
+            )
+            return run, restore_call(tool, self.record)
+        if function not in app.functions:
+            raise NotFound(f"The app has no function `{function}` to preview this call with.")
+        values = msgspec.to_builtins(self.record.values)
+        return app.functions[function], {"arguments": values} if app.format == "workspace" else values
+
+
 class FollowUp(Continuation, kw_only=True):
     """What an answer sets off. Its handler starts only under the lease, once that start is on disk."""
 
@@ -155,6 +186,10 @@ class OnAction(FollowUp):
     @property
     def target(self) -> str:
         return str(self.ask.on_action)
+
+    @property
+    def identity(self) -> Any:
+        return [self.target, self.arguments["action"]["name"], self.arguments["dataModel"], self.arguments["state"]]
 
     def prepare(self, app: AppModel, tool: Tool) -> tuple[Handler, dict[str, Any]]:
         return app.functions[self.target], self.arguments

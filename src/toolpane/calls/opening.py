@@ -12,18 +12,20 @@ from sqlalchemy import Connection
 
 from toolpane import jsontext, surfaces
 from toolpane.access import Access, Installation, mark_if_stranded
-from toolpane.approval import Approver, Stage
+from toolpane.approval import CALLER, Approver, Stage
 from toolpane.apps.arguments import Values
 from toolpane.calls.approval_surface import approval_surface, preview
 from toolpane.calls.call import Call, FollowUp, Poll
 from toolpane.calls.results import Result, Terms, text_block
 from toolpane.calls.stages import Screening
 from toolpane.errors import Refused, TooMany
+from toolpane.installs import standing
+from toolpane.installs.standing import Standing
 from toolpane.installs.versions import Versions
 from toolpane.notify import webhooks
 from toolpane.settings import Settings
 from toolpane.store import ask_secrets, asks
-from toolpane.store.asks import Ask
+from toolpane.store.asks import Ask, Briefing
 from toolpane.store.encryption.vault import Vault
 from toolpane.store.jobs import Job, schedule
 from toolpane.store.records import CallRecord
@@ -39,31 +41,90 @@ class AskOpener:
     def __init__(self, settings: Settings, vault: Vault, access: Access, versions: Versions) -> None:
         self._settings, self._vault, self._access, self._versions = settings, vault, access, versions
 
-    async def hold(self, call: Call, screening: Screening, stages: tuple[Stage, ...]) -> Result:
+    async def standing_for(self, call: Call, screening: Screening, stages: tuple[Stage, ...]) -> tuple[Standing, ...]:
+        """Find standing approvals that pass all of a call's stages. With fewer, it is asked in full."""
+        caller, tool, database = call.caller, screening.values.tool, self._vault.database
+        if not all(stage.standing for stage in stages) or call.confirmation(tool):
+            return ()
+        called = (caller.site.id, caller.user.id, call.app, screening.installation.version, tool.name)
+        if given := await database.read(standing.for_call, *called):
+            await database.hear_others()  # someone just taken out of a group no longer speaks for it
+        used: dict[str, Standing] = {}
+        for stage in stages:
+            found = [each for each in given if each.rule_id == stage.rule_id]
+            if self._access.author and found:  # the one local user stands for everyone
+                used[found[0].id] = found[0]
+                continue
+            found = [each for each in found if each.giver_id not in used and await is_in_force(self._access, each)]
+            if len(found) < stage.count:
+                return ()
+            used |= {each.giver_id: each for each in found[: stage.count]}
+        return tuple(used.values())
+
+    async def hold(
+        self, call: Call, screening: Screening, stages: tuple[Stage, ...], briefings: tuple[Briefing, ...]
+    ) -> Result:
         """Hold a call for approval. While the same call is already held, this returns that ask."""
-        caller, installation, values = call.caller, screening.installation, screening.values
-        tool, arguments = values.tool, values.arguments
-        same = [caller.site.id, caller.user.id, caller.external, call.app, tool.name, arguments, call.conversation_id]
+        caller, values, tool = call.caller, screening.values, screening.values.tool
+        same = [
+            caller.site.id,
+            caller.user.id,
+            caller.external,
+            call.app,
+            tool.name,
+            values.arguments,
+            call.conversation_id,
+        ]
         identity = jsontext.encode_sorted(same)
         # Large arguments take long to record, and would hold up the event loop.
-        record, secrets, surface = await asyncio.to_thread(_shown, values) if len(identity) > 20_000 else _shown(values)
-        # A plain hash would let whoever reads the database guess at a short secret.
-        digest = (
-            hmac.digest(self._vault.key.encode(), identity, "sha256") if secrets else hashlib.sha256(identity).digest()
+        record, secrets, surface = (
+            await asyncio.to_thread(_shown, values, stages) if len(identity) > 20_000 else _shown(values, stages)
         )
+        # However they were spelt, and through whichever door.
+        sent = {name: each for name, each in values.record().values.items() if (name,) not in record.defaulted}
         held = Result([text_block(f"`{tool.name}` has not run: it needs approval.")], surface=surface)
-        terms = {"call": record, "preview": preview(record.values), "stages": stages, "answered_by": stages[0].by}
         held.ask = await self._open(
-            call, installation, held, secrets, kind="approval", fingerprint=digest.hex(), **terms
+            call,
+            screening.installation,
+            held,
+            secrets,
+            kind="approval",
+            fingerprint=self._digest(identity, is_secret=bool(secrets)),
+            call_hash=self._call_hash(call, sent, is_secret=bool(secrets)),
+            call=record,
+            preview=preview(record.values),
+            stages=stages,
+            answered_by=stages[0].by,
+            briefings=briefings or None,
         )
-        held.surface = held.ask.surface  # if that ask was there already, a default such as the time may differ
+        held.surface = held.ask.surface  # if that ask was there already, an edit or a default may differ
         return held
 
     async def open(self, call: Call, installation: Installation, result: Result, terms: Terms) -> Ask:
-        """Store the surface of a result that waits for an answer."""
+        """Store the surface of a result that waits for an answer.
+
+        If the same call already waits for a second person, the result becomes that ask's.
+        """
         answered_by = Approver.parse(terms.answered_by) if terms.answered_by else None
         fields = {"on_action": terms.on_action, "state": terms.state, "answered_by": answered_by}
-        return await self._open(call, installation, result, [], kind="question", **fields)
+        if answered_by not in (None, CALLER):
+            fields["call_hash"] = self._call_hash(call, ["question", terms.answered_by, call.identity], is_secret=True)
+            same = [fields["call_hash"], call.caller.external, call.conversation_id]
+            fields["fingerprint"] = self._digest(jsontext.encode(same), is_secret=False)
+        ask = await self._open(call, installation, result, [], kind="question", **fields)
+        if ask.surface is not result.surface and ask.fingerprint:
+            result.content, result.surface, result.structured, result.wrapped = ask.content, ask.surface, None, False
+        return ask
+
+    def _call_hash(self, call: Call, values: Any, *, is_secret: bool) -> str:
+        identity = jsontext.encode_sorted([call.caller.site.id, call.caller.user.id, call.app, call.name, values])
+        return self._digest(identity, is_secret=is_secret)
+
+    def _digest(self, identity: bytes, *, is_secret: bool) -> str:
+        # A plain hash would let whoever reads the database guess at a short secret.
+        if is_secret:
+            return hmac.digest(self._vault.key.encode(), identity, "sha256").hex()
+        return hashlib.sha256(identity).hexdigest()
 
     async def _open(
         self, call: Call, installation: Installation, result: Result, secrets: list[Any], /, **fields: Any
@@ -91,6 +152,8 @@ class AskOpener:
             size=len(jsontext.encode([surface, result.content, fields])),
             **fields,
         )
+        if ask.stages and (seconds := ask.stages[0].expires):
+            ask = replace(ask, expires_at=now + seconds)
         if ask.needs_server:
             await self._versions.keep(ask.version)
         added = await self._vault.database.write(self._add, ask, secrets, _loader_jobs(ask), installation.has_webhook)
@@ -102,7 +165,7 @@ class AskOpener:
         if ask.fingerprint and (same := asks.lock_same_call(connection, ask.fingerprint)):
             if same.expires_at <= ask.created_at:
                 asks.expire(connection, same)
-            elif same.version == ask.version and [each.by for each in same.stages] == [each.by for each in ask.stages]:
+            elif same.version == ask.version and _first_demands(same) == _first_demands(ask):
                 return same
             else:
                 asks.cancel(connection, same, "Toolpane", "clock", _REPLACED)
@@ -117,16 +180,29 @@ class AskOpener:
         ask_secrets.keep(connection, self._vault, ask.id, secrets)
         for job, seconds in jobs.items():
             schedule(connection, job, seconds)
+        if ask.stages and any(ask.stages[0].times):
+            asks.set_clocks(connection, ask)
         if has_webhook:
             webhooks.tell_of(connection, ask, self._settings.public_url)
         return ask
 
 
-def _shown(call: Values) -> tuple[CallRecord, list[Any], dict[str, Any]]:
+async def is_in_force(access: Access, given: Standing) -> bool:
+    """Whether the giver of a standing approval could still approve under its rule."""
+    member = await access.member(given.site_id, given.giver_id)
+    return bool(access.author or (member and given.approver.includes(member[0], given.caller_id)))
+
+
+def _first_demands(ask: Ask) -> list[tuple[Approver, int]]:
+    """List whose approvals an ask needed for the values as they were asked."""
+    return [(each.by, each.count) for each in (ask.edits[0].stages if ask.edits else ask.stages)]
+
+
+def _shown(call: Values, stages: tuple[Stage, ...]) -> tuple[CallRecord, list[Any], dict[str, Any]]:
     """Record a call. Returns the record with its secrets masked, those secrets, and what the approver is shown."""
     record = call.record()
     values, secrets = ask_secrets.split(record.values, record.secrets)
-    return (masked := replace(record, values=values)), secrets, approval_surface(call.tool, masked)
+    return (masked := replace(record, values=values)), secrets, approval_surface(call.tool, masked, stages)
 
 
 def loaders_of(ask: Ask) -> list[surfaces.LoaderSpec]:

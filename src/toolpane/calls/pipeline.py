@@ -15,8 +15,9 @@ from sqlalchemy import Connection
 from toolpane import surfaces
 from toolpane.access import Access, Caller, Installation, refusal
 from toolpane.apps.arguments import Values
+from toolpane.apps.context import Approved
 from toolpane.apps.model import Handler, Tool
-from toolpane.calls.call import BuiltinCall, Call, Continuation, Errand, FollowUp, OnAction
+from toolpane.calls.call import BuiltinCall, Call, Continuation, Errand, FollowUp, OnAction, Poll, Preview
 from toolpane.calls.limits import (
     ERRAND_SECONDS,
     MAX_ERRAND_DEPTH,
@@ -31,6 +32,7 @@ from toolpane.calls.results import Result, Terms, check_result, failure
 from toolpane.calls.returned import BadResult, check_output
 from toolpane.calls.stages import Screening
 from toolpane.errors import NotFound, PlacedError, Refused, ToolError
+from toolpane.installs.standing import Standing
 from toolpane.installs.versions import Versions
 from toolpane.jobs.scheduler import Scheduler
 from toolpane.problems import did_you_mean, sentence
@@ -39,7 +41,8 @@ from toolpane.runners.dispatch import Runners
 from toolpane.runners.invocation import Invocation, Services
 from toolpane.settings import Settings
 from toolpane.sites.authority import ACCESS_CHANGED
-from toolpane.store import asks
+from toolpane.store import ask_secrets, asks
+from toolpane.store.asks import Briefing
 from toolpane.store.audit import Audit, Record
 from toolpane.store.database.outages import Outage
 from toolpane.store.jobs import LeaseLost
@@ -86,7 +89,10 @@ class Pipeline:
             if call.may_wait(installation, tool):
                 screening = Screening(call.caller, installation, Values(tool, payload))
                 if stages := screening.stages() or call.confirmation(tool):
-                    return _noted(record, "held", await self._opener.hold(call, screening, stages))
+                    attempt.standing = await self._opener.standing_for(call, screening, stages)
+                    if not attempt.standing:
+                        briefings = () if isinstance(call, Poll) else await self.brief(screening)
+                        return _noted(record, "held", await self._opener.hold(call, screening, stages, briefings))
                 payload = screening.values.settled()
             value = await self._run(call, installation, tool, handler, payload, attempt)
             result, terms = self._check(call, installation, value)
@@ -99,11 +105,27 @@ class Pipeline:
             return replace(self._failed(call, record, attempt, error), has_run=attempt.has_started)
         finally:
             record.milliseconds = (time.time() - record.at) * 1000
+            if attempt.standing:
+                named = (f"standing approval {each.id} by {each.giver_email}" for each in attempt.standing)
+                record.detail = "; ".join(filter(None, [*named, record.detail]))
             self.finished.append(record)
             if attempt.may_have_written:
                 await self.audit.commit(record)
             elif not attempt.is_flood:
                 self.audit.note(record)
+
+    async def brief(self, screening: Screening) -> tuple[Briefing, ...]:
+        """Run the previews of the rules that hold a call."""
+        briefings, installation = [], screening.installation
+        for function, for_caller in screening.previews.items():
+            called = (screening.caller, installation.app.name, screening.values.tool.name)
+            record = ask_secrets.masked(screening.values.record())
+            result = await self.perform(
+                Preview(*called, {}, version=installation.version, function=function, record=record)
+            )
+            text = f"The preview failed. {result.text}" if result.is_error else result.text
+            briefings.append(Briefing(text, result.surface, result.is_error, for_caller))
+        return tuple(briefings)
 
     async def resolve(self, caller: Caller, app: str, version: str | None = None) -> Installation:
         """Find what serves the calls of an app, or of an agent's upstream server."""
@@ -148,6 +170,12 @@ class Pipeline:
         app, version, user, site = installation.app, installation.version, call.caller.user, call.caller.site
         start = partial(self._start_errand, call, version)
         invocation = Invocation(user, site, app, version, self._services, start, call.progress, installation.approvals)
+        if isinstance(call, FollowUp):
+            invocation.id = call.ask.id
+            invocation.approved = tuple(Approved.of(e.user_id, e.email, e.at, e.comment) for e in call.ask.approvals)
+        elif attempt.standing:
+            given = ((each.giver_id, each.giver_email, each.created_at, each.comment) for each in attempt.standing)
+            invocation.approved = tuple(Approved.of(*each, standing=True) for each in given)
         with (self._errand_deadlines if type(call) is Errand else self._deadlines).limit():
             try:
                 return await self._runners.run(handler, call.name, payload, invocation, call.trace)
@@ -185,7 +213,7 @@ class Pipeline:
         if self._access.author and result.surface is not None:
             for flaw in surfaces.flaws(result.surface):
                 log.warning("%s: the surface of `%s`: %s", call.app, call.name, flaw.message)
-        return result, None if type(call) is Errand else terms
+        return result, None if type(call) in (Errand, Preview) else terms
 
     def _start_errand(self, call: Call, version: str, name: str, handler: Handler, payload: dict[str, Any]) -> None:
         depth = call.depth + 1 if isinstance(call, Errand) else 1
@@ -237,6 +265,8 @@ class _Attempt(Struct, gc=False):
     has_started: bool = False
     may_have_written: bool = False
     is_flood: bool = False
+    # The standing approvals that let it through.
+    standing: tuple[Standing, ...] = ()
 
 
 def _version_of(call: Call) -> str | None:

@@ -43,6 +43,11 @@ class Result(Struct, omit_defaults=True):
         return "\n".join(block["text"] for block in self.content if block["type"] == "text")
 
     @property
+    def callers_surface(self) -> dict[str, Any] | None:
+        """The surface, unless it is only for the second person whom it asks."""
+        return None if self.ask and self.ask.is_private else self.surface
+
+    @property
     def value(self) -> Any:
         """The JSON that the handler returned, or else its text."""
         if self.structured is None:

@@ -28,8 +28,8 @@ class Screening:
 
     def __init__(self, caller: Caller, installation: Installation, values: Values) -> None:
         self.caller, self.installation, self.values = caller, installation, values
-        # Those of the rules that have been found to hold.
-        self.previews: list[str | Callable[..., Any]] = []
+        # Those of the rules that have been found to hold, each with whether the caller decides under such a rule.
+        self.previews: dict[str | Callable[..., Any], bool] = {}
 
     def stages(self) -> tuple[Stage, ...]:
         """List a stage for each rule that holds: the app's first, and then the site's."""
@@ -49,8 +49,8 @@ class Screening:
             if holds is None:
                 stage = replace(stage, why=stage.why + _UNSURE, is_unsure=True, standing=None)
             stages.append(replace(stage, standing=None) if isinstance(self.caller.user, Visitor) else stage)
-            if rule.preview and rule.preview not in self.previews:
-                self.previews.append(rule.preview)
+            if rule.preview:
+                self.previews[rule.preview] = self.previews.get(rule.preview) or rule.by == "caller"
         return stages
 
     def _holds(self, condition: str | Callable[..., Any]) -> bool | None:

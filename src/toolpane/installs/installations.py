@@ -10,6 +10,7 @@ from sqlalchemy import Connection, bindparam, delete, insert, select, union, upd
 
 from toolpane.apps.model import AppModel, Tool
 from toolpane.errors import NotFound, Refused
+from toolpane.installs import standing
 from toolpane.installs.library import list_versions, load_version, version_named
 from toolpane.installs.versions import ROLLED_BACK, Versions, serving
 from toolpane.people import Site
@@ -214,6 +215,7 @@ def hide_what_is_gone(connection: Connection, actor: Actor, site_id: str, app: s
     connection.execute(
         update(switches).filter_by(site_id=site_id, app=app).where(gone), {"exposed": False, "public": False}
     )
+    standing.end_for_app(connection, actor, site_id, app)
     if model:
         _hand_on_approval(connection, actor, site_id, model)
     _trim_widgets(connection, actor, site_id, app, model)

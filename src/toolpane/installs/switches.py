@@ -10,6 +10,7 @@ from toolpane.approval import Approval, Approver, Declared, answerer_fault, rule
 from toolpane.apps.model import AppModel
 from toolpane.apps.rules import rule_faults, rule_in_words
 from toolpane.errors import NotFound, Refused
+from toolpane.installs import standing
 from toolpane.installs.installations import installations_of, switchable
 from toolpane.installs.library import load_version
 from toolpane.installs.versions import Versions
@@ -105,6 +106,7 @@ def set_approval(
             _check_rule(connection, served, switch.name, rule)
         if (after := (*before, *new) if add else rules) != before:
             _write(connection, served, switch, approval=after or None)
+            standing.end_for_app(connection, actor, served.site.id, served.app.name, switch.name)
             detail = " ".join(each.by if each == Approval(each.by) else rule_in_words(each) for each in after)
             _record(connection, actor, served, switch, "set approval", detail or "none")
 

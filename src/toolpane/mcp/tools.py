@@ -89,7 +89,7 @@ class _Progress:
 
 def wire_result(result: Result, client: Client, public_url: str) -> dict[str, Any]:
     """Write a result for a client. A model may get only the text or only `structuredContent`, so each says it all."""
-    ask, surface = result.ask, result.surface
+    ask, surface = result.ask, result.callers_surface
     wire: dict[str, Any] = {"content": result.content, "isError": result.is_error}
     meta = dict(result.meta or ())
     added: dict[str, Any] = additions(result, public_url) if ask or surface is not None else {}

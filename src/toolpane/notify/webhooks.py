@@ -14,7 +14,7 @@ from sqlalchemy import Connection, delete, insert, select, update
 from toolpane import jsontext
 from toolpane.approval import CALLER
 from toolpane.egress import Egress, FetchFailed
-from toolpane.store import asks, audit
+from toolpane.store import asks, audit, tables
 from toolpane.store.asks import Ask
 from toolpane.store.encryption.vault import Vault
 from toolpane.store.jobs import Job, Lease, schedule
@@ -37,18 +37,21 @@ def new_signing_secret() -> str:
     return "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
 
 
-def tell_of(connection: Connection, ask: Ask, public_url: str) -> None:
-    """Queue the message that an ask waits for someone.
+def tell_of(connection: Connection, ask: Ask, public_url: str, event: str = "ask.opened") -> None:
+    """Queue the message that an ask waits for someone, or with `ask.reminder` that it still does.
 
     Whoever reads the channel may not see the ask, so the message holds nothing of its arguments or surface.
     """
+    if not connection.scalar(select(tables.secrets.c.name).filter_by(site_id=ask.site_id, holder=HOLDER, name=NAME)):
+        return
+    waits = "still waits" if event == "ask.reminder" else "waits"
     kind, url = "approval" if ask.is_approval else "answer", ask.url(public_url)
-    text = f"{ask.caller_email} called {ask.tool} in {ask.app}. It waits for the {kind} of {ask.answerer_in_words}"
+    text = f"{ask.caller_email} called {ask.tool} in {ask.app}. It {waits} for the {kind} of {ask.answerer_in_words}"
     slug = connection.scalar(select(sites.c.slug).filter_by(id=ask.site_id))
     about = {"id": ask.id, "url": url, "site": slug, "app": ask.app, "tool": ask.tool}
     people = {"caller": ask.caller_email, "answeredBy": str(ask.answered_by or CALLER), "approval": ask.is_approval}
     # Slack reads `<...>` as a link or a mention.
-    message = {"text": f"{html.escape(text, quote=False)}: <{url}>", "type": "ask.opened", "ask": about | people}
+    message = {"text": f"{html.escape(text, quote=False)}: <{url}>", "type": event, "ask": about | people}
     row = {"id": secrets.token_hex(12), "site_id": ask.site_id, "ask_id": ask.id, "tries": 0}
     connection.execute(insert(deliveries).values(body=jsontext.dumps(message), **row))
     schedule(connection, Job("delivery", str(row["id"])))

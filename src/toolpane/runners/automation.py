@@ -40,6 +40,9 @@ class CallHost(Struct):
     def is_anonymous(self) -> bool:
         return isinstance(self.invocation.user, Anonymous)
 
+    def about_call(self) -> dict[str, Any]:
+        return self.invocation.about_call()
+
     @property
     def session_id(self) -> str:
         name = f"{self.invocation.site.id}:{self._holder('session')}"

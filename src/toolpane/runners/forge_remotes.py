@@ -75,6 +75,9 @@ def _claims(invocation: Invocation, module: str) -> dict[str, Any]:
             "module": {"type": "action", "key": module},
         },
         "user": invocation.user.as_json(),
+        "callId": invocation.call_id,
+        # The token travels in a header, which has no room for comments.
+        "approvals": [{"id": each.id, "email": each.email, "at": each.at.isoformat()} for each in invocation.approved],
     }
 
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Collection
+from secrets import token_hex
 from typing import TYPE_CHECKING, Any
 
+import msgspec
 from msgspec import Struct
 
 from toolpane.apps.awaits import Made
-from toolpane.apps.context import Context, Progress
+from toolpane.apps.context import Approved, Context, Progress
 from toolpane.apps.model import AppModel, Handler
 from toolpane.egress import Egress
 from toolpane.people import Site, User
@@ -44,6 +46,18 @@ class Invocation(Struct):
     # The tools for which an admin requires an approval.
     approvals: Collection[str]
     made: list[Made] = []
+    # That of its ask, if it follows from one.
+    id: str | None = None
+    approved: tuple[Approved, ...] = ()
+
+    @property
+    def call_id(self) -> str:
+        self.id = self.id or token_hex(12)
+        return self.id
+
+    def about_call(self) -> dict[str, Any]:
+        """Give the call's id and approvals as code in other languages gets them."""
+        return {"callId": self.call_id, "approvals": msgspec.to_builtins(list(self.approved))}
 
     @property
     def context(self) -> Context:

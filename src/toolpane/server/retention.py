@@ -32,7 +32,7 @@ _DAY = 86_400
 def rules(now: float, keep_days: float) -> dict[Table, ColumnElement[bool]]:
     """Describe the rows to delete, in the order in which to do it."""
     old = now - keep_days * _DAY
-    expiring = (tables.sessions, tables.links, tokens, tables.storage)
+    expiring = (tables.sessions, tables.links, tokens, tables.storage, tables.standing_approvals)
     # Ids rise with time, so the search can end at the first record that is kept.
     first_kept = select(audit.c.id).where(audit.c.at.between(old, now)).order_by(audit.c.id).limit(1).correlate(None)
     before_kept = audit.c.id < func.coalesce(first_kept.scalar_subquery(), 2**62)

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 from sqlalchemy import Connection, select
 
 from toolpane import jsontext
 from toolpane.errors import Refused
 from toolpane.store.database import upsert
 from toolpane.store.encryption.vault import Vault
-from toolpane.store.records import ValuePath
+from toolpane.store.records import CallRecord, ValuePath
 from toolpane.store.tables import ask_secrets
 from toolpane.surfaces.passwords import MASK
 
@@ -18,6 +19,10 @@ from toolpane.surfaces.passwords import MASK
 def split(values: dict[str, Any], paths: Sequence[ValuePath]) -> tuple[dict[str, Any], list[Any]]:
     """Return the values with a mask at each path, and what the masks stand for."""
     return _swap(values, paths, [MASK] * len(paths))
+
+
+def masked(record: CallRecord) -> CallRecord:
+    return replace(record, values=split(record.values, record.secrets)[0])
 
 
 def keep(connection: Connection, vault: Vault, ask_id: str, secrets: list[Any]) -> None:

@@ -15,7 +15,7 @@ from toolpane.errors import NotFound
 from toolpane.jsontext import iso
 from toolpane.store.audit import Record, append
 from toolpane.store.database.signals import announce
-from toolpane.store.jobs import Job, schedule
+from toolpane.store.jobs import Job, schedule, unschedule
 from toolpane.store.records import CallRecord, ValuePath
 from toolpane.store.tables import ask_bodies, ask_secrets, asks, decisions
 
@@ -64,6 +64,8 @@ class Edit(Struct, frozen=True):
     after: dict[str, Any]
     # Those before the edit, to which the decisions of that revision refer.
     stages: tuple[Stage, ...]
+    # Of the values `before`, as a `CallRecord` has them.
+    types: dict[str, Any] = {}
 
     @property
     def names(self) -> list[str]:
@@ -76,6 +78,8 @@ class Briefing(Struct, frozen=True, rename="camel"):
     text: str
     surface: dict[str, Any] | None
     is_error: bool
+    # Whether the caller decides under its rule.
+    for_caller: bool = False
 
 
 class LoaderState(Struct, frozen=True, kw_only=True):
@@ -166,6 +170,23 @@ class Ask(Struct, frozen=True, kw_only=True):
     @property
     def needs_second_person(self) -> bool:
         return self.answered_by is not None and self.answered_by.kind != "caller"
+
+    @property
+    def is_private(self) -> bool:
+        """Whether its surface is an app's own for a second person, and so none of its caller's business."""
+        return self.kind == "question" and self.needs_second_person
+
+    def as_shown_to(self, user_id: str) -> "Ask":
+        """Give the ask as someone may see it. Of a private one, its caller gets the text and how it stands."""
+        if not (self.is_private and user_id == self.caller_id):
+            return self
+        text = "\n".join(block["text"] for block in self.content if block["type"] == "text")
+        shown = [{"id": "text", "component": "Text", "content": text or f"This is for {self.answerer_in_words}."}]
+        surface = {key: self.surface[key] for key in ("surface_id", "catalog_id") if key in self.surface}
+        answer = self.answer_summary and replace(self.answer_summary, label="", data_model={})
+        return replace(
+            self, title=self.tool, surface=surface | {"components": shown}, answer=answer, answer_summary=answer
+        )
 
     @property
     def deciders(self) -> set[str]:
@@ -284,6 +305,27 @@ def lock_same_call(connection: Connection, fingerprint: str) -> Ask | None:
     return get(connection, ask_id) if ask_id else None
 
 
+def equal_calls(connection: Connection, ask: Ask, since: float) -> tuple[float | None, bool]:
+    """Find when another ask of the same call last took effect since a time, and whether one is open."""
+    if ask.call_hash is None:
+        return None, False
+    others = select(asks.c.status, asks.c.kind, asks.c.runs, asks.c.closed_at).where(
+        asks.c.call_hash == ask.call_hash, asks.c.id != ask.id, asks.c.closed_at.is_(None) | (asks.c.closed_at > since)
+    )
+    rows = connection.execute(others).all()
+    ran = [row.closed_at for row in rows if row.runs or (row.kind, row.status) == ("question", "answered")]
+    return max(ran, default=None), any(row.status in ("pending", "running") for row in rows)
+
+
+def set_clocks(connection: Connection, ask: Ask) -> None:
+    """Schedule the reminder and the escalation of the stage that an ask has just reached, in place of any earlier."""
+    stage, reminder, escalation = ask.stages[ask.stage], Job("remind", ask.id), Job("escalate", ask.id)
+    for job, seconds in [(escalation, stage.escalate and stage.escalate.after), (reminder, stage.remind)]:
+        unschedule(connection, job)
+        if seconds:
+            schedule(connection, job, seconds)
+
+
 def chain_from(connection: Connection, ask_id: str | None) -> list[Ask]:
     """List an ask, and those that have followed from it."""
     chain = []
@@ -364,13 +406,13 @@ def _is_for_handler(ask: Ask) -> bool:
 
 
 def _changed(connection: Connection, ask: Ask, changes: dict[str, Any]) -> Ask:
-    ask = replace(ask, **changes)
+    before, ask = ask, replace(ask, **changes)
     if body := {name: changes[name] for name in BODY if name in changes}:
         connection.execute(_UPDATE_BODY, {"ask": ask.id, **body})
     if "status" in changes and ask.status in ("answered", "cancelled", "expired") and _is_for_handler(ask):
         connection.execute(delete(ask_secrets).filter_by(ask_id=ask.id))
-    if "status" in changes or "stage" in changes:
-        announce(connection, ask_topic(ask.id), *_inbox_topics(ask))
+    if changes.keys() & {"status", "stage", "escalated_to"}:
+        announce(connection, ask_topic(ask.id), *{*_inbox_topics(before), *_inbox_topics(ask)})
     elif "loaders" in changes:
         announce(connection, ask_topic(ask.id))
     if "status" in changes and ask.conversation_id and not ask.is_open:

@@ -98,8 +98,15 @@ def restore(connection: Connection, backup: Connection, vault: Vault, *, replace
     _adopt_secrets(connection, vault, key_id)
     _revoke_again(connection, ended)
     _halt_work(connection)
+    _end_leave_to_run(connection)
     announce(connection, EVERYTHING)
     return ended
+
+
+def _end_leave_to_run(connection: Connection) -> None:
+    """Since the backup, a standing approval may have been revoked, and a failed call been run again."""
+    connection.execute(delete(tables.standing_approvals))
+    connection.execute(update(tables.asks).filter_by(status="failed").values(expires_at=tables.asks.c.closed_at))
 
 
 @contextlib.contextmanager

@@ -16,7 +16,7 @@ from toolpane.store.database import insert_new
 from toolpane.store.database.signals import announce
 from toolpane.store.tables import jobs
 
-Kind = Literal["follow-up", "timeout", "poll", "turn", "delivery", "retention"]
+Kind = Literal["follow-up", "timeout", "poll", "remind", "escalate", "turn", "delivery", "retention"]
 
 SCHEDULED = "jobs"
 
@@ -90,6 +90,11 @@ def schedule(connection: Connection, job: Job, seconds: float = 0) -> None:
     if insert_new(connection, jobs, **asdict(job), due_at=0):
         connection.execute(_TAKE, job._key | {"holder": None, "seconds": seconds})
         announce(connection, SCHEDULED)
+
+
+def unschedule(connection: Connection, job: Job) -> None:
+    """Remove a job. A worker that is doing it loses its lease."""
+    connection.execute(delete(jobs).where(*_THIS), job._key)
 
 
 def take(connection: Connection, job: Job, seconds: float) -> Lease:

@@ -3,7 +3,7 @@
 A surface is plain JSON, as authored. It may be malformed in any way, and is read as the renderer reads it.
 """
 
-from toolpane.surfaces.answers import Answer, InvalidAnswer, check_answer
+from toolpane.surfaces.answers import Answer, InvalidAnswer, check_answer, is_same
 from toolpane.surfaces.catalog import CATALOG_ID
 from toolpane.surfaces.elicitation import Form, answer_from_form, elicitation_form
 from toolpane.surfaces.review import Flaw, flaws

@@ -113,6 +113,11 @@ def _rounded(value: Any) -> Any:
     return identity(float(value) if type(value) is int and number(value) is not None else value)
 
 
+def is_same(old: Any, new: Any) -> bool:
+    """Whether two answers hold the same value."""
+    return _same(old, new, identity)
+
+
 def _same(old: Any, new: Any, key: Callable[[Any], Any]) -> bool:
     """Whether two JSON values are equal, with scalars compared by `key`."""
     pending = [(old, new)]

@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from toolpane.asks.views import View, next_view, view_of
+from toolpane.asks.views import View, next_view, shown_to, view_of
 from toolpane.people import User
 from toolpane.store.asks import Ask
 from toolpane.web.inputs import json_body
@@ -30,7 +30,9 @@ async def show(request: Request) -> Response:
     member = await core.access.member(ask.site_id, user.id)
     title = installation.app.title if installation else ask.app
     view = await view_of(core.asks, ask, user)
-    return page(request, "ask.html", ask=ask, app_title=title, site=member and member[1], data=view)
+    return page(
+        request, "ask.html", ask=shown_to(core.access, ask, user), app_title=title, site=member and member[1], data=view
+    )
 
 
 async def view(request: Request, user_id: str) -> View:

@@ -177,7 +177,7 @@ class Frame(Variables):
         kind, cause = ("event", origin.event) if origin else ("endpoint", self.automation.endpoint)
         trigger = {"type": kind, "value": cause} if cause and not self.caller else {"type": "automation", "value": slug}
         built_in = {"date": dates.now(), "automationSlug": slug, "depth": self.depth, "trigger": trigger}
-        return {**self.run.scope.values["run"], **built_in}
+        return {**self.run.scope.values["run"], **built_in, **self.run.host.about_call()}
 
     async def pause(self, seconds: float = 0) -> None:
         """Hold the run to its limits, and let other calls go on."""

@@ -23,7 +23,16 @@ SCOPES = SHARED | {"config", "socket", "$workspace"}
 _ABSENT_GLOBALS = ("studioUrl", "pagesUrl", "pagesHost", "workspacesRegistry")
 # The keys that Toolpane fills in.
 BUILT_IN_KEYS: dict[str | None, tuple[str, ...]] = {
-    "run": ("date", "correlationId", "automationSlug", "depth", "trigger", "authenticatedWorkspaceId"),
+    "run": (
+        "date",
+        "correlationId",
+        "automationSlug",
+        "depth",
+        "trigger",
+        "authenticatedWorkspaceId",
+        "callId",
+        "approvals",
+    ),
     "user": ("id", "email", "role", "groups", "authData"),
     "session": ("id",),
     "global": ("workspaceId", "workspaceName", "apiUrl", "endpoints"),

@@ -12,7 +12,10 @@ import { asList, isRecord, parseJson, writeJson } from "../surface/values.js";
  * @property {string} label
  * @property {string} variant
  * @property {string} note
- * @property {object | null} surface
+ * @property {string[]} alerts
+ * @property {ShownResult[]} briefings
+ * @property {string} edition
+ * @property {any} surface
  * @property {string[]} imageHosts
  * @property {Record<string, any> | null} dataModel
  * @property {string | null} chosen
@@ -85,29 +88,33 @@ export class AskElement extends HTMLElement {
   #problem = htmlNode("div", { class: "alert", "data-variant": "error", role: "alert", hidden: "" });
   #status = htmlNode("div", { class: "ask-status", role: "status", tabindex: "-1" });
   #sequel = box("ask-sequel");
+  #alerts = htmlNode("div", { class: "ask-sequel", "aria-live": "polite" });
+  #briefings = box("ask-sequel");
   /** @type {AskChannel} */
   #channel;
-  /** @type {object | null} */
+  /** @type {any} */
   #source = null;
   /** @type {AskView | undefined} */
   #view;
+  /** @type {Draft | undefined} */
   #draft;
   /** The ask whose answer led to this one. @type {AskElement | undefined} */
   #previous;
   #hasSent = false;
+  /** Whether someone has edited the call under this person's eyes. A press that was on its way must not count. */
+  #isUnseen = false;
 
   /** @param {AskChannel} channel @param {string} id @param {AskView} [view] */
   constructor(channel, id, view) {
     super();
     this.#channel = channel;
-    this.#draft = new Draft(id);
-    this.#surface.addEventListener("edit", (event) => this.#draft.keep(/** @type {CustomEvent} */ (event).detail));
+    this.#surface.addEventListener("edit", (event) => this.#draft?.keep(/** @type {CustomEvent} */ (event).detail));
     this.#surface.addEventListener("action", (event) => {
       event.stopPropagation();
       const { sourceComponentId, dataModel } = /** @type {CustomEvent} */ (event).detail;
       this.#send(() => channel.answer(id, sourceComponentId, dataModel));
     });
-    this.append(this.#surface, this.#problem, this.#status, this.#sequel);
+    this.append(this.#alerts, this.#briefings, this.#surface, this.#problem, this.#status, this.#sequel);
     if (view) this.#show(view);
     // By then its maker has put it on the page.
     setTimeout(() => this.#follow(id));
@@ -132,7 +139,7 @@ export class AskElement extends HTMLElement {
 
   /** @param {() => Promise<AskView>} request */
   async #send(request) {
-    const wasInterrupted = this.#view?.status === "interrupted";
+    const wasOver = ["interrupted", "failed"].includes(this.#view?.status ?? "");
     const hadFocus = this.matches(":focus-within");
     const pressed = /** @type {HTMLElement | null | undefined} */ (this.#surface.shadowRoot?.activeElement);
     this.#surface.interactive = false;
@@ -141,8 +148,8 @@ export class AskElement extends HTMLElement {
     let failure;
     try {
       const view = await request();
-      this.#show(view);
-      if (wasInterrupted) this.#follow(view.id);
+      this.#show(view, true);
+      if (wasOver) this.#follow(view.id);
     } catch (/** @type {any} */ error) {
       failure = error;
     }
@@ -158,24 +165,25 @@ export class AskElement extends HTMLElement {
   }
 
   #takesInput() {
-    return !!this.#view?.canAnswer && !(this.#view.needsPage && this.#channel.openPage);
+    return !!this.#view?.canAnswer && !this.#isUnseen && !(this.#view.needsPage && this.#channel.openPage);
   }
 
-  /** @param {AskView} view */
-  #show(view) {
+  /** @param {AskView} view @param {boolean} isReply Whether it answers this person's own press. */
+  #show(view, isReply = false) {
     const before = this.#view;
-    if (before && isStale(view, before)) return;
+    if (before && isStale(view, before) && !(isReply && before.canRunAgain)) return;
     this.#view = view;
-    this.#source ??= view.surface;
-    // Drawing again would lose what the person has typed, so it happens only when the answer arrives.
-    if (!before || view.chosen !== before.chosen) {
+    const isNew = !before || (view.edition !== before.edition && !!view.surface);
+    if (isNew) this.#take(view, before);
+    // Drawing again would lose what the person has typed, so it happens only for a new surface or the answer.
+    if (isNew || view.chosen !== before.chosen) {
       const { imageHosts, dataModel, chosen } = view;
       const surface = chosen ? withoutErrors(this.#source) : this.#source;
       this.#surface.show(surface, { imageHosts, dataModel: dataModel ?? undefined, chosen: chosen ?? undefined });
     }
-    if (view.status !== "pending") this.#draft.forget();
-    else if (!before && view.canAnswer) {
-      for (const [path, value] of Object.entries(this.#draft.values)) this.#surface.write(path, value);
+    if (view.status !== "pending") this.#draft?.forget();
+    else if (isNew && view.canAnswer) {
+      for (const [path, value] of Object.entries(this.#draft?.values ?? {})) this.#surface.write(path, value);
     }
     this.#surface.interactive = this.#takesInput();
     for (const { id } of componentsOf(this.#source).filter(({ component }) => component === "Loader")) {
@@ -187,12 +195,42 @@ export class AskElement extends HTMLElement {
     if (!before && this.#previous && isSentBack(this.#source, this.#previous.#source)) this.#replace(this.#previous);
     if (before?.revision === view.revision) return;
     this.#status.replaceChildren(...this.#statusOf(view));
+    this.#alerts.replaceChildren(...this.#alertsOf(view));
     if (view.nextId) {
       const next = new AskElement(this.#channel, view.nextId);
       next.#previous = this;
       this.#sequel.replaceChildren(next);
     } else if (view.result) this.#sequel.replaceChildren(resultNode(view.result, view.imageHosts));
+    else this.#sequel.replaceChildren();
     this.dispatchEvent(new CustomEvent("askchange", { detail: view, bubbles: true }));
+  }
+
+  /** Starts over with a surface. Of what was typed, only the comment still fits. @param {AskView} view @param {AskView} [before] */
+  #take(view, before) {
+    const comment = view.canAnswer ? this.#draft?.values["/comment"] : undefined;
+    this.#draft?.forget();
+    this.#draft = new Draft(`${view.id}${view.edition}`);
+    if (comment) this.#draft.keep({ path: "/comment", value: comment });
+    this.#isUnseen ||= !!before && view.surface?.data_model?.revision !== this.#source?.data_model?.revision;
+    this.#source = view.surface;
+    this.#briefings.replaceChildren(...view.briefings.map((each) => resultNode(each, view.imageHosts)));
+  }
+
+  /** @param {AskView} view */
+  #alertsOf(view) {
+    const alerts = view.alerts.map((text) =>
+      htmlNode("div", { class: "alert ask-result", "data-variant": "warning" }, text),
+    );
+    if (!this.#isUnseen || !view.canAnswer) return alerts;
+    const seen = box("ask-status");
+    const goOn = () => {
+      this.#isUnseen = false;
+      this.#surface.interactive = this.#takesInput();
+      seen.remove();
+      this.#status.focus({ preventScroll: true });
+    };
+    seen.append(smallButton("Decide on the new values", goOn, { "data-variant": "primary" }));
+    return [...alerts, seen];
   }
 
   /** Takes the place of the answered form, which would read as if it had been accepted. @param {AskElement} previous */

@@ -46,14 +46,15 @@ export class App {
       [Error.prototype.toString.call(error), ...frames.map((frame) => this.#inSource(`${frame}`))].join("\n    at ");
   }
 
-  /** @param {string} key @param {unknown} payload @param {{id: string}} user */
-  call(key, payload, user) {
+  /** @param {string} key @param {unknown} payload @param {{id: string}} user @param {object} about */
+  call(key, payload, user, about) {
     // Loading is part of the first call, so that code at the top of a module may make requests.
     this.#exports ??= this.#load();
     const handler = this.#exports[key];
     if (typeof handler !== "function") throw new TypeError(`The handler of \`${key}\` is not an exported function.`);
     const { installContext, setup } = this;
-    return handler(payload, { principal: { accountId: user.id }, installContext, user, site: setup.site, progress });
+    const principal = { accountId: user.id };
+    return handler(payload, { principal, installContext, user, site: setup.site, progress, ...about });
   }
 
   #load() {

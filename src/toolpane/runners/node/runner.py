@@ -71,7 +71,13 @@ class Node:
         if handler.prepare:
             payload = handler.prepare(payload, invocation.context)
         setup = self._setups.get((invocation.site.id, invocation.version)) or await self._set_up(invocation)
-        call = (handler.key, payload, invocation.user.as_json(), time.time() + self._call_seconds)
+        call = (
+            handler.key,
+            payload,
+            invocation.user.as_json(),
+            time.time() + self._call_seconds,
+            invocation.about_call(),
+        )
         return await self._run_job(setup, handler.bundle.line, b"h%b\n" % jsontext.encode(call), invocation)
 
     async def run_code(self, function: Function, parameters: dict[str, Any], invocation: Invocation) -> CodeOutcome:

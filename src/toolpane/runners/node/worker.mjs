@@ -58,9 +58,9 @@ function beginNext() {
     if (kind === "c") {
       begin({ moduleKey: "", deadline: 0, hasEnded: false }, () => runCode(message[0], message[1]));
     } else {
-      const [key, payload, user, deadline] = message;
+      const [key, payload, user, deadline, about] = message;
       const moduleKey = payload.context?.moduleKey ?? key;
-      begin({ moduleKey, deadline, hasEnded: false }, () => app.call(key, payload, user));
+      begin({ moduleKey, deadline, hasEnded: false }, () => app.call(key, payload, user, about));
     }
   }
 }

@@ -1,0 +1,246 @@
+"""Takes an approver's decision on a held call: their edit, their standing approval, and the move to the next stage."""
+
+import time
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+from sqlalchemy import Connection
+
+from toolpane import jsontext, surfaces
+from toolpane.access import Access, Caller
+from toolpane.approval import Stage, seconds_in
+from toolpane.apps.arguments import Values, revise_call
+from toolpane.apps.conditions import condition_in_words, expression, for_cel
+from toolpane.calls.approval_surface import APPROVE, EDITS, REVISION, STANDING, approval_surface, preview
+from toolpane.calls.pipeline import Pipeline
+from toolpane.calls.stages import Screening
+from toolpane.errors import Conflict, Forbidden, Refused, ToolError
+from toolpane.installs import standing
+from toolpane.notify import webhooks
+from toolpane.people import User
+from toolpane.problems import sentence
+from toolpane.settings import Settings
+from toolpane.store import ask_secrets, audit
+from toolpane.store import asks as stored
+from toolpane.store.asks import Answer, Ask, Briefing, Decision, Edit
+from toolpane.store.encryption.vault import Vault
+from toolpane.store.records import CallRecord
+
+MAX_EDITS = 20
+
+_EDITED = "This call has been edited since you saw it, so your approval was not counted. Look at its values again."
+_MOVED = "This call has moved on to another stage since you saw it, so your approval was not counted. Look again."
+
+
+class Revised(Struct, frozen=True):
+    """A held call as an edit would leave it."""
+
+    edit: Edit
+    # With its secrets masked.
+    call: CallRecord
+    stages: tuple[Stage, ...]
+    # The one that the editor's own approval counts for.
+    stage: int
+    briefings: tuple[Briefing, ...]
+
+
+class Press(Struct, frozen=True):
+    """A checked press of Approve or Reject, with all that it takes to record it."""
+
+    # The ask that it was checked against.
+    seen: Ask
+    user: User
+    answer: Answer
+    screening: Screening | None
+    revised: Revised | None = None
+    standing_seconds: int | None = None
+
+
+class Decisions:
+    def __init__(self, settings: Settings, vault: Vault, access: Access, calls: Pipeline) -> None:
+        self._settings, self._vault, self._access, self._calls = settings, vault, access, calls
+
+    async def screen(self, ask: Ask, caller: Caller) -> Screening | None:
+        """Get a held call's values with its tool and the site's rules, unless no decision could depend on them."""
+        served = await self._access.installation(ask.site_id, ask.app)
+        varies = any(each.set_by == "site" or each.unmerged or each.edit or each.standing for each in ask.stages)
+        if not (ask.call and (varies or (served and ask.tool in served.approvals))):
+            return None
+        installation = await self._calls.resolve(caller, ask.app, ask.version)
+        tool = (installation.app.tools | installation.app.agent_tools)[ask.tool]
+        unmasking = (self._vault, ask.id, ask.call.values, ask.call.secrets)
+        record = replace(ask.call, values=await self._vault.database.read(ask_secrets.unmasked, *unmasking))
+        try:
+            return Screening(caller, installation, Values.recorded(tool, record))
+        except ToolError as error:
+            raise Refused(f"This call can no longer run. {error}") from None
+
+    async def follow_site(self, ask: Ask, screening: Screening) -> Ask:
+        """Bring an ask's stages in line with the site's rules, which may have changed since the call."""
+        site = screening.site_stages()
+
+        def follow(connection: Connection) -> Ask:
+            current = stored.required(stored.lock(connection, ask.id))
+            following = current.under_site_stages(site)
+            # A rule that has been eased never runs a call by itself.
+            if current.status != "pending" or current.revision != ask.revision or following.first_open_stage() is None:
+                return current
+            return self._move(connection, current, following, screening)
+
+        return ask if ask.under_site_stages(site) == ask else await self._vault.database.write(follow)
+
+    async def check(self, ask: Ask, user: User, button: str, data_model: Any, screening: Screening | None) -> Press:
+        """Check a press against the ask's page and its rule, or raise `Refused`."""
+        if button == APPROVE and isinstance(data_model, dict | None):
+            # Only the page of an edited call has this key, so an answer without it names the values as they were asked.
+            if (data_model or {}).get(REVISION, 0) != ask.revision:
+                raise Conflict(_EDITED)
+        elif isinstance(data_model, dict):
+            # A rejection runs nothing, so it counts whatever was on the page.
+            data_model = {key: value for key, value in data_model.items() if key not in (EDITS, REVISION, STANDING)}
+        checked = surfaces.check_answer(ask.surface, button, data_model)
+        entered = checked.data_model
+        answer = Answer(
+            name=checked.name,
+            component_id=checked.component_id,
+            label=checked.label,
+            data_model={"comment": str(entered.get("comment") or "").replace("\0", "")},
+            at=time.time(),
+            user_id=user.id,
+            email=user.email,
+            verified=True,
+        )
+        if button != APPROVE or screening is None:
+            return Press(ask, user, answer, screening)
+        seconds = seconds_in(entered.get(STANDING))
+        if seconds and not (self._access.author or ask.stages[ask.stage].by.includes(user, ask.caller_id)):
+            raise Forbidden(f"Only {ask.stages[ask.stage].by.in_words()} can give a standing approval for this rule.")
+        changes = _changes(ask, entered)
+        revised = await self._revise(ask, user, changes, screening) if changes else None
+        return Press(ask, user, answer, screening, revised, seconds)
+
+    def record(self, connection: Connection, ask: Ask, press: Press) -> tuple[Ask, bool]:
+        """Add a decision to a locked, pending ask. Returns the ask, and whether it is now to be closed."""
+        user, answer, revised, seen = press.user, press.answer, press.revised, press.seen
+        comment = answer.data_model["comment"]
+        decision = Decision(ask.stage, user.id, user.email, "approve", comment, answer.at, ask.revision)
+        if answer.name != APPROVE:
+            return stored.add_decision(connection, ask, replace(decision, verdict="reject")), True
+        if ask.revision != seen.revision:
+            raise Conflict(_EDITED)
+        # A plain approval of these values holds for whichever stage a colleague's has just led to.
+        is_plain = not (revised or press.standing_seconds or ask.needs_passkey)
+        if not is_plain and (ask.stage, ask.stages) != (seen.stage, seen.stages):
+            raise Conflict(_MOVED)
+        if press.standing_seconds:
+            standing.give(connection, ask, decision, press.standing_seconds)
+        after = ask
+        if revised:
+            audit.append(connection, ask.record(user.email, "page", "edit", detail=", ".join(revised.edit.names)))
+            after = replace(ask, call=revised.call, stages=revised.stages, briefings=revised.briefings or None)
+            after = replace(after, edits=(*(ask.edits or ()), revised.edit), revision=ask.revision + 1)
+            decision = replace(decision, stage=revised.stage, revision=after.revision)
+        after = stored.add_decision(connection, after, decision)
+        is_approved = after.first_open_stage() is None
+        if is_approved and not revised:
+            return after, True
+        return self._move(connection, ask, after, press.screening), is_approved
+
+    def _move(self, connection: Connection, before: Ask, after: Ask, screening: Screening | None) -> Ask:
+        """Store an ask's new stages and values, and put it to the first stage that lacks an approval."""
+        open_stage = after.first_open_stage()
+        index = after.decisions[-1].stage if open_stage is None else open_stage
+        old, new, is_edited = before.stages[before.stage], after.stages[index], after.revision != before.revision
+        changes: dict[str, Any] = {"stages": after.stages, "stage": index}
+        if is_edited and after.call:
+            changes |= {name: getattr(after, name) for name in ("call", "edits", "revision", "briefings")}
+            changes["preview"] = preview(after.call.values)
+        if screening and after.call and (is_edited or (old.edit, old.standing) != (new.edit, new.standing)):
+            changes["surface"] = approval_surface(
+                screening.values.tool, after.call, after.stages, index, after.revision
+            )
+        is_entered = is_edited or index != before.stage
+        if open_stage is None or not (is_entered or old.times != new.times):
+            if new.by != old.by:
+                changes |= {"answered_by": new.by, "escalated_to": None}
+            return stored.change(connection, after, **changes)
+        expires_at = time.time() + (new.expires or self._settings.ask_days * 86_400)
+        ask = stored.change(connection, after, **changes, answered_by=new.by, escalated_to=None, expires_at=expires_at)
+        stored.set_clocks(connection, ask)
+        if is_entered:
+            webhooks.tell_of(connection, ask, self._settings.public_url)
+        return ask
+
+    async def _revise(self, ask: Ask, user: User, changes: dict[str, Any], screening: Screening) -> Revised | None:
+        """Check an edit as a call is checked, and evaluate the rules again. Returns None if it changes nothing."""
+        tool, old, stage = screening.values.tool, screening.values.record(), ask.stages[ask.stage]
+        try:
+            new = revise_call(tool, old, changes)
+            values, asked = Values.recorded(tool, new), Values.recorded(tool, _as_asked(old, ask.edits or ()))
+        except ToolError as error:
+            raise Refused(f"The edit was not accepted. {error}") from None
+        names = [name for name in changes if jsontext.encode(_of(old, [name])) != jsontext.encode(_of(new, [name]))]
+        if not names:
+            return None
+        if new.secrets != old.secrets or any(path[0] in names for path in new.secrets):
+            raise Refused("The edit was not accepted. An approver cannot change a secret.")
+        if ask.revision >= MAX_EDITS:
+            raise Refused(f"This call has been edited {MAX_EDITS} times, which is the limit. Approve or reject it.")
+        for condition in stage.edit_when:
+            if not _allows(condition, values, asked):
+                raise Refused(
+                    sentence(f"The edit was not accepted. It is allowed when {condition_in_words(condition)}")
+                )
+        again = Screening(screening.caller, screening.installation, values)
+        types = {name: each for name, each in (old.types or {}).items() if name in names}
+        edit = Edit(user.id, user.email, time.time(), _of(old, names), _of(new, names), ask.stages, types)
+        stages, index = _with_editor(again.stages(), stage, user, ask.caller_id)
+        return Revised(edit, ask_secrets.masked(new), stages, index, await self._calls.brief(again))
+
+
+def _changes(ask: Ask, entered: dict[str, Any]) -> dict[str, Any]:
+    """Find what was typed over. An input may answer a value that nobody touched in another form than it had."""
+    if not (names := ask.stages[ask.stage].edit):
+        return {}
+    untouched, typed = (
+        surfaces.check_answer(ask.surface, "reject", None).data_model.get(EDITS, {}),
+        entered.get(EDITS, {}),
+    )
+    return {name: typed.get(name) for name in names if not surfaces.is_same(typed.get(name), untouched.get(name))}
+
+
+def _of(record: CallRecord, names: list[str]) -> dict[str, Any]:
+    return {name: record.values[name] for name in names if name in record.values}
+
+
+def _as_asked(record: CallRecord, edits: tuple[Edit, ...]) -> CallRecord:
+    """Undo a call's edits."""
+    values, types = record.values, record.types or {}
+    for edit in reversed(edits):
+        values = {name: each for name, each in values.items() if name not in edit.names} | edit.before
+        types = {name: each for name, each in types.items() if name not in edit.names} | edit.types
+    return replace(record, values=values, types=types)
+
+
+def _allows(condition: str, values: Values, asked: Values) -> bool:
+    """Evaluate an `edit_when`. One that fails allows nothing."""
+    try:
+        names = (compiled := expression(condition)).arguments
+        return compiled.holds({"args": for_cel(values.plain(names)), "asked": for_cel(asked.plain(names))})
+    except Exception:  # a condition is an author's or an admin's own code
+        return False
+
+
+def _with_editor(
+    stages: tuple[Stage, ...], pressed: Stage, user: User, caller_id: str
+) -> tuple[tuple[Stage, ...], int]:
+    """Find the stage for which an editor's approval counts. If the new values have none, one is added to record it."""
+    theirs = [
+        index
+        for index, each in enumerate(stages)
+        if (each.by == pressed.by or each.by.includes(user, caller_id)) and (pressed.passkey or not each.passkey)
+    ]
+    if same := [index for index in theirs if stages[index].rule_id == pressed.rule_id] or theirs:
+        return stages, same[0]
+    return (Stage(pressed.by, why="An approver edited the call, and their rule no longer holds it."), *stages), 0
