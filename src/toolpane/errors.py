@@ -36,7 +36,7 @@ class NotFound(Refused):
 
 
 class Conflict(Refused):
-    """What the request speaks of has changed since its sender saw it."""
+    """The request rests on a state that has since changed."""
 
     status = 409
 

@@ -1,10 +1,14 @@
 import asyncio
+import runpy
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from alembic.operations import Operations
 
 from tests.servers import toolpane
 from toolpane.errors import Refused, Unavailable
@@ -26,6 +30,21 @@ async def test_data_from_a_newer_release_is_refused_untouched(database, connect)
     with pytest.raises(Refused, match="newer Toolpane"):
         connect()
     assert await database.read(lambda c: c.exec_driver_sql("SELECT * FROM alembic_version").scalar()) == "9999"
+
+
+async def test_stored_addresses_are_brought_into_nfc_unless_that_is_taken(database):
+    [path] = Path(tables.__file__).parent.glob("migrations/versions/*_form_submissions.py")
+
+    def migrate_again(connection):
+        tables.submissions.drop(connection)
+        for number, name in enumerate(["e\u0301", "a\u0301", "\u00e1"]):
+            connection.execute(tables.users.insert().values(id=str(number), email=f"{name}@x", created_at=0))
+        with Operations.context(MigrationContext.configure(connection)):
+            runpy.run_path(str(path))["upgrade"]()
+
+    await database.write(migrate_again)
+    rows = await database.read(lambda c: c.execute(tables.users.select().order_by("id")).all())
+    assert [row.email for row in rows[:3]] == ["\u00e9@x", "a\u0301@x", "\u00e1@x"]
 
 
 async def test_a_failing_change_takes_none_of_its_group_with_it(database):
@@ -107,3 +126,30 @@ async def test_a_full_sqlite_refuses_writes_until_there_is_room(tmp_path):
         assert await database.read(server_metadata.get_metadata, "large") is None
         await database.write(limit, 10**6)
         await database.write(server_metadata.set_metadata, "large", "x" * 100_000)
+
+
+@pytest.mark.parametrize("name", ["toolpane.db", "toolpane.db-wal"])
+@pytest.mark.parametrize("is_replaced", [False, True])
+async def test_a_deleted_sqlite_file_fails_writes_and_is_named_in_the_log(
+    tmp_path, caplog, monkeypatch, name, is_replaced
+):
+    monkeypatch.setattr("toolpane.store.database.outages.LOG_EVERY_SECONDS", 0)
+    with closing(Database(tmp_path)) as database:
+        moved = (file := tmp_path / name).rename(tmp_path / "moved")
+        if is_replaced:
+            file.touch()
+        with pytest.raises(Unavailable, match="deleted or replaced"):
+            await database.write(server_metadata.set_metadata, "a", "lost")
+        with pytest.raises(Unavailable, match="deleted or replaced"):
+            await database.scan(server_metadata.get_metadata, "a")
+        assert str(file) in caplog.text and file.exists() == is_replaced
+        moved.replace(file)
+        await database.write(server_metadata.set_metadata, "b", "kept")
+        assert [await database.read(server_metadata.get_metadata, each) for each in "ab"] == [None, "kept"]
+
+
+async def test_an_old_sqlite_is_refused_by_its_version(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    with pytest.raises(Refused, match=r"needs SQLite 3\.35 or later"):
+        Database(tmp_path)
+    assert not list(tmp_path.iterdir())
