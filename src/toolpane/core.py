@@ -11,6 +11,7 @@ from toolpane.access import Access
 from toolpane.access.local import LocalAccess
 from toolpane.asks.lifecycle import Asks
 from toolpane.asks.loaders import run_loader
+from toolpane.asks.reminders import remind
 from toolpane.asks.tools import builtin_tools
 from toolpane.calls.call import BuiltinCall, Call
 from toolpane.calls.pipeline import Pipeline
@@ -27,7 +28,7 @@ from toolpane.store.database import Database
 from toolpane.store.encryption.keys import Keys
 from toolpane.store.encryption.signing import Signer
 from toolpane.store.encryption.vault import Vault
-from toolpane.store.server_metadata import PUBLIC_URL, get_metadata
+from toolpane.store.server_metadata import KEY_ID, PUBLIC_URL, get_metadata
 
 LOCAL_DRAIN_SECONDS = 10
 
@@ -54,6 +55,8 @@ class Core:
         self.jobs.handle("follow-up", self.asks.follow_ups.run)
         self.jobs.handle("timeout", partial(run_loader, self.asks, self.calls))
         self.jobs.handle("poll", partial(run_loader, self.asks, self.calls))
+        self.jobs.handle("remind", partial(remind, self.database, self.public_url))
+        self.jobs.handle("escalate", partial(remind, self.database, self.public_url))
         self.jobs.handle("delivery", partial(webhooks.deliver, self.vault, self.egress))
         self.jobs.every(1, self.asks.expire_overdue)
 
@@ -74,7 +77,8 @@ async def open_core(
         url = settings.public_url or last_served_at or "http://127.0.0.1:8000"
         versions = Versions(database, folder / "versions")
         access = make_access(database, versions)
-        keys = Keys(folder, settings.secret_key, settings.next_secret_key)
+        has_key = await database.read(get_metadata, KEY_ID)
+        keys = Keys(folder, settings.secret_key, settings.next_secret_key, may_create=not has_key)
         vault = Vault(database, keys, local=isinstance(access, LocalAccess))
         core = Core(replace(settings, public_url=url.rstrip("/")), vault, versions, access)
         stack.push_async_callback(core.egress.close)

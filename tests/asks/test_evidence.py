@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from tests.asks.pages import succeeded
+from tests.asks.pages import inbox, succeeded
 from tests.asks.payables import Payables, serving
 from tests.servers import text_of, toolpane
 from toolpane.asks import evidence
@@ -133,3 +133,22 @@ def test_an_auditor_gets_no_other_page_or_form_of_a_site(site):
                 allowed.add(f"{method} {route.path.removeprefix('/admin/sites/{site}/')}")
     pages = ("approvals", "approvals.{format}", "approvals/{id}", "audit", "audit.{format}")
     assert allowed == {f"GET {each}" for each in pages}
+
+
+def test_evidence_has_both_values_of_an_edit_and_all_that_went_with_it(site):
+    other = Payables(site.server)
+    ask = other.caller.ask("refund", order="ED-1", amount=900)
+    succeeded(other.press("finance", ask, "approve"))
+    succeeded(other.press("colleague", ask, "approve", edit={"amount": 450}))
+    assert ask["id"] in inbox(other, "finance")["Waiting for you"] and not inbox(other, "finance")["Waiting for others"]
+    succeeded(other.press("finance", ask, "approve", revision=1, standing="1h"))
+    other.caller.wait(ask)
+    [found] = other.get("auditor", f"{other.admin_url}/approvals.json?search=450").json()
+    assert (found["asked"]["amount"], found["arguments"]["amount"], other.ran("ED-1 450")) == (900, 450, 1)
+    assert (found["edits"][0]["by"], found["previews"]) == (other.email("colleague"), ["ED-1 was refunded before."])
+    marks = [(each["is_void"], bool(each["stands_until"])) for each in found["decisions"]]
+    assert marks == [(True, False), (False, False), (False, True)]
+    page = other.get("auditor", f"{other.admin_url}/approvals/{ask['id']}").text
+    assert all(
+        each in page for each in ("<code>900</code>", "no longer counts", "refunded before", "standing approval")
+    )

@@ -8,6 +8,7 @@ from sqlalchemy import update
 
 from tests.asks.pages import inbox, succeeded
 from tests.asks.payables import Payables, serving
+from toolpane.approval import ADMIN
 from toolpane.asks import inbox as lists
 from toolpane.store import ask_search, tables
 from toolpane.store import asks as stored
@@ -119,3 +120,13 @@ def test_what_needs_running_again_waits_until_it_is_dismissed(site, status):
     for name, heading in [("caller", YOU), ("finance", DECIDED)]:
         succeeded(site.server.http.post(f"/asks/{ask['id']}/dismiss", headers=site.cookie(name)))
         assert [each for each, rows in inbox(site, "finance").items() if rows] == [heading]
+
+
+def test_an_escalated_approval_waits_for_both(site):
+    ask = site.caller.ask("refund", order="UP-1", amount=1)
+    assert not inbox(site, "admin")[YOU]
+    site.setup.write(
+        lambda connection: stored.change(connection, stored.lock(connection, ask["id"]), escalated_to=ADMIN)
+    )
+    assert [list(inbox(site, name)[YOU]) for name in ("admin", "finance")] == [[ask["id"]]] * 2
+    assert "Escalated to a site admin" in site.get("admin", f"/asks/{ask['id']}").text

@@ -100,6 +100,19 @@ def test_several_are_decided_with_their_values_in_view(site, page, axe):
     assert [site.ran(f"ALL-{n}") for n in range(4)] == [1, 0, 1, 0]
 
 
+def test_a_call_that_was_edited_since_it_was_shown_is_not_approved_with_the_rest(site, page):
+    edited, _ = (site.caller.ask("refund", order=f"OLD-{n}", amount=900 + n) for n in range(2))
+    site.visit(page, "finance")
+    page.get_by_label("Select all").check()
+    page.get_by_role("button", name="Review together").click()
+    shows(page, "OLD-1 was refunded before.")
+    site.press("colleague", edited, "approve", edit={"amount": 9000})
+    page.get_by_role("button", name="Approve 2").click()
+    expect(page.get_by_text("1 of 2 did not go through")).to_be_visible()
+    expect(page.get_by_text("has been edited since you saw it")).to_be_visible()
+    assert site.caller.wait(edited, 0)["status"] == "pending"
+
+
 def test_on_a_phone_the_list_and_the_request_take_turns(site, page, axe):
     first, second = site.pay("PHONE-1", vendor="W" * 200), site.pay("PHONE-2")
     page.set_viewport_size({"width": 360, "height": 700})

@@ -48,6 +48,8 @@ class Verdict(Struct, frozen=True):
     at: str
     # Whether a later edit has undone it.
     is_void: bool = False
+    # The end of the standing approval that was given with it.
+    stands_until: str | None = None
 
 
 class Edited(Struct, frozen=True):
@@ -134,7 +136,13 @@ def evidence_of(ask: Ask, site: Site) -> Evidence:
     result, answer = result_of(ask, ""), None if ask.is_approval else ask.answer
     verdicts = [
         Verdict(
-            each.stage + 1, each.email, each.verdict, each.comment, jsontext.iso(each.at), each.revision < ask.revision
+            each.stage + 1,
+            each.email,
+            each.verdict,
+            each.comment,
+            jsontext.iso(each.at),
+            each.revision < ask.revision,
+            _iso(each.stands_until),
         )
         for each in ask.decisions
     ]
@@ -161,17 +169,19 @@ def evidence_of(ask: Ask, site: Site) -> Evidence:
         stages=[Held(str(each.by), each.count, each.why) for each in ask.stages] or [Held(str(ask.answered_by))],
         decisions=verdicts,
         outcome=label_of(ask).lower(),
-        closed_at=jsontext.iso(ask.closed_at) if ask.closed_at else None,
+        closed_at=_iso(ask.closed_at),
         runs=ask.runs,
         reason=result.text if result and result.is_error else ask.reason,
     )
 
 
+def _iso(at: float | None) -> str | None:
+    return jsontext.iso(at) if at else None
+
+
 def _before(edits: Sequence[Edit], values: dict[str, Any]) -> dict[str, Any]:
     for edit in reversed(edits):
-        values = {
-            name: value for name, value in values.items() if name in edit.before or name not in edit.after
-        } | edit.before
+        values = {name: value for name, value in values.items() if name not in edit.names} | edit.before
     return values
 
 

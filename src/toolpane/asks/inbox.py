@@ -8,7 +8,20 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Connection, FromClause, Select, bindparam, case, false, or_, select, true
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    FromClause,
+    Select,
+    Text,
+    bindparam,
+    case,
+    false,
+    func,
+    or_,
+    select,
+    true,
+)
 
 from toolpane.access import Access
 from toolpane.approval import CALLER, approvers_of
@@ -223,7 +236,13 @@ class _Queries:
         if self._search:
             is_hidden = (ask.kind == "question") & ask.has_second_person & (ask.caller_id == self._owner.id)
             # What a caller may not read, they may not search either.
-            text = case((false() if self._owner.answers_all else is_hidden, " " + ask.tool), else_=ask.search_text)
+            text = case(
+                (
+                    false() if self._owner.answers_all else is_hidden,
+                    " " + func.replace(func.lower(ask.tool), "_", " ", type_=Text),
+                ),
+                else_=ask.search_text,
+            )
             conditions.append(self._search.finds(text))
         return select(order, ask.id).where(*conditions)
 
@@ -241,17 +260,12 @@ def _read_list(connection: Connection, owner: Owner, queries: _Queries, name: Li
     listed = without_bodies(connection, [id for _, id in keys[:size]])
     users = {site.id: user for site, user in owner.memberships.items()}
     if not owner.answers_all:
-        listed = [_as_its_caller_sees(ask) if ask.caller_id == owner.id else ask for ask in listed]
+        listed = [ask.as_shown_to(owner.id) for ask in listed]
     entries = [
         _entry(ask, preview, users[ask.site_id], name == "you")
         for ask, preview in zip(listed, previews(listed), strict=True)
     ]
     return Listed(entries, tuple(map(str, keys[size - 1])) if keys[size:] else ())
-
-
-def _as_its_caller_sees(ask: Ask) -> Ask:
-    is_hidden = ask.has_second_person and not ask.is_approval
-    return replace(ask, title=ask.tool, preview=[], answer_summary=None) if is_hidden else ask
 
 
 def badge_of(ask: Ask) -> str:

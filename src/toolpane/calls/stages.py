@@ -10,8 +10,9 @@ from msgspec.structs import replace
 from toolpane.access import Caller, Installation
 from toolpane.approval import Approval, Approver, Escalation, SetBy, Stage, seconds_in, with_site_stages
 from toolpane.apps.arguments import Values
-from toolpane.apps.conditions import call_by_name, expression, for_cel
+from toolpane.apps.conditions import expression, for_cel
 from toolpane.apps.context import Backing, Context
+from toolpane.apps.parameters import call_by_name
 from toolpane.apps.rules import demand_in_words, rule_in_words
 from toolpane.people import Visitor
 
@@ -27,8 +28,8 @@ class Screening:
 
     def __init__(self, caller: Caller, installation: Installation, values: Values) -> None:
         self.caller, self.installation, self.values = caller, installation, values
-        # Those of the rules that have been found to hold.
-        self.previews: list[str | Callable[..., Any]] = []
+        # Those of the rules that have been found to hold, each with whether the caller decides under such a rule.
+        self.previews: dict[str | Callable[..., Any], bool] = {}
 
     def stages(self) -> tuple[Stage, ...]:
         """List a stage for each rule that holds: the app's first, and then the site's."""
@@ -48,8 +49,8 @@ class Screening:
             if holds is None:
                 stage = replace(stage, why=stage.why + _UNSURE, is_unsure=True, standing=None)
             stages.append(replace(stage, standing=None) if isinstance(self.caller.user, Visitor) else stage)
-            if rule.preview and rule.preview not in self.previews:
-                self.previews.append(rule.preview)
+            if rule.preview:
+                self.previews[rule.preview] = self.previews.get(rule.preview) or rule.by == "caller"
         return stages
 
     def _holds(self, condition: str | Callable[..., Any]) -> bool | None:

@@ -11,7 +11,7 @@ from starlette.routing import Route
 
 from toolpane.asks import inbox
 from toolpane.asks.details import details_of
-from toolpane.asks.views import View, next_view, view_of
+from toolpane.asks.views import View, next_view, shown_to, view_of
 from toolpane.people import User
 from toolpane.store.asks import Ask
 from toolpane.web.inputs import json_body
@@ -54,9 +54,10 @@ async def dismiss(request: Request) -> Response:
 async def _shown(request: Request, ask: Ask, user: User) -> Shown:
     core = core_of(request)
     member = None if core.access.author else await core.access.member(ask.site_id, user.id)
+    view, ask = await view_of(core.asks, ask, user), shown_to(core.access, ask, user)
     around = {"ask": ask, "details": await details_of(core.access, ask, user), "site": member and member[1]}
     html = templates.get_template("request.html").render(around)
-    return Shown(ask.title, html, await view_of(core.asks, ask, user))
+    return Shown(ask.title, html, view)
 
 
 async def view(request: Request, user_id: str) -> View:

@@ -21,12 +21,11 @@ from starlette.types import Message
 
 from toolpane.accounts import sessions
 from toolpane.accounts.tokens import hashed
-from toolpane.bodies import read_body
 from toolpane.errors import Conflict, Refused
 from toolpane.store.database import insert_new
 from toolpane.store.database.signals import announce
 from toolpane.store.tables import submissions
-from toolpane.web.inputs import fields_in, is_multipart
+from toolpane.web.inputs import body_of, fields_in, is_multipart
 from toolpane.web.pages import FORM_KEY, SHOWN_TO, core_of
 from toolpane.web.sessions import SESSION, visitor
 
@@ -98,7 +97,7 @@ def once(endpoint: Endpoint) -> Endpoint:
                 raise Conflict(f"This browser is now signed in as {person.email}, so nothing was done. Reload.")
             return await endpoint(Request(request.scope, receive))
 
-        body = await read_body(request.receive)
+        body = await body_of(request)
         fields, person = dict(fields_in(body)), await visitor(request)
         if not (key := fields.get(FORM_KEY)):
             return await run()

@@ -1,4 +1,5 @@
 // Decides several approvals at once. Each is shown whole, and is answered by itself, as on its own page.
+import { resultNode } from "../ask/element.js";
 import { box, htmlNode } from "../surface/dom.js";
 import { SurfaceElement } from "../surface/element.js";
 import { parsed, readRequest } from "./request.js";
@@ -29,12 +30,15 @@ function card({ html, view }) {
       box("ask-note", now.note),
     );
   if (!view.canAnswer || view.note) tell(view);
-  const node = htmlNode("li", {}, parsed(html).querySelector(".heading p") ?? "", surface, status);
+  const alerts = view.alerts.map((text) => htmlNode("p", { class: "alert ask-result", "data-variant": "warning" }, text));
+  const briefings = view.briefings.map((each) => resultNode(each, view.imageHosts));
+  const node = htmlNode("li", {}, parsed(html).querySelector(".heading p") ?? "", ...alerts, ...briefings, surface, status);
 
   /** Resolves to whether the server took it. @param {string} button @param {string} comment */
   async function decide(button, comment) {
     try {
-      const dataModel = { .../** @type {any} */ (view.surface).data_model, comment };
+      // It names the revision that was read, so an approval does not count if the call has been edited since.
+      const dataModel = { ...view.surface.data_model, comment };
       tell(await pageChannel.answer(view.id, button, dataModel));
       return true;
     } catch (/** @type {any} */ error) {

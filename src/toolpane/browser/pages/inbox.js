@@ -187,7 +187,7 @@ function applyFilters() {
 const control = (selector) =>
   frame.querySelector(".batch")
     ? frame.querySelector(selector)
-    : frame.querySelector("toolpane-surface")?.shadowRoot?.querySelector(selector);
+    : frame.querySelector("toolpane-ask > toolpane-surface")?.shadowRoot?.querySelector(selector);
 
 /** A key presses a button only if that is in view, below the values. Otherwise it goes there. @param {string} id */
 function press(id) {

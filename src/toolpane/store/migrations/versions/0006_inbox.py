@@ -46,6 +46,7 @@ def _add_tables() -> None:
     _add_table("earlier_deciders", ["ask_id", "user_id"], user_id, sa.Column("closed_at", sa.Double))
     op.create_index("ask_words_ask_id_ix", "ask_words", ["ask_id"])
     op.create_index("earlier_deciders_user_id_closed_at_ix", "earlier_deciders", ["user_id", "closed_at"])
+    op.add_column("decisions", sa.Column("stands_until", sa.Double))
     op.drop_index("decisions_user_id_at_ix")
     for columns, where in [
         (["site_id", "created_at"], sa.column("has_second_person") == sa.true()),
