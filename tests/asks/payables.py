@@ -6,7 +6,9 @@ from contextlib import contextmanager
 from tests.calls.office import Office
 from tests.servers import APPS, Server
 from tests.sites.setup import Setup
-from toolpane.accounts import sessions
+from toolpane.accounts import people, sessions
+from toolpane.sites.authority import OPERATOR
+from toolpane.sites.directory import add_site
 
 PEOPLE = {
     "caller": ("member", []),
@@ -30,9 +32,9 @@ class Payables(Office):
     def __init__(self, server):
         super().__init__(Setup(server.data), server)
         self.site = f"s{secrets.token_hex(4)}"
-        self.setup.site(self.site)
+        self.ids, self._sessions = {}, {}
+        self.setup.write(self._add_people)
         self.setup.install(APPS / "payables", self.site, expose=True)
-        self.ids = {name: self.setup.user(self.email(name), self.site, *each) for name, each in PEOPLE.items()}
         self.caller, self.admin_url = self.connect("caller"), f"/admin/sites/{self.site}"
 
     def email(self, name):
@@ -54,4 +56,10 @@ class Payables(Office):
         page.goto(self.server.url + path)
 
     def _sign_in(self, name):
-        return {"cookie": f"toolpane-session={self.setup.write(sessions.start, self.ids[name], 'test')}"}
+        return {"cookie": f"toolpane-session={self._sessions[name]}"}
+
+    def _add_people(self, connection):
+        site = add_site(connection, OPERATOR, self.site)
+        for name, standing in PEOPLE.items():
+            self.ids[name] = people.add_person(connection, OPERATOR, site.id, self.email(name), *standing, None)
+            self._sessions[name] = sessions.start(connection, self.ids[name], "test")

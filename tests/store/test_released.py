@@ -222,6 +222,13 @@ def test_a_half_way_approval_needs_only_its_second_stage_from_someone_else(till)
     assert till.runs("half_way") == 1
 
 
+def test_stored_approvals_can_be_searched_and_are_evidence(till):
+    assert list(inbox(till, "both", "/asks?search=rejected+admin@")["Decided"]) == [ASKS["rejected_2"]["id"]]
+    [found] = till.get("admin", "/admin/sites/acme/approvals.json?outcome=rejected&search=admin@").json()
+    assert (found["id"], found["arguments"]["memo"]) == (ASKS["rejected_2"]["id"], "rejected")
+    assert [each["verdict"] for each in found["decisions"]] == ["approve", "reject"] and found["client"]
+
+
 def test_ended_approvals_keep_their_ends(till):
     client = till.client()
     finished, rejected, cancelled = (client.wait(ASKS[name]) for name in ("finished_2", "rejected_2", "cancelled"))

@@ -127,7 +127,7 @@ class Search:
         """For each of its longest words, select the ids of the asks with a second person that have it."""
         longest = sorted({word for term in self._terms for word in term.split()}, key=len, reverse=True)[:6]
         in_sites = select(ask_words.c.ask_id).where(ask_words.c.site_id.in_(site_ids))
-        return [in_sites.where(ask_words.c.word.between(word, word + "\U0010ffff")) for word in longest]
+        return [in_sites.where(ask_words.c.word >= word, ask_words.c.word < word + "\U0010ffff") for word in longest]
 
 
 def narrowest(connection: Connection, supersets: list[Select[Any]]) -> FromClause:
