@@ -142,4 +142,4 @@ def test_an_auditor_finds_and_opens_evidence(site, page, axe):
     assert axe(page) == []
     page.go_back()
     page.get_by_role("link", name="Suspected fraud").click()
-    expect(page.get_by_role("button", name="Confirm")).to_be_disabled()
+    expect(page.get_by_role("button", name="Yes")).to_be_disabled()
