@@ -32,6 +32,7 @@ _COMMANDS = {
         "product": ("sites:product_commands", "The systems that a site uses."),
         "user": ("users:commands", "People, and their roles and groups in sites."),
         "app": ("apps:commands", "Install apps, and choose what they expose."),
+        "standing": ("approval_rules:standing_commands", "List and revoke standing approvals."),
         "secret": ("credentials:secret_commands", "An app's secrets in one site."),
         "token": ("credentials:token_commands", "Personal tokens, and clients' connections."),
         "agent": ("agents:commands", "List, export, import and remove agents."),

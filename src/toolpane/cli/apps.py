@@ -10,6 +10,7 @@ from cyclopts import App, Parameter
 
 from toolpane.accounts import connections
 from toolpane.apps.model import APP_NAME
+from toolpane.cli.approval_rules import approval
 from toolpane.cli.operator import AppName, Names, SiteName, Yes, confirm, on_server, on_site
 from toolpane.cli.output import AsJson, print_json, print_rows, say
 from toolpane.core import Core
@@ -188,17 +189,7 @@ async def hide(app: AppName, /, *, site: SiteName, every: All = False, tool: Nam
     say(f"Hidden: {', '.join(names)}")
 
 
-@commands.command
-async def approval(app: AppName, /, *, site: SiteName, tool: Names, by: str) -> None:
-    """Require an approval for each call of some tools, on top of any that the app requires.
-
-    Args:
-        tool: The tools.
-        by: Who must approve: `caller`, `admin` or `group:NAME`. With `none`, the site requires no approval.
-    """
-    async with _on_app(site, app) as (core, served):
-        await core.database.write(switches.set_approval, OPERATOR, served, tool, None if by == "none" else by)
-    say(f"The site requires {'no approval' if by == 'none' else f'approval by {by}'} for: {', '.join(tool)}")
+commands.command(approval)
 
 
 @asynccontextmanager

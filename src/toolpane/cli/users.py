@@ -6,10 +6,11 @@ from cyclopts import App, Parameter
 
 from toolpane.accounts import links, people
 from toolpane.accounts.passwords import can_sign_in, hash_password
+from toolpane.approval import approvers_of
 from toolpane.cli.operator import Email, Names, SiteName, Yes, confirm, on_server, on_site, read_hidden
 from toolpane.cli.output import AsJson, print_json, print_rows, say
 from toolpane.core import Core
-from toolpane.installs.switches import find_empty_groups
+from toolpane.installs.switches import find_shortages
 from toolpane.people import Role, Site, User
 from toolpane.sites import members
 from toolpane.sites.authority import OPERATOR
@@ -137,9 +138,9 @@ async def org_admin(email: Email, /, *, remove: bool = False) -> None:
 
 
 async def _warn_of_emptied(core: Core, site: Site, before: User) -> None:
-    for group in await find_empty_groups(core.database, core.versions, site) if before.groups else ():
-        if group.name in before.groups:
-            say(str(group))
+    for shortage in await find_shortages(core.database, core.versions, site) if approvers_of(before) else ():
+        if shortage.approver in approvers_of(before):
+            say(str(shortage))
 
 
 def _print_link(url: str, as_json: bool) -> None:

@@ -1,17 +1,18 @@
 """A site's switches for an app: what is exposed, what is public, and what needs approval."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Literal
 
 from msgspec import Struct
 from sqlalchemy import Connection, func, select
 
-from toolpane.approval import Approval, Approver, Declared, answerer_fault, rules_of
-from toolpane.apps.model import AppModel
+from toolpane import jsontext
+from toolpane.approval import Approval, Approver, Declared, Stage, answerer_fault, rules_of, with_site_stages
+from toolpane.apps.model import AppModel, Tool
 from toolpane.apps.rules import rule_faults, rule_in_words
-from toolpane.errors import NotFound, Refused
+from toolpane.errors import Conflict, NotFound, Refused
 from toolpane.installs import standing
 from toolpane.installs.installations import installations_of, list_installed, switchable
 from toolpane.installs.library import load_version
@@ -19,11 +20,13 @@ from toolpane.installs.versions import Versions
 from toolpane.people import Site
 from toolpane.problems import did_you_mean, sentence
 from toolpane.sites.authority import Actor, administer, record_change
-from toolpane.sites.members import list_groups
+from toolpane.sites.members import count_approvers, list_groups
 from toolpane.store.database import Database, upsert
 from toolpane.store.tables import switches
 
 Exposure = Literal["hidden", "exposed", "public"]
+
+MAX_RULES = 20
 
 _EVENTS = {"hidden": "hide", "exposed": "expose", "public": "make public"}
 
@@ -47,20 +50,27 @@ class Switch(Struct, frozen=True):
     app_approval: str | None
 
 
-class EmptyGroup(Struct, frozen=True):
-    """A group that must approve calls, and has no member. Its text is the warning for an admin."""
+class Shortage(Struct, frozen=True):
+    """Approvers of whom the site has fewer than some tools' rules need. Its text is the warning for an admin."""
 
-    name: str
+    approver: Approver
     app: str
     tools: list[str]
+    people: int
+    needed: int
     # The site's groups, one of which may be this one spelt differently.
-    others: list[str]
+    groups: list[str]
 
     def __str__(self) -> str:
-        tools = ", ".join(f"`{name}`" for name in self.tools)
-        alike = [each for each in self.others if each.casefold() == self.name.casefold()]
-        hint = f" Letter case counts, so `{alike[0]}` is another group." if alike else ""
-        return f"The group `{self.name}` has no member, so nobody can approve {tools} of `{self.app}`.{hint}"
+        group, tools = self.approver.group, ", ".join(f"`{name}`" for name in self.tools)
+        who, kind = (f"The group `{group}`", "member") if group else ("The site", "admin")
+        if not self.people:
+            alike = [each for each in self.groups if each.casefold() == group.casefold()]
+            hint = f" Letter case counts, so `{alike[0]}` is another group." if alike else ""
+            return f"{who} has no {kind}, so nobody can approve {tools} of `{self.app}`.{hint}"
+        has = f"{self.people} {kind}{'s' * (self.people > 1)}"
+        needs = f"up to {self.needed} different ones if all its rules hold. Nobody could approve such a call."
+        return f"{who} has only {has}, and a call of {tools} in `{self.app}` needs {needs}"
 
 
 async def find_served(database: Database, stored: Versions, site: Site, app: str) -> Served:
@@ -88,21 +98,31 @@ def list_gone(connection: Connection, served: Served) -> list[Switch]:
     return [Switch(name, "", "hidden", _approvers(rules[name]), None) for name in gone]
 
 
-def list_empty_groups(connection: Connection, served: Served) -> list[EmptyGroup]:
-    groups, needed = list_groups(connection, served.site.id), defaultdict[str, list[str]](list)
-    for switch in list_switches(connection, served):
-        for group in {Approver.parse(word).group for word in (switch.approval, switch.app_approval) if word}:
-            needed[group].append(switch.name)
-    return [EmptyGroup(name, served.app.name, needed[name], groups) for name in sorted(needed.keys() - {"", *groups})]
+def list_shortages(connection: Connection, served: Served) -> list[Shortage]:
+    site, needs = site_rules(connection, served), defaultdict[str, dict[str, int]](dict)
+    for name, tool in switchable(served.app).items():
+        for stage in with_site_stages(_demands(tool.approval), _demands(site.get(name, ()))):
+            needs[str(stage.by)][name] = needs[str(stage.by)].get(name, 0) + stage.count
+    found, groups = [], list_groups(connection, served.site.id)
+    for word in sorted(needs.keys() - {"caller"}):
+        approver, most = Approver.parse(word), max(needs[word].values())
+        if (people := count_approvers(connection, served.site.id, [approver], (), most)) < most:
+            tools = [name for name, needed in needs[word].items() if needed > people]
+            found.append(Shortage(approver, served.app.name, tools, people, most, groups))
+    return found
 
 
-async def find_empty_groups(database: Database, stored: Versions, site: Site) -> list[EmptyGroup]:
-    """List the empty approver groups of all the site's apps that load."""
+def _demands(rules: Iterable[Approval]) -> list[Stage]:
+    return [Stage(Approver.parse(rule.by), count=rule.count) for rule in rules]
+
+
+async def find_shortages(database: Database, stored: Versions, site: Site) -> list[Shortage]:
+    """List the shortages of approvers in all the site's apps that load."""
     found = []
     for each in await database.read(list_installed, site.id):
         if each.serves:
             with suppress(Refused):
-                found += await database.scan(list_empty_groups, await find_served(database, stored, site, each.app))
+                found += await database.scan(list_shortages, await find_served(database, stored, site, each.app))
     return found
 
 
@@ -141,10 +161,40 @@ def set_approval(
         for rule in new:
             _check_rule(connection, served, switch.name, rule)
         if (after := (*before, *new) if add else rules) != before:
+            if len(after) > MAX_RULES:
+                raise Refused(f"A site may have {MAX_RULES} rules for one tool. Remove one first.")
             _write(connection, served, switch, approval=after or None)
             standing.end_for_app(connection, actor, served.site.id, served.app.name, switch.name)
             detail = " ".join(each.by if each == Approval(each.by) else rule_in_words(each) for each in after)
             _record(connection, actor, served, switch, "set approval", detail or "none")
+
+
+def choose_approver(connection: Connection, actor: Actor, served: Served, name: str, approver: str | None) -> None:
+    """Have one approver, or nobody, decide every call of a tool. It never replaces rules that say more than that."""
+    administer(connection, actor, served.site.id)
+    if name in switchable(served.app) and not is_plain(site_rules(connection, served).get(name, ())):
+        raise Conflict(f"`{name}` has been given other rules. Change them under “Approval rules”.")
+    set_approval(connection, actor, served, [name], approver)
+
+
+def remove_rule(connection: Connection, actor: Actor, served: Served, name: str, key: str) -> None:
+    """Remove the site's rule for a tool whose JSON is `key`."""
+    administer(connection, actor, served.site.id)
+    rules = site_rules(connection, served).get(name, ())
+    if len(kept := [rule for rule in rules if jsontext.dumps(rule) != key]) == len(rules):
+        raise Conflict("This rule has been changed or removed already.")
+    set_approval(connection, actor, served, [name], kept)
+
+
+def is_plain(rules: Sequence[Approval]) -> bool:
+    """Whether a word says all that these rules do."""
+    return len(rules) <= 1 and all(rule == Approval(rule.by) for rule in rules)
+
+
+def tool_named(served: Served, name: str) -> Tool:
+    if name not in (tools := served.app.tools | served.app.agent_tools):
+        raise NotFound(f"The app `{served.app.name}` has no tool `{name[:128]}`{did_you_mean(name, tools) or '.'}")
+    return tools[name]
 
 
 def site_rules(connection: Connection, served: Served) -> dict[str, tuple[Approval, ...]]:

@@ -95,12 +95,8 @@ def _differences(old: Tool | None, new: Tool | None) -> Iterator[str]:
 
 
 def _approvers(tool: Tool) -> str:
-    return (
-        " and ".join(
-            f"`{rule.by}`" if rule == Approval(rule.by) else f"“{rule_in_words(rule)}”" for rule in tool.approval
-        )
-        or "none"
-    )
+    words = (f"`{rule.by}`" if rule == Approval(rule.by) else f"“{rule_in_words(rule)}”" for rule in tool.approval)
+    return " and ".join(words) or "none"
 
 
 def _argument_differences(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:

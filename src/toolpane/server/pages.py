@@ -15,7 +15,7 @@ from toolpane import browser
 from toolpane.core import Core
 from toolpane.errors import Refused
 from toolpane.store.encryption.signing import Signer
-from toolpane.web import asks, inbox
+from toolpane.web import asks, inbox, standing
 from toolpane.web.forgery import RefuseForgery
 from toolpane.web.pages import json_reply, show_error
 from toolpane.web.sessions import SignInFirst, ask_to_sign_in, show_not_found
@@ -52,6 +52,7 @@ def pages_app(
             *routes,
             *inbox.routes,
             *asks.routes,
+            *standing.routes,
             *([] if links[0][1] == "/" else [Route("/", start)]),
             Route("/healthz", health),
             Route("/.well-known/jwks.json", signing_keys),

@@ -1,14 +1,13 @@
-"""Expense claims: a form, then a manager's approval, then the write."""
+"""Expense claims: small ones are recorded at once, and larger ones wait for one or two people in finance."""
 
-import uuid
 from collections import Counter
 from datetime import date, timedelta
 from decimal import Decimal
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
-from toolpane import App, Context, ui
+from toolpane import App, Approval, Context, ui
 
 app = App("expenses", title="Expenses", description="Claim expenses, and see what the team has spent.")
 
@@ -25,13 +24,6 @@ SAMPLES = [
     (21, "Team dinner at the trade fair", "Meals", 187.50),
     (34, "Headset", "Equipment", 119.00),
 ]
-
-
-class Expense(BaseModel):
-    purpose: str = Field(min_length=1, max_length=200)
-    category: Category
-    amount: Decimal = Field(title="Amount (€)", ge=0.01, le=100_000, multiple_of=0.01)
-    day: date
 
 
 @app.tool(title="Spending", verb="GET")
@@ -51,44 +43,39 @@ async def show_spending(context: Context) -> ui.Result:
     )
 
 
-@app.tool(title="Claim an expense", verb="CREATE")
-def submit_expense(
-    purpose: Annotated[str | None, Field(examples=["Taxi from the airport"])] = None,
-    category: Annotated[Category | None, Field(examples=["Travel"])] = None,
-    amount: Annotated[float | None, Field(description="In euros", examples=[46.5])] = None,
+async def history(category: Category, context: Context) -> ui.Result:
+    claims = [each for each in await approved(context) if each["category"] == category]
+    return ui.table(claims, title=f"Earlier claims for {category.lower()}")
+
+
+POLICY = [
+    Approval(
+        "group:finance",
+        when="args.amount >= 100",
+        edit=["amount"],
+        edit_when="args.amount <= asked.amount",
+        preview=history,
+        remind="1d",
+    ),
+    Approval("group:finance", when="args.amount > 5000", preview=history, remind="1d"),
+]
+
+
+@app.tool(title="Claim an expense", verb="CREATE", approval=POLICY)
+async def submit_expense(
+    purpose: Annotated[str, Field(min_length=1, max_length=200, examples=["Flight to the trade fair"])],
+    category: Annotated[Category, Field(examples=["Travel"])],
+    amount: Annotated[Decimal, Field(description="In euros", ge=0.01, le=100_000, decimal_places=2, examples=[246.5])],
+    context: Context,
 ) -> ui.Result:
-    """Claim an expense. Pass what you know: the user completes a form, and then a manager decides."""
-    known = {"purpose": purpose, "category": category, "amount": amount, "day": date.today()}
-    return ui.form(Expense, known, title="New expense", submit="Send for approval", on_action=ask_manager)
-
-
-def ask_manager(payload, context: Context) -> ui.Result:
-    expense = Expense(**payload["dataModel"])
-    return ui.show(
-        ui.Card(
-            ui.Text(f"{context.user.email} claims this for: {expense.purpose}"),
-            ui.Row(ui.Badge(expense.category, variant="secondary"), ui.Text(str(expense.day), variant="caption")),
-            ui.TextArea("Comment", value=ui.bind("comment"), rows=2),
-            ui.Row(ui.Button("Approve", action="approve", variant="primary"), ui.Button("Reject", action="reject")),
-            title=f"Approve €{expense.amount:,.2f}?",
-        ),
-        data={"comment": ""},
-        # The claim stays on the server, so what is written is what the manager saw.
-        state=expense,
-        answered_by="group:managers",
-        on_action=record_decision,
-    )
-
-
-async def record_decision(payload, context: Context) -> ui.Result:
-    expense, manager = Expense(**payload["state"]), payload["answeredBy"]["email"]
-    comment = payload["dataModel"]["comment"]
-    if payload["action"]["name"] != "approve":
-        return ui.card(expense.purpose, comment, status=f"Rejected by {manager}", variant="destructive")
-    record = expense.model_dump(mode="json") | {"amount": float(expense.amount)}
-    people = {"claimed_by": context.user.email, "approved_by": manager}
-    await context.storage.set(f"expense:{uuid.uuid4()}", record | people)
-    return ui.card(f"€{expense.amount:,.2f} recorded", comment, status=f"Approved by {manager}", variant="success")
+    """Claim an expense. From €100 one person in finance must approve it, and above €5,000 two."""
+    approvers = [each.email for each in context.approvals]
+    claim = {"day": str(date.today()), "purpose": purpose, "category": category, "amount": float(amount)}
+    # The call's id is the key, so a call that is run again records nothing twice.
+    people = {"claimed_by": context.user.email, "approved_by": approvers}
+    await context.storage.set(f"expense:{context.call_id}", claim | people)
+    status = f"Approved by {' and '.join(approvers)}" if approvers else "Needed no approval"
+    return ui.card(f"€{amount:,.2f} recorded", purpose, status=status, variant="success")
 
 
 async def approved(context: Context) -> list[dict]:

@@ -1,5 +1,6 @@
 """Connected apps: a site's list of them, and each one's page."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -9,6 +10,7 @@ from starlette.responses import Response
 from toolpane import jsontext
 from toolpane.accounts import connections
 from toolpane.apps.model import APP_NAME
+from toolpane.calls.trial import try_rules
 from toolpane.errors import NotFound, Refused
 from toolpane.installs import installations, library, switches, upgrades
 from toolpane.installs import secrets as app_secrets
@@ -16,6 +18,7 @@ from toolpane.installs.installations import switchable
 from toolpane.installs.versions import serving
 from toolpane.sites import directory, members
 from toolpane.web.admin.requests import AdminRequest, require_typed, route
+from toolpane.web.admin.rules import rows_of, rule_from
 from toolpane.web.inputs import form_body
 from toolpane.web.listings import listing
 from toolpane.web.pages import with_query
@@ -91,7 +94,7 @@ async def purge(admin: AdminRequest) -> Response:
     return admin.go("/apps")
 
 
-async def show_app(admin: AdminRequest) -> Response:
+async def show_app(admin: AdminRequest, sample: Mapping[str, str] = {}, tried: Sequence[str] = ()) -> Response:
     core, site, app = admin.core, admin.site, _app(admin)
     installed = await core.database.read(installations.installations_of, site, app)
     connected = await listing(
@@ -100,8 +103,10 @@ async def show_app(admin: AdminRequest) -> Response:
     return admin.show(
         "app",
         name=app,
+        sample=sample,
+        tried=tried,
         cancelled=admin.request.query_params.get("cancelled", "")[:9],
-        reload_at=admin.request.url.path if "cancelled" in admin.request.query_params else None,
+        reload_at=f"{admin.base}/apps/{app}" if tried or "cancelled" in admin.request.query_params else None,
         installed=installed,
         versions=await core.database.scan(library.list_versions, app),
         secrets=await core.database.scan(app_secrets.list_secrets, core.vault, site.id, app),
@@ -124,8 +129,27 @@ async def set_exposure(admin: AdminRequest) -> Response:
 
 async def set_approval(admin: AdminRequest) -> Response:
     fields = await admin.fields()
-    await admin.change(switches.set_approval, await _served(admin), [fields["name"]], fields["approver"] or None)
+    await admin.change(switches.choose_approver, await _served(admin), fields["name"], fields["approver"] or None)
     return _back(admin)
+
+
+async def add_rule(admin: AdminRequest) -> Response:
+    fields = await admin.fields()
+    await admin.change(switches.set_approval, await _served(admin), [fields["tool"]], rule_from(fields), True)
+    return _back(admin)
+
+
+async def remove_rule(admin: AdminRequest) -> Response:
+    fields = await admin.fields()
+    await admin.change(switches.remove_rule, await _served(admin), fields["tool"], fields["rule"])
+    return _back(admin)
+
+
+async def try_sample(admin: AdminRequest) -> Response:
+    core, fields = admin.core, await admin.fields()
+    await core.database.hear_others()
+    sample = (fields["tool"], fields["arguments"], fields["caller"].strip())
+    return await show_app(admin, fields, await try_rules(core.database, core.access, await _served(admin), *sample))
 
 
 async def uninstall(admin: AdminRequest) -> Response:
@@ -164,13 +188,16 @@ async def _tools(admin: AdminRequest) -> dict[str, Any]:
         return {"app": None, "fault": str(error)}
     listed = await admin.core.database.read(switches.list_switches, served)
     groups = await admin.core.database.scan(members.list_groups, admin.site.id)
+    rules = await admin.core.database.read(switches.site_rules, served)
     return {
         "app": served.app,
+        "rules": rows_of(served, rules),
+        "ruled": [name for name, each in rules.items() if not switches.is_plain(each)],
         "declared": switchable(served.app),
         "tools": [each for each in listed if not each.name.startswith("/")],
         "endpoints": [each for each in listed if each.name.startswith("/")],
         "gone": await admin.core.database.read(switches.list_gone, served),
-        "empty_groups": await admin.core.database.scan(switches.list_empty_groups, served),
+        "shortages": await admin.core.database.scan(switches.list_shortages, served),
         "groups": [f"group:{group}" for group in groups],
     }
 
@@ -199,6 +226,9 @@ routes = [
     route("GET", "/sites/{site}/apps/{app}/upgrade", show_upgrade),
     route("POST", "/sites/{site}/apps/{app}/exposure", set_exposure),
     route("POST", "/sites/{site}/apps/{app}/approval", set_approval),
+    route("POST", "/sites/{site}/apps/{app}/rules/add", add_rule),
+    route("POST", "/sites/{site}/apps/{app}/rules/remove", remove_rule),
+    route("POST", "/sites/{site}/apps/{app}/rules/try", try_sample),
     route("POST", "/sites/{site}/apps/{app}/uninstall", uninstall),
     route("POST", "/sites/{site}/apps/{app}/secrets/set", set_secret),
     route("POST", "/sites/{site}/apps/{app}/secrets/remove", remove_secret),

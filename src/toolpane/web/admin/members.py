@@ -3,7 +3,7 @@
 from starlette.responses import Response
 
 from toolpane.accounts import links, people
-from toolpane.installs.switches import find_empty_groups
+from toolpane.installs.switches import find_shortages
 from toolpane.sites import members
 from toolpane.sites.members import find_member
 from toolpane.web.admin.organization import reset_link
@@ -20,7 +20,7 @@ async def show_members(admin: AdminRequest, once: ShownOnce | None = None) -> Re
         members=await listing(request, "members", ("email",), members.list_members, site_id),
         is_member=bool(await admin.core.database.read(find_member, site_id, admin.actor.id)),
         invitations=await listing(request, "invitations", ("email",), members.list_invitations, site_id),
-        empty_groups=await find_empty_groups(admin.core.database, admin.core.versions, admin.site),
+        shortages=await find_shortages(admin.core.database, admin.core.versions, admin.site),
         roles=members.ROLES,
     )
 
