@@ -82,23 +82,25 @@ def test_a_models_mistake_is_named(stock, tool, arguments, message):
     assert message in reply.text
 
 
-def test_an_expense_is_written_only_after_a_manager_approves():
-    with Client(EXPENSES, user=person("member@example.com", groups=["managers"])) as client:
+def test_an_expense_waits_for_as_many_in_finance_as_its_amount_needs():
+    with Client(EXPENSES, user=person("member@example.com", groups=["finance"])) as client:
 
-        def claim(purpose):
-            form = client.call("submit_expense", purpose=purpose)
-            return form.fill(category="Travel", amount=19.99).press("Send for approval")
+        def claim(amount):
+            return client.call("submit_expense", purpose="Trip", category="Travel", amount=amount)
 
-        taxi = claim("Taxi")
+        large = claim(6000)
+        assert "Hotel for the trade fair" in large.preview
         with pytest.raises(Refused, match="not by its caller"):
-            taxi.press("Approve", by=client.user)
-        assert "Too far" in claim("Ferry").fill(comment="Too far").press("Reject").shown
+            large.press("Approve", by=client.user)
+        with pytest.raises(Refused, match="edit was not accepted"):
+            large.refresh().fill(amount=7000).press("Approve")
+        assert not large.press("Approve").press("Reject").waits
         assert client.stored() == {}
-        assert "€19.99 recorded" in taxi.press("Approve").shown
-        [record] = client.stored().values()
-        assert (record["claimed_by"], record["approved_by"]) == ("member@example.com", "approver@example.com")
+        assert "€19.99 recorded" in claim(19.99).shown
+        assert "€100.00 recorded" in claim(120).fill(amount=100).press("Approve").shown
+        assert sorted(each["approved_by"] for each in client.stored().values()) == [[], ["approver@example.com"]]
         spending = client.call("show_spending")
-        assert (spending.text, spending.warnings) == ("8 approved expenses, €1,224.99 in all.", [])
+        assert (spending.text, spending.warnings) == ("9 approved expenses, €1,324.99 in all.", [])
 
 
 def test_a_ticket_is_closed_once_its_caller_approves():

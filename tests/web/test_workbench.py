@@ -112,12 +112,12 @@ def test_the_demo_opens_on_data_and_takes_an_expense_through_its_approval(page, 
     page.goto(f"{demo.url}/workbench")
     expect(page.get_by_role("cell", name="Monitor arm")).to_be_visible()
     page.get_by_role("link", name="submit_expense").click()
-    for label in ("Try an example", "Run", "Send for approval", "Approve"):
+    for label in ("Try an example", "Run", "Approve"):
         press(page, label)
-    expect(page.locator("#shown")).to_contain_text("€46.50 recorded")
+    expect(page.locator("#shown")).to_contain_text("€246.50 recorded")
     expect(page.locator("#text")).to_contain_text('"name":"approve"')
     page.get_by_role("link", name="show_spending").click()
-    expect(page.get_by_role("cell", name="Taxi from the airport")).to_be_visible()
+    expect(page.get_by_role("cell", name="Flight to the trade fair")).to_be_visible()
     assert (demo.data / "demo").is_dir()
     assert not (demo.data / "local").exists()
 

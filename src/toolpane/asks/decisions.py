@@ -82,10 +82,14 @@ class Decisions:
 
         def follow(connection: Connection) -> Ask:
             current = stored.required(stored.lock(connection, ask.id))
-            following = current.under_site_stages(site)
-            # A rule that has been eased never runs a call by itself.
-            if current.status != "pending" or current.revision != ask.revision or following.first_open_stage() is None:
+            if current.status != "pending" or current.revision != ask.revision:
                 return current
+            following = current.under_site_stages(site)
+            if following.first_open_stage() is None:
+                # A rule that has been eased runs nothing by itself: that takes the press which is on its way.
+                stages, given = list(following.stages), sum(each.stage == current.stage for each in current.approvals)
+                stages[current.stage] = replace(stages[current.stage], count=given + 1)
+                following = replace(following, stages=tuple(stages))
             return self._move(connection, current, following, screening)
 
         return ask if ask.under_site_stages(site) == ask else await self._vault.database.write(follow)

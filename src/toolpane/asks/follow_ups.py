@@ -45,7 +45,7 @@ class FollowUps:
 
     def may_run_again(self, ask: Ask, user: User) -> bool:
         """Whether this person authorized an interrupted run or an approved call that failed, and still could."""
-        has_failed = ask.status == "failed" and ask.is_approval and time.time() < ask.expires_at
+        has_failed = ask.status == "failed" and ask.is_approval and ask.runs > 0 and time.time() < ask.expires_at
         gave_answer = user.id == (ask.answerer_id or ask.caller_id)
         return (has_failed or ask.status == "interrupted") and gave_answer and self._access.may_answer(ask, user)
 

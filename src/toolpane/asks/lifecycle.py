@@ -135,7 +135,8 @@ class Asks:
             screening = await self._decisions.screen(ask, await self.follow_ups.caller_of(ask, "page"))
             ask = await self._decisions.follow_site(ask, screening) if screening else ask
         if ask.status != "pending" or not self.access.may_answer(ask, user):
-            return ask
+            # Its decisions are read after its row, so a press of a moment ago may be in one and not in the other.
+            return await self._read(ask.id)
         press = await self._decisions.check(ask, user, button, data_model, screening)
         return await self.follow_ups.commit(self._decide, press)
 

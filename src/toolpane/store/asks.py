@@ -306,7 +306,7 @@ def lock_same_call(connection: Connection, fingerprint: str) -> Ask | None:
 
 
 def equal_calls(connection: Connection, ask: Ask, since: float) -> tuple[float | None, bool]:
-    """Find when another ask of the same call last took effect since a time, and whether one is open."""
+    """Find when another ask of the same call last took effect since a time, and whether one is pending."""
     if ask.call_hash is None:
         return None, False
     others = select(asks.c.status, asks.c.kind, asks.c.runs, asks.c.closed_at).where(
@@ -314,7 +314,7 @@ def equal_calls(connection: Connection, ask: Ask, since: float) -> tuple[float |
     )
     rows = connection.execute(others).all()
     ran = [row.closed_at for row in rows if row.runs or (row.kind, row.status) == ("question", "answered")]
-    return max(ran, default=None), any(row.status in ("pending", "running") for row in rows)
+    return max(ran, default=None), any(row.status == "pending" for row in rows)
 
 
 def set_clocks(connection: Connection, ask: Ask) -> None:
