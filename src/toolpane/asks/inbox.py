@@ -3,11 +3,10 @@
 import time
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
 from sqlalchemy import (
     ColumnElement,
     Connection,
@@ -39,8 +38,6 @@ Order = Literal["oldest", "newest", "expiring"]
 Outcome = Literal["pending", "approved", "rejected", "failed", "interrupted", "expired", "cancelled"]
 
 PAGE_SIZE = 25
-# Of each list but the first, where all three are shown.
-GLIMPSE = 5
 # Counting stops here, so that it costs no more than a page does.
 MAX_COUNT = 1000
 
@@ -122,12 +119,8 @@ async def owner_of(database: Database, access: Access, user_id: str) -> Owner:
 def read_inbox(connection: Connection, owner: Owner, wanted: Wanted, after: tuple[str, ...] = ()) -> Inbox:
     """Read a page of a person's asks. `after` counts only where one list is wanted."""
     queries = _Queries(connection, owner, wanted)
-    pages: dict[ListName, Page] = (
-        {wanted.list: Page(after=after, size=PAGE_SIZE)}
-        if wanted.list
-        else {"you": Page(size=PAGE_SIZE), "others": Page(size=GLIMPSE), "decided": Page(size=GLIMPSE)}
-    )
-    lists = {name: _read_list(connection, owner, queries, name, page) for name, page in pages.items()}
+    names = [wanted.list] if wanted.list else get_args(ListName)
+    lists = {name: _read_list(connection, owner, queries, name, after if wanted.list else ()) for name in names}
     return Inbox(lists, {"you": count(connection, owner, "you"), "others": count(connection, owner, "others")})
 
 
@@ -252,12 +245,14 @@ def _needs_rerun(source: FromClause, user_id: str) -> ColumnElement[bool]:
     return (ask.rerun_by == user_id) & ((ask.status == "interrupted") | (ask.expires_at > time.time()))
 
 
-def _read_list(connection: Connection, owner: Owner, queries: _Queries, name: ListName, page: Page) -> Listed:
-    size, descending = page.size or PAGE_SIZE, name == "decided" or queries.wanted.order == "newest"
-    one_more = replace(page, size=size + 1)
+def _read_list(
+    connection: Connection, owner: Owner, queries: _Queries, name: ListName, after: tuple[str, ...]
+) -> Listed:
+    descending = name == "decided" or queries.wanted.order == "newest"
+    one_more = Page(after=after, size=PAGE_SIZE + 1)
     paged = (one_more.of(query, *query.selected_columns, descending=descending) for query in queries.of(name))
     keys = sorted({tuple(row) for query in paged for row in connection.execute(query).all()}, reverse=descending)
-    listed = without_bodies(connection, [id for _, id in keys[:size]])
+    listed = without_bodies(connection, [id for _, id in keys[:PAGE_SIZE]])
     users = {site.id: user for site, user in owner.memberships.items()}
     if not owner.answers_all:
         listed = [ask.as_shown_to(owner.id) for ask in listed]
@@ -265,7 +260,7 @@ def _read_list(connection: Connection, owner: Owner, queries: _Queries, name: Li
         _entry(ask, preview, users[ask.site_id], name == "you")
         for ask, preview in zip(listed, previews(listed), strict=True)
     ]
-    return Listed(entries, tuple(map(str, keys[size - 1])) if keys[size:] else ())
+    return Listed(entries, tuple(map(str, keys[PAGE_SIZE - 1])) if keys[PAGE_SIZE:] else ())
 
 
 def badge_of(ask: Ask) -> str:
