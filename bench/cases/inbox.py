@@ -14,7 +14,7 @@ from tests.postgres import Cluster
 from toolpane.sites.members import find_user
 from toolpane.store import ask_search, tables
 
-ASKS, WAITING, VENDORS, LOADS = 100_000, 200, 50, 20
+ASKS, WAITING, VENDORS, LOADS = 100_000, 200, 50, 12
 CLERK, EVIDENCE = "clerk@example.com", f"/admin/sites/{SITE}/approvals"
 PAGES = {
     "the inbox": "/asks",
@@ -27,6 +27,7 @@ PAGES = {
     "search that finds all": "/asks?search=clerk",
     "an outcome that none has": "/asks?outcome=expired",
     "evidence": EVIDENCE,
+    "evidence of one in 50": f"{EVIDENCE}?search=vendorha",
     "evidence of one invoice": f"{EVIDENCE}?search=INV-612345",
 }
 
@@ -89,7 +90,7 @@ async def _compare(database, cluster=None):
         for name, pattern in PAGES.items():
             path = pattern.format(half_way=now - 5 * ASKS)
             loads = [
-                [await _milliseconds(each, await connect(each.port), path) for each in (full, empty)] for _ in range(3)
+                [await _milliseconds(each, await connect(each.port), path) for each in (full, empty)] for _ in range(5)
             ]
             ours, bare = (median(times) for times in zip(*loads, strict=True))
             yield row(f"{ASKS:,} approvals, {database}: {name}", ours, "ms", "empty", bare, 0.5)

@@ -8,7 +8,7 @@ from msgspec import Struct
 from sqlalchemy import Connection, select, true
 
 from toolpane import jsontext, surfaces
-from toolpane.asks.inbox import Narrowing, candidates, filters, without_bodies
+from toolpane.asks.inbox import Narrowing, candidates, filters, row_by_row, without_bodies
 from toolpane.asks.outcomes import result_of
 from toolpane.asks.views import label_of
 from toolpane.errors import NotFound
@@ -191,8 +191,7 @@ def _find(connection: Connection, site_id: str, wanted: Filter, page: Page) -> l
     query = select(ask.id).where(
         ask.site_id == site_id,
         ask.has_second_person == true(),
-        Search(wanted.search).finds(ask.search_text),
-        *filters(source, wanted),
+        row_by_row(Search(wanted.search).finds(ask.search_text), *filters(source, wanted)),
         *within(ask.created_at, wanted.since, wanted.until),
     )
     return without_bodies(connection, connection.scalars(page.of(query, ask.created_at, ask.id, descending=True)).all())

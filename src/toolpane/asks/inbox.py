@@ -157,6 +157,11 @@ def filters(source: FromClause, wanted: Narrowing) -> list[ColumnElement[bool]]:
     return [*conditions, is_rejected if wanted.outcome == "rejected" else is_approved]
 
 
+def row_by_row(*conditions: ColumnElement[bool]) -> ColumnElement[bool]:
+    """Hide conditions from the planner, so that it follows a list's own index, and stops once a page is full."""
+    return case((and_(*conditions), true()), else_=false())
+
+
 def without_bodies(connection: Connection, ids: Sequence[str]) -> list[Ask]:
     """Read those of some asks that still exist, in the order given."""
     rows = {row.id: row for row in connection.execute(_BY_IDS, {"ids": ids}).all()} if ids else {}
@@ -224,8 +229,7 @@ class _Queries:
 
     def _query(self, source: FromClause, order: ColumnElement[Any], *which: ColumnElement[bool]) -> Select[Any, Any]:
         ask = source.c
-        # `|| ''` keeps a database from choosing a site's index over the person's own.
-        conditions = [*which, (ask.site_id + "").in_(self._sites), *filters(source, self.wanted)]
+        conditions = [ask.site_id.in_(self._sites), *filters(source, self.wanted)]
         if self._search:
             is_hidden = (ask.kind == "question") & ask.has_second_person & (ask.caller_id == self._owner.id)
             # What a caller may not read, they may not search either.
@@ -237,7 +241,7 @@ class _Queries:
                 else_=ask.search_text,
             )
             conditions.append(self._search.finds(text))
-        return select(order, ask.id).where(*conditions)
+        return select(order, ask.id).where(*which, row_by_row(*conditions))
 
 
 def _needs_rerun(source: FromClause, user_id: str) -> ColumnElement[bool]:
