@@ -109,7 +109,7 @@ class Decisions:
             name=checked.name,
             component_id=checked.component_id,
             label=checked.label,
-            data_model={"comment": str(entered.get("comment") or "").replace("\0", "")},
+            data_model={"comment": _comment_in(entered)},
             at=time.time(),
             user_id=user.id,
             email=user.email,
@@ -201,6 +201,21 @@ class Decisions:
         edit = Edit(user.id, user.email, time.time(), _of(old, names), _of(new, names), ask.stages, types)
         stages, index = _with_editor(again.stages(), stage, user, ask.caller_id)
         return Revised(edit, ask_secrets.masked(new), stages, index, await self._calls.brief(again))
+
+
+def has_decided(ask: Ask, user: User, button: str, data_model: dict[str, Any], stage: int | None) -> bool:
+    """Whether this person's press on the page of some revision and stage is among an ask's decisions."""
+    seen, said = data_model.get(REVISION, 0), (user.id, button, _comment_in(data_model))
+    edited = {number + 1 for number, edit in enumerate(ask.edits or ()) if (number, edit.user_id) == (seen, user.id)}
+    return any(
+        each.revision in edited or (stage in (None, each.stage) and (each.revision == seen or button != APPROVE))
+        for each in ask.decisions
+        if (each.user_id, each.verdict, each.comment) == said
+    )
+
+
+def _comment_in(data_model: dict[str, Any]) -> str:
+    return str(data_model.get("comment") or "").replace("\0", "")
 
 
 def _changes(ask: Ask, entered: dict[str, Any]) -> dict[str, Any]:

@@ -44,6 +44,9 @@ class View(Struct, kw_only=True, rename="camel"):
     id: str
     url: str
     status: str
+    stage: int
+    # How many decisions it has had. An edit can take an approval back to an earlier stage, but this only grows.
+    decided: int
     # Changes whenever there is something new to show.
     revision: str
     label: str
@@ -67,6 +70,8 @@ class View(Struct, kw_only=True, rename="camel"):
     needs_page: bool
     can_cancel: bool
     can_run_again: bool
+    # Only in the reply to an answer: whether that answer is the one on record.
+    counted: bool | None = None
 
 
 def label_of(ask: Ask) -> str:
@@ -98,6 +103,8 @@ async def view_of(asks: Asks, ask: Ask, user: User, *, with_surface: bool = True
         id=ask.id,
         url=ask.url(asks.public_url),
         status=ask.status,
+        stage=ask.stage,
+        decided=len(ask.decisions),
         revision=_revision(ask),
         label=label_of(ask),
         variant=variant_of(ask),
