@@ -25,6 +25,18 @@ def test_the_refund_waits_for_finance(tmp_path, page):
         assert "Refunded" in done.text + done.shown
 
 
+def test_the_approvals_page_has_the_demos_policy(tmp_path):
+    pages = ("docs/approvals.md", "src/toolpane/bundled/expenses/app.py")
+    [policy] = {
+        re.search(r"^POLICY = .*?^\]", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)[0] for page in pages
+    }
+    assert len(policy.splitlines()) < 15
+    with example(tmp_path, pages[0], 0) as client:
+        assert client.call("submit_expense", category="Meals", amount=99).text == "Recorded 99."
+        held = client.call("submit_expense", category="Meals", amount=6000)
+        assert "99" in held.preview and held.press("Approve").press("Approve").text == "Recorded 6000."
+
+
 def test_the_leave_request_goes_to_an_admin(tmp_path):
     with example(tmp_path, "docs/asks.md", 1) as client:
         decision = client.call("request_leave").fill(days=3).press("Send")
