@@ -95,7 +95,7 @@ def test_of_racing_edits_one_counts_and_nobody_approves_what_they_did_not_see(fi
 def test_the_clock_reminds_and_escalates_to_an_admins_inbox(firm):
     ask = firm.caller.ask("hurry")
     eventually(lambda: ask["id"] in inbox(firm, "admin")["Waiting for you"])
-    eventually(lambda: firm.setup.audit(ask_id=ask["id"], event="remind"))
+    eventually(lambda: "remind" in [each.event for each in firm.setup.audit(ask_id=ask["id"])])
     succeeded(firm.press("admin", ask, "approve"))
     assert firm.caller.wait(ask)["result"] == "Done."
 
@@ -111,10 +111,8 @@ def test_a_standing_approval_is_listed_audited_and_ends_with_its_grounds(firm, t
 
     give("ann")
     [listed] = json.loads(command(firm, "standing", "list", "--json"))
-    assert (
-        firm.setup.audit(target="export", event="call")[-1].detail
-        == f"standing approval {listed['id']} by ann@example.com"
-    )
+    calls = [each for each in firm.setup.audit(target="export") if each.event == "call"]
+    assert calls[-1].detail == f"standing approval {listed['id']} by ann@example.com"
     assert [listed["id"] in firm.get(name, "/standing").text for name in ("ann", "caller", "admin", "bob")] == [
         1,
         1,
@@ -199,7 +197,7 @@ def test_a_page_that_an_edit_overtakes_shows_it_and_waits_to_be_looked_at(firm, 
     expect(page.get_by_role("alert")).to_contain_text("The edit was not accepted")
     page.get_by_label("Amount").fill("120.25")
     page.get_by_role("button", name="Approve").click()
-    expect(page.locator(".badge")).to_have_text("Approved")
+    expect(page.locator(".ask-status .badge")).to_have_text("Approved")
     assert firm.caller.wait(ask)["result"]["amount"] == "120.25"
 
 
