@@ -32,6 +32,8 @@ class Call(Struct):
 
     # What the audit calls it.
     event: ClassVar[str] = "call"
+    # Whether a surface that waits becomes an ask.
+    opens_ask: ClassVar[bool] = True
 
     caller: Caller
     app: str
@@ -97,6 +99,12 @@ class ChatCall(Call, kw_only=True):
         return (Stage(CALLER, "chat", why),) if self.confirm and tool.verb != "GET" else ()
 
 
+class Preview(Call):
+    """A call that the workbench makes by itself, to show what a tool returns. Nobody is asked anything."""
+
+    opens_ask: ClassVar[bool] = False
+
+
 class Poll(Call):
     """A Loader's check on its work. It may neither change data through a tool nor open an ask."""
 
@@ -119,6 +127,7 @@ class Errand(Continuation, kw_only=True):
     """Work that a call leaves running behind it, such as an automation that an event starts."""
 
     event: ClassVar[str] = "errand"
+    opens_ask: ClassVar[bool] = False
 
     target: str
     handler: Handler
@@ -129,10 +138,11 @@ class Errand(Continuation, kw_only=True):
         return self.handler, self.arguments
 
 
-class Preview(Continuation, kw_only=True):
-    """A rule's `preview` of a call that is held. It may open no ask."""
+class RulePreview(Continuation, kw_only=True):
+    """A rule's `preview` of a call that is held."""
 
     event: ClassVar[str] = "preview"
+    opens_ask: ClassVar[bool] = False
 
     function: str | Callable[..., Any]
     # With its secrets masked, since what a preview returns is stored and shown.

@@ -17,7 +17,8 @@ from toolpane.access import Access, Caller, Installation, refusal
 from toolpane.apps.arguments import Values
 from toolpane.apps.context import Approved
 from toolpane.apps.model import Handler, Tool
-from toolpane.calls.call import BuiltinCall, Call, Continuation, Errand, FollowUp, OnAction, Poll, Preview
+from toolpane.apps.python.modules import raised_at
+from toolpane.calls.call import BuiltinCall, Call, Continuation, Errand, FollowUp, OnAction, Poll, RulePreview
 from toolpane.calls.limits import (
     ERRAND_SECONDS,
     MAX_ERRAND_DEPTH,
@@ -121,7 +122,7 @@ class Pipeline:
             called = (screening.caller, installation.app.name, screening.values.tool.name)
             record = ask_secrets.masked(screening.values.record())
             result = await self.perform(
-                Preview(*called, {}, version=installation.version, function=function, record=record)
+                RulePreview(*called, {}, version=installation.version, function=function, record=record)
             )
             text = f"The preview failed. {result.text}" if result.is_error else result.text
             briefings.append(Briefing(text, result.surface, result.is_error, for_caller))
@@ -213,7 +214,7 @@ class Pipeline:
         if self._access.author and result.surface is not None:
             for flaw in surfaces.flaws(result.surface):
                 log.warning("%s: the surface of `%s`: %s", call.app, call.name, flaw.message)
-        return result, None if type(call) in (Errand, Preview) else terms
+        return result, terms if call.opens_ask else None
 
     def _start_errand(self, call: Call, version: str, name: str, handler: Handler, payload: dict[str, Any]) -> None:
         depth = call.depth + 1 if isinstance(call, Errand) else 1
@@ -255,6 +256,8 @@ class Pipeline:
         ours = isinstance(error, BadResult | TimedOut | PlacedError)
         cause = str(error) if ours else f"{type(error).__name__}: {error}"
         log.error("[%s] %s/%s: %s", reference, call.app, record.target, cause, exc_info=None if ours else error)
+        if self._access.author and not ours and (place := raised_at(error)):
+            cause += f" (at {place})"
         what = cause if isinstance(error, TimedOut) else f"failed: {cause}" if self._access.author else "failed"
         return failure(f"`{record.target}` {sentence(what)} The server's log has more under {reference}.", 500)
 

@@ -9,8 +9,8 @@ from alembic import op
 # A stored text must be cut into words as a search is, so this is the one part that follows the code.
 from toolpane.store.ask_search import REJECTED, fields_in, fields_on, masked_by_name, summarize
 
-revision = "0006"
-down_revision = "0005"
+revision = "0007"
+down_revision = "0006"
 
 
 def upgrade() -> None:
