@@ -94,7 +94,7 @@ def test_several_are_decided_with_their_values_in_view(site, page, axe):
     site.press("colleague", asks[1], "reject")
     page.get_by_label("Comment, for each").fill("Quarter end")
     page.get_by_role("button", name="Approve 3").click()
-    expect(page.locator("#request").get_by_text("Done.")).to_be_visible()
+    expect(page.locator("#request").get_by_text("Approved 2 of 3.")).to_be_visible()
     expect(page.locator("#request").get_by_text(f"Rejected by {site.email('colleague')}")).to_be_visible()
     assert [site.caller.wait(asks[n])["dataModel"] for n in (0, 2)] == [{"comment": "Quarter end"}] * 2
     assert [site.ran(f"ALL-{n}") for n in range(4)] == [1, 0, 1, 0]
@@ -108,7 +108,7 @@ def test_a_call_that_was_edited_since_it_was_shown_is_not_approved_with_the_rest
     shows(page, "OLD-1 was refunded before.")
     site.press("colleague", edited, "approve", edit={"amount": 9000})
     page.get_by_role("button", name="Approve 2").click()
-    expect(page.get_by_text("1 of 2 did not go through")).to_be_visible()
+    expect(page.get_by_text("Approved 1 of 2.")).to_be_visible()
     expect(page.get_by_text("has been edited since you saw it")).to_be_visible()
     assert site.caller.wait(edited, 0)["status"] == "pending"
 

@@ -30,20 +30,33 @@ function card({ html, view }) {
       box("ask-note", now.note),
     );
   if (!view.canAnswer || view.note) tell(view);
-  const alerts = view.alerts.map((text) => htmlNode("p", { class: "alert ask-result", "data-variant": "warning" }, text));
+  const alerts = view.alerts.map((text) =>
+    htmlNode("p", { class: "alert ask-result", "data-variant": "warning" }, text),
+  );
   const briefings = view.briefings.map((each) => resultNode(each, view.imageHosts));
-  const node = htmlNode("li", {}, parsed(html).querySelector(".heading p") ?? "", ...alerts, ...briefings, surface, status);
+  const node = htmlNode(
+    "li",
+    {},
+    parsed(html).querySelector(".heading p") ?? "",
+    ...alerts,
+    ...briefings,
+    surface,
+    status,
+  );
 
-  /** Resolves to whether the server took it. @param {string} button @param {string} comment */
+  /** Only one that failed is worth sending again. @param {string} button @param {string} comment */
   async function decide(button, comment) {
     try {
       // It names the revision that was read, so an approval does not count if the call has been edited since.
       const dataModel = { ...view.surface.data_model, comment };
-      tell(await pageChannel.answer(view.id, button, dataModel));
-      return true;
+      const reply = await pageChannel.answer(view.id, button, dataModel, view.stage);
+      tell(reply);
+      if (!reply.counted)
+        status.append(htmlNode("p", { class: "problem" }, "Your answer came too late, and did not count."));
+      return reply.counted ? "counted" : "late";
     } catch (/** @type {any} */ error) {
       status.replaceChildren(htmlNode("p", { class: "problem", role: "alert" }, error.message));
-      return false;
+      return "failed";
     }
   }
   return { node, decide, isOpen: view.canAnswer };
@@ -71,12 +84,13 @@ export async function batchForm(ids, signal) {
   for (const button of [approve, reject]) {
     button.onclick = async () => {
       controls.disabled = true;
-      const failed = [];
-      for (const each of open) if (!(await each.decide(`${button.dataset.id}`, comment.value))) failed.push(each);
-      outcome.textContent = failed.length
-        ? `${failed.length} of ${open.length} did not go through. Each says why.`
-        : "Done. Each says how it now stands.";
-      open = failed;
+      /** @type {string[]} */
+      const ends = [];
+      for (const each of open) ends.push(await each.decide(`${button.dataset.id}`, comment.value));
+      const counted = ends.filter((end) => end === "counted").length;
+      const done = `${button === approve ? "Approved" : "Rejected"} ${counted} of ${open.length}.`;
+      outcome.textContent = counted < open.length ? `${done} The others say why not.` : done;
+      open = open.filter((_, index) => ends[index] === "failed");
       offer();
       outcome.focus();
     };

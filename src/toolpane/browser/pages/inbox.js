@@ -121,9 +121,8 @@ function channel(signal) {
     async answer(id, button, ...rest) {
       const row = rows().find((each) => idOf(each) === id && each.querySelector("input"));
       const view = await pageChannel.answer(id, button, ...rest);
-      // It stays in view if it ended in some other way, as when a colleague was quicker with the other button.
-      const isAsPressed = view.chosen ? view.chosen === button : view.status === "pending";
-      if (row && isAsPressed && !view.canAnswer && !signal.aborted) moveOn(row, view.note);
+      // One that a colleague was quicker to decide stays in view, and says so.
+      if (row && view.counted && !view.canAnswer && !signal.aborted) moveOn(row, view.note);
       return view;
     },
   };
