@@ -86,7 +86,7 @@ class Client:
         """Set the site's own rules for a tool, as its admin would. With None, it has none."""
         rules, approvals = rules_of(approval), self._site.installations[self._app.name].approvals
         for rule in rules:
-            for _, fault in rule_faults(rule, self._app.tools[tool].input.listed, self._app.functions):
+            for _, fault in rule_faults(rule, self._app.tools[tool].input.listed, self._app.previews):
                 raise Refused(sentence(fault))
         approvals.pop(tool, None)
         approvals.update({tool: rules} if rules else {})

@@ -1,5 +1,6 @@
 """How an ask stands, as its caller's model reads it."""
 
+import re
 from typing import Any
 
 import msgspec
@@ -16,6 +17,8 @@ from toolpane.store.asks import Answer, Ask, Edit
 from toolpane.surfaces.passwords import without_passwords
 from toolpane.surfaces.values import flag, line
 
+# How a Decimal is stored.
+_NUMERAL = re.compile(r'"-?[0-9.]+"')
 _MEANINGS = {
     "running": "It was answered, and what follows from that is running. Call `wait_for_answer` again.",
     "expired": "Nobody answered in time, and nothing ran.",
@@ -104,7 +107,8 @@ def why_stranded(ask: Ask) -> str:
 
 def edit_in_words(edit: Edit, hide_members: bool) -> str:
     def value(side: dict[str, Any], name: str) -> str:
-        return line(jsontext.dumps(side[name]), 200) if name in side else "nothing"
+        written = line(jsontext.dumps(side[name]), 200) if name in side else "nothing"
+        return written.strip('"') if _NUMERAL.fullmatch(written) else written
 
     changes = (f"{name} from {value(edit.before, name)} to {value(edit.after, name)}" for name in edit.names)
     return f"{'An approver' if hide_members else edit.email} changed {', and '.join(changes)}."

@@ -204,7 +204,7 @@ def site_rules(connection: Connection, served: Served) -> dict[str, tuple[Approv
 
 
 def _check_rule(connection: Connection, served: Served, tool: str, rule: Approval) -> None:
-    for _, fault in rule_faults(rule, switchable(served.app)[tool].input.listed, served.app.functions):
+    for _, fault in rule_faults(rule, switchable(served.app)[tool].input.listed, served.app.previews):
         raise Refused(sentence(f"In the rule for `{tool}`, {fault}"))
     for word in (rule.by, *([rule.escalate["to"]] if rule.escalate else [])):
         if group := Approver.parse(word).group:
