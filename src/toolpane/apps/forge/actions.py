@@ -78,7 +78,7 @@ class Functions:
     def handlers(self, guarded: Iterable[str | None]) -> dict[str, Handler]:
         """Return the handlers that `on_action` may name, by key or Python name, but for those behind an approval."""
         handlers = self.apart_from(guarded)
-        check_sources(self._modules, handlers, self._report)
+        check_sources(self.modules, handlers, self._report)
         return handlers
 
     def apart_from(self, keys: Iterable[str | None]) -> dict[str, Handler]:
@@ -86,7 +86,7 @@ class Functions:
         barred = [self._code.get(key, key) for key in keys if key]
         declared = self._handlers["function"] | self._handlers["endpoint"]
         by_key = {key: each for key, each in declared.items() if each and self._code.get(key, key) not in barred}
-        return follow_ups(self._modules, barred) | by_key
+        return follow_ups(self.modules, barred) | by_key
 
     def may_show_surface(self, key: str | None) -> bool:
         if isinstance(code := self._code.get(key or ""), Export):
