@@ -58,6 +58,7 @@ class Core:
         self.jobs.handle("remind", partial(remind, self.database, self.public_url))
         self.jobs.handle("escalate", partial(remind, self.database, self.public_url))
         self.jobs.handle("delivery", partial(webhooks.deliver, self.vault, self.egress))
+        self.jobs.handle("calls", self.calls.journal.interrupt)
         self.jobs.every(1, self.asks.expire_overdue)
 
     def begin_stop(self) -> None:

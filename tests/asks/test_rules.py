@@ -9,7 +9,11 @@ from hypothesis import strategies as st
 
 from tests.servers import APPS, write_files
 from toolpane import Approval
+from toolpane.access import Caller, local
 from toolpane.approval import ADMIN, Approver, Stage, with_site_stages
+from toolpane.calls.call import Call
+from toolpane.server.folders import open_folders
+from toolpane.settings import Settings
 from toolpane.testing import Client, Refused, person
 
 ANN, BOB, CY = (person(f"{name}@example.com", groups=["finance"]) for name in ("ann", "bob", "cy"))
@@ -271,6 +275,27 @@ def test_a_waiting_call_follows_the_sites_rules_as_they_change(refunds):
     refunds.require("refund", None)
     assert half.refresh().waits
     assert half.press("Approve", by=BOB).value["by"] == [ANN.email, BOB.email]
+
+
+@pytest.mark.parametrize("name", ["run", "pay", "index.pay"])
+def test_a_sites_preview_cannot_be_the_tools_own_code(serve, name):
+    code = "def history(payload): return 'Seen'\ndef pay(payload): return 'Paid'\n"
+    client = serve({"manifest.yml": MANIFEST.replace(RULES, ""), "src/index.py": code})
+    with pytest.raises(Refused, match="`preview` names"):
+        client.require("pay", Approval("admin", preview=name))
+    client.require("pay", Approval("admin", preview="history"))
+    assert client.call("pay").preview == "Seen"
+
+
+@pytest.mark.anyio
+async def test_the_one_user_of_dev_gives_each_approval_in_turn(tmp_path):
+    async with open_folders(Settings(data=str(tmp_path)), [APPS / "refunds"], "") as served:
+        core, caller = served.core, Caller(local.USER, local.SITE, "test")
+        for tool, arguments in [("refund", {"order": "A", "amount": 9000}), ("wire", {"ledger": "", "memo": "B"})]:
+            ask = (await core.perform(Call(caller, "refunds", tool, arguments))).ask
+            for status in ("pending", "running"):
+                ask = await core.asks.answer(ask, local.USER, "approve", None, verified=True)
+                assert ask.status == status
 
 
 STAGES = st.lists(st.tuples(st.sampled_from([ADMIN, Approver("group", "a")]), st.integers(1, 3)), max_size=4)

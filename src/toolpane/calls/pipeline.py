@@ -19,6 +19,7 @@ from toolpane.apps.context import Approved
 from toolpane.apps.model import Handler, Tool
 from toolpane.apps.python.modules import raised_at
 from toolpane.calls.call import BuiltinCall, Call, Continuation, Errand, FollowUp, OnAction, Poll, RulePreview
+from toolpane.calls.journal import Journal
 from toolpane.calls.limits import (
     ERRAND_SECONDS,
     MAX_ERRAND_DEPTH,
@@ -63,6 +64,7 @@ class Pipeline:
     ) -> None:
         self._database = services.vault.database
         self.audit = Audit(self._database)
+        self.journal = Journal(self._database, jobs, settings.lease_seconds)
         self.rate = RateLimit(settings.calls_per_minute)
         self.upstreams = Upstreams(access, services.vault, services.egress, settings.public_url)
         # The records of calls that the metrics have yet to count.
@@ -74,6 +76,7 @@ class Pipeline:
         self._errands: Counter[tuple[str, str]] = Counter()
         self._database.signals.listen(ACCESS_CHANGED, self._runners.node.forget_secrets)
         jobs.forever(self.audit.flush_forever())
+        jobs.forever(self.rate.share_forever(self._database))
         jobs.every(60, self.rate.forget_idle)
 
     async def perform(self, call: Call) -> Result:
@@ -94,7 +97,10 @@ class Pipeline:
                     if not attempt.standing:
                         briefings = () if isinstance(call, Poll) else await self.brief(screening)
                         return _noted(record, "held", await self._opener.hold(call, screening, stages, briefings))
+                    _name_standing(record, attempt.standing)
                 payload = screening.values.settled()
+            if (tool.verb != "GET" or type(call) is Errand) and not isinstance(call, FollowUp):
+                attempt.number = await self.journal.begin(record)
             value = await self._run(call, installation, tool, handler, payload, attempt)
             result, terms = self._check(call, installation, value)
             if tool.output_schema and not (isinstance(call, Continuation) or tool.surface or result.is_error):
@@ -107,10 +113,11 @@ class Pipeline:
         finally:
             record.milliseconds = (time.time() - record.at) * 1000
             if attempt.standing:
-                named = (f"standing approval {each.id} by {each.giver_email}" for each in attempt.standing)
-                record.detail = "; ".join(filter(None, [*named, record.detail]))
+                _name_standing(record, attempt.standing)  # the outcome may have taken the detail's place
             self.finished.append(record)
-            if attempt.may_have_written:
+            if attempt.number:
+                await self.journal.end(attempt.number, record)
+            elif attempt.may_have_written:
                 await self.audit.commit(record)
             elif not attempt.is_flood:
                 self.audit.note(record)
@@ -141,6 +148,7 @@ class Pipeline:
 
     async def close(self) -> None:
         await self._runners.close()
+        await self.journal.close()
         await self.audit.close()
 
     def _authorize(self, call: Call, installation: Installation, now: float) -> Tool:
@@ -270,6 +278,8 @@ class _Attempt(Struct, gc=False):
     is_flood: bool = False
     # The standing approvals that let it through.
     standing: tuple[Standing, ...] = ()
+    # Its number in the journal, if it is there.
+    number: int | None = None
 
 
 def _version_of(call: Call) -> str | None:
@@ -283,6 +293,11 @@ def _record_of(call: Call) -> Record:
     if isinstance(call, FollowUp):
         record.ask_id, record.chain_id = call.ask.id, call.ask.chain_id
     return record
+
+
+def _name_standing(record: Record, given: tuple[Standing, ...]) -> None:
+    named = "; ".join(f"standing approval {each.id} by {each.giver_email}" for each in given)
+    record.detail = named if record.detail in (None, named) else f"{named}; {record.detail}"
 
 
 def _noted(record: Record, outcome: str, result: Result) -> Result:

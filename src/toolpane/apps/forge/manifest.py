@@ -41,6 +41,7 @@ def load(folder: Path, file: str, report: Report, *, default_name: str) -> AppMo
     approved = [action for action in modules["action"].values() if "approval" in action.source]
     guarded = [action.text("function") or action.text("endpoint") for action in approved]
     handlers = functions.handlers(guarded)
+    serving = [action.text("function") or action.text("endpoint") for action in modules["action"].values()]
     actions = {key: read_action(key, action, functions, handlers) for key, action in modules["action"].items()}
     name, mcp = next(iter(modules["rovo:mcp"].items()), (default_name, None))
     for extra in list(modules["rovo:mcp"].values())[1:]:
@@ -56,11 +57,13 @@ def load(folder: Path, file: str, report: Report, *, default_name: str) -> AppMo
         description=(mcp and mcp.text("description")) or "",
         tools=_listed_tools(mcp, actions) if mcp else {},
         functions=handlers,
+        tool_functions=frozenset(handlers.keys() - functions.apart_from(serving).keys()),
         scopes=_scopes(permissions),
         image_hosts=_image_hosts(permissions.section("external")),
         compatibility=tuple(manifest.section("app").section("compatibility").source),
         remotes=remotes,
         bundle=functions.bundle,
+        modules=functions.modules,
         variables=variables,
         agents={key: _agent(key, each, actions, resources, folder) for key, each in modules["rovo:agent"].items()},
         egress=_egress(permissions.section("external"), remotes),
