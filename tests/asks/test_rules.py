@@ -385,7 +385,7 @@ def test_the_policy_works_in_every_format(serve, request, kind):
         ("when: user.emial == 'a'", "did you mean `email`?"),
         ("when: sizes(args.amount) > 1", "did you mean `size`?"),
         ("when: false", "must be a CEL condition as text"),
-        (f"when: {'(' * 200}true{')' * 200}", "nested deeper"),
+        (f"when: {'(' * 200}true{')' * 200}", "not valid CEL"),
         ("count: 0", "must be a whole number"),
         ("edit: [total]", "`total`, which is not an argument"),
         ("edit_when: args.amount > 1", "no effect without `edit`"),

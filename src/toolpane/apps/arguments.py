@@ -81,7 +81,8 @@ class Values:
             # A default may be among them, so the handler is left none of its own to choose.
             values = self._settled = self.record().values
         declared = schema.listed["properties"]
-        return {name: _typed(values[name], declared.get(name)) for name in names or values if name in values}
+        wanted = values.keys() if names is None else values.keys() & names
+        return {name: _typed(values[name], declared.get(name)) for name in wanted}
 
     def record(self) -> CallRecord:
         if self._record is None:

@@ -12,8 +12,6 @@ from typing import Any
 from toolpane.problems import did_you_mean
 
 MAX_LENGTH = 1000
-# CEL's parser recurses, and its time grows fast with depth.
-MAX_NESTING = 12
 
 _TEXT = r"""(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
 # A variable, with the field that is read from it if that is written out. Texts match so that they are passed over.
@@ -38,13 +36,11 @@ class Expression:
 
         if len(source) > MAX_LENGTH:
             raise ValueError(f"it is over the limit of {MAX_LENGTH:,} characters")
-        if _nesting(source) > MAX_NESTING:
-            raise ValueError(f"its brackets are nested deeper than the limit of {MAX_NESTING}")
         try:
             self._program = cel.compile(source)
         except ValueError as error:
             cause = re.search(r"<input>:\d+:(\d+): (?:Syntax error: )?(.*?)(?: expecting .*)?$", str(error), re.M)
-            raise ValueError(f"{cause[2]}, at character {cause[1]}" if cause else str(error)) from None
+            raise ValueError(f"{cause[2]}, at character {cause[1]}" if cause else "it cannot be parsed") from None
         self._variables = set(self._program.variables()) - _TYPES - set(_BOUND.findall(source))
         self._reads = {(each[1], each[2] or each[3]) for each in _READ.finditer(source) if each[1]}
         names = {name for variable, name in self._reads if variable != "user"}
@@ -116,14 +112,6 @@ def _body_of(function: Callable[..., Any]) -> str | None:
         return None
     found = [node for node in ast.walk(tree) if isinstance(node, ast.Lambda) and node.lineno == code.co_firstlineno]
     return ast.unparse(found[0].body) if len(found) == 1 else None
-
-
-def _nesting(source: str) -> int:
-    depth = deepest = 0
-    for character in source:
-        depth = max(0, depth + (character in "([{") - (character in ")]}"))
-        deepest = max(depth, deepest)
-    return deepest
 
 
 def _code(name: str) -> str:
