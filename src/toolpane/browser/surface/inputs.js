@@ -168,6 +168,8 @@ export function textFieldControl(part, field) {
     write(value) {
       makeRoomFor(asText(value));
       input.value = type() === "number" ? localNumeral(value) : asText(value);
+      // A time input takes three decimals.
+      if (/time/.test(type())) input.value = asText(value).replace(/(\.\d{3})\d+/, "$1");
     },
     configure() {
       // A phone's decimal pad has no minus.
