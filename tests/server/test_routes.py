@@ -63,7 +63,8 @@ TABLE = {
     "GET /authorize": (303, 200, 200, 303),
     "POST /authorize": (303, 409, 409, 303),
     **rows("POST", "/", "register token revoke", BAD),
-    **rows("GET", "/", "asks asks/changes", SIGNED_IN),
+    **rows("GET", "/", "asks asks/changes standing", SIGNED_IN),
+    "POST /standing/{id}/revoke": NOT_THEIRS,
     **rows("GET", "/asks/", "{id} {id}/view", NOT_THEIRS),
     **rows("POST", "/asks/{id}/", "answer cancel run-again", NOT_THEIRS),
     # The forms that these visitors send are not JSON, and name no agent, so a viewer gets no further than 400.
@@ -94,6 +95,7 @@ TABLE = {
     **rows("POST", f"{SITE}/products/", "connect disconnect", SITE_ADMINS),
     **rows("POST", f"{SITE}/", "products/add products/remove webhook/set webhook/remove", SITE_ADMINS),
     **rows("POST", f"{SITE}/apps/{{app}}/", "exposure approval uninstall revoke", SITE_ADMINS),
+    **rows("POST", f"{SITE}/apps/{{app}}/rules/", "add remove try", SITE_ADMINS),
     **rows("POST", f"{SITE}/apps/{{app}}/", "secrets/set secrets/remove", SITE_ADMINS),
     **rows("POST", f"{SITE}/members/", "invite withdraw join change remove reset", SITE_ADMINS),
     # This endpoint only reads, so a viewer may call it. The other site has the app, and has not exposed it.

@@ -7,8 +7,9 @@ from typing import Any
 from toolpane.approval import Approval, Approver, answerer_fault, duration_in_words, seconds_in
 from toolpane.apps.conditions import condition_in_words, expression
 from toolpane.apps.parameters import parameters_of
-from toolpane.apps.subschemas import Schema, is_secret, with_parts
+from toolpane.apps.subschemas import Schema, with_parts
 from toolpane.problems import did_you_mean
+from toolpane.surfaces.rules import is_secret
 
 MAX_COUNT = 20
 
