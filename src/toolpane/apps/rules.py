@@ -41,6 +41,11 @@ def rule_faults(
     return ((key, f"`{key}` {fault}") for key, found in faults.items() for fault in found)
 
 
+def editable(rule: Approval, schema: Schema) -> tuple[str, ...]:
+    """List the names under a rule's `edit` that a tool has, and that hold no secret."""
+    return tuple(name for name in rule.edit if not any(_edit_faults((name,), schema["properties"])))
+
+
 def demand_in_words(rule: Approval) -> str:
     """Say who must approve, and when."""
     who = Approver.parse(rule.by).in_words(rule.count)
