@@ -3,7 +3,7 @@ import argparse
 import uvloop
 
 from bench import table
-from bench.cases import browser, calls, chat, commands, gateway, growth, site, wrk
+from bench.cases import browser, calls, chat, commands, gateway, growth, inbox, site, wrk
 
 CASES = {
     case.__name__: case
@@ -19,6 +19,7 @@ CASES = {
             browser.sort,
             growth.growth,
             growth.waiters,
+            inbox.inbox,
             calls.postgres,
         ),
     )

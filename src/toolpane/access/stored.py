@@ -11,7 +11,7 @@ from sqlalchemy import Connection, Row, select
 
 from toolpane.access import Caller, Exposed, Installation, is_answerer
 from toolpane.accounts import tokens
-from toolpane.approval import Approval, Approver
+from toolpane.approval import Approval
 from toolpane.errors import Forbidden, Unauthorized
 from toolpane.installs.allowed import read_allowed
 from toolpane.installs.installations import list_installed
@@ -21,7 +21,7 @@ from toolpane.installs.versions import LOAD_SECONDS, ROLLED_BACK, NotLoaded, Ver
 from toolpane.notify import webhooks
 from toolpane.people import Site, User
 from toolpane.sites.authority import ACCESS_CHANGED
-from toolpane.sites.members import find_member, has_approver
+from toolpane.sites.members import count_approvers, find_member
 from toolpane.sites.visitors import find_visitor
 from toolpane.store.asks import Ask
 from toolpane.store.database import Database
@@ -109,8 +109,9 @@ class StoredAccess:
         return is_answerer(ask, user)
 
     async def has_answerer(self, ask: Ask) -> bool:
-        assert ask.answered_by
-        return await self._database.scan(has_approver, ask.site_id, ask.answered_by, {ask.caller_id, *ask.deciders})
+        but = {ask.caller_id, *(each.user_id for each in ask.approvals)}
+        needed = ask.answers_needed
+        return await self._database.scan(count_approvers, ask.site_id, ask.answerers, but, needed) == needed
 
     async def app_with_id(self, app_id: str) -> str | None:
         cache = self._cache.names
@@ -155,7 +156,7 @@ class StoredAccess:
         installation = await self.installation(token.site_id, token.app) if token.app else None
         if wider := installation and sorted(set(installation.app.scopes) - set(token.scopes)):
             raise Unauthorized(f"The app now asks for more ({', '.join(wider)}). Connect again, to agree to that.")
-        return Caller(*member, f"mcp: {token.name}"), token.app, token.expires_at or math.inf
+        return Caller(*member, f"mcp: {token.name}", client=token.name), token.app, token.expires_at or math.inf
 
     async def _load(self, site_id: str, name: str, seconds: float) -> Installation | None:
         if not name.isprintable() or not (found := await self._database.read(_installed, site_id, name)):
@@ -173,7 +174,7 @@ class StoredAccess:
             public=frozenset(name for name in public if not allowed.groups_for(name)),
             allowed=allowed if allowed.named else None,
             approvals={
-                each.name: Approval(Approver.parse(each.approval), "site") for each in switched if each.approval
+                each.name: tuple(Approval(**keys) for keys in each.approval) for each in switched if each.approval
             },
             image_hosts=(*app.image_hosts, *(site.image_hosts or ())),
             product=row.product,

@@ -98,7 +98,7 @@ class _Progress:
 
 def wire_result(result: Result, client: Client, public_url: str) -> dict[str, Any]:
     """Write a result for a client. A model may get only the text or only `structuredContent`, so each says it all."""
-    ask, surface = result.ask, result.surface
+    ask, surface = result.ask, result.callers_surface
     wire: dict[str, Any] = {"content": result.content, "isError": result.is_error}
     if result.rest is not None:
         wire = {"content": result.content, **result.rest}

@@ -23,6 +23,7 @@ from toolpane.apps.model import (
     derived_id,
     feature,
 )
+from toolpane.apps.rules import editable, rule_faults
 from toolpane.apps.server.definitions import is_servable, tool_of, verb_of, view_of
 from toolpane.apps.upstream import LEGACY, MODERN, SECRET, Definitions, OAuthClient, Pairs, Server
 from toolpane.documents import read_mapping
@@ -70,7 +71,9 @@ def with_definitions(app: AppModel, definitions: Definitions, report: Report) ->
     """Give a server's app the tools, prompts and resources of these definitions."""
     server, declared = app.server, app.server_file
     assert server and declared
-    tools = {name: _tool(server, declared, each) for name, each in definitions.tools.items() if is_servable(name)}
+    tools = {
+        name: _tool(server, declared, each, report) for name, each in definitions.tools.items() if is_servable(name)
+    }
     for name in definitions.tools.keys() - tools.keys():
         report.warning(declared.place, f"the tool {name[:130]!a} is left out: its name is not valid, or is Toolpane's")
     for name in declared.overrides.keys() - tools.keys():
@@ -97,12 +100,16 @@ def with_stand_in(app: AppModel) -> AppModel:
     return replace(app, tools={tool.name: replace(tool, handler=UpstreamHandler(app.server, "connect"))}, pins=None)
 
 
-def _tool(server: Server, declared: ServerFile, listed: dict[str, Any]) -> Tool:
-    override = declared.overrides.get(listed["name"]) or Override(declared.place, None, False, None)
+def _tool(server: Server, declared: ServerFile, listed: dict[str, Any], report: Report) -> Tool:
+    override = declared.overrides.get(listed["name"]) or Override(declared.place, None, None)
     tool = tool_of(server, listed, override.verb or verb_of(listed), override.place)
-    if override.has_approval:
-        return replace(tool, approval=override.approval)
-    return tool if tool.verb == "GET" else replace(tool, approval=declared.approval)
+    shared = () if tool.verb == "GET" else declared.approval
+    rules, schema = shared if override.approval is None else override.approval, {"properties": {}} | tool.input.listed
+    # A rule stays in force whatever is wrong with it: a condition that fails counts as true.
+    for rule in override.approval or ():
+        for _, message in rule_faults(rule, schema, ()):
+            report.error(override.place, message)
+    return replace(tool, approval=tuple(replace(rule, edit=editable(rule, schema)) for rule in rules))
 
 
 def _pins(folder: Path, report: Report) -> Definitions | None:
@@ -162,13 +169,22 @@ def _with_url(server: Server, fields: Fields) -> Server:
 
 def _override(fields: Fields, place: Place) -> Override:
     _refuse_unknown(fields, ("approval", "verb"))
-    return Override(
-        place, _choice(fields, "verb", list(get_args(Verb))), "approval" in fields.source, _approval(fields)
-    )
+    verb = _choice(fields, "verb", list(get_args(Verb)))
+    return Override(place, verb, _approval(fields) if "approval" in fields.source else None)
 
 
-def _approval(fields: Fields) -> Approval | None:
-    return None if fields.source.get("approval") == "none" else Approval.declared(fields.approval())
+class _AnyArgument(dict[str, Any]):
+    """Stands for a tool's arguments until the server has listed them."""
+
+    def __contains__(self, name: object) -> bool:
+        return True
+
+    def __missing__(self, name: str) -> dict[str, Any]:
+        return {}
+
+
+def _approval(fields: Fields) -> tuple[Approval, ...]:
+    return () if fields.source.get("approval") == "none" else fields.approval({"properties": _AnyArgument()})
 
 
 def _pairs(fields: Fields, key: str) -> Pairs:

@@ -1,5 +1,6 @@
 """Connected apps: a site's list of them, and each one's page."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -7,13 +8,16 @@ from starlette.responses import Response
 
 from toolpane.accounts import connections
 from toolpane.apps.model import APP_NAME
+from toolpane.calls.trial import try_rules
 from toolpane.errors import NotFound, Refused
 from toolpane.installs import allowed, installations, library, switches, upgrades
 from toolpane.installs import secrets as app_secrets
 from toolpane.installs.installations import switchable
 from toolpane.installs.versions import serving
 from toolpane.sites import directory, members
+from toolpane.sites.authority import audited
 from toolpane.web.admin.requests import AdminRequest, require_typed, route
+from toolpane.web.admin.rules import rows_of, rule_from
 from toolpane.web.admin.servers import server_facts
 from toolpane.web.connecting import configurations
 from toolpane.web.inputs import form_body
@@ -22,7 +26,7 @@ from toolpane.web.pages import with_query
 
 
 async def show_site(admin: AdminRequest) -> Response:
-    return admin.go("/apps")
+    return admin.go("/approvals" if admin.only_audits else "/apps")
 
 
 async def show_apps(admin: AdminRequest) -> Response:
@@ -69,7 +73,7 @@ async def purge(admin: AdminRequest) -> Response:
     return admin.go("/apps")
 
 
-async def show_app(admin: AdminRequest) -> Response:
+async def show_app(admin: AdminRequest, sample: Mapping[str, str] = {}, tried: Sequence[str] = ()) -> Response:
     core, site, app = admin.core, admin.site, _app(admin)
     installed = await core.database.read(installations.installations_of, site, app)
     connected = await listing(
@@ -78,8 +82,10 @@ async def show_app(admin: AdminRequest) -> Response:
     return admin.show(
         "app",
         name=app,
+        sample=sample,
+        tried=tried,
         cancelled=admin.request.query_params.get("cancelled", "")[:9],
-        reload_at=admin.request.url.path if "cancelled" in admin.request.query_params else None,
+        reload_at=f"{admin.base}/apps/{app}" if tried or "cancelled" in admin.request.query_params else None,
         installed=installed,
         versions=await core.database.scan(library.list_versions, app),
         secrets=await core.database.scan(app_secrets.list_secrets, core.vault, site.id, app),
@@ -102,7 +108,7 @@ async def set_exposure(admin: AdminRequest) -> Response:
 
 async def set_approval(admin: AdminRequest) -> Response:
     fields = await admin.fields()
-    await admin.change(switches.set_approval, await _served(admin), [fields["name"]], fields["approver"] or None)
+    await admin.change(switches.choose_approver, await _served(admin), fields["name"], fields["approver"] or None)
     return _back(admin)
 
 
@@ -111,6 +117,25 @@ async def set_allowed(admin: AdminRequest) -> Response:
     name, groups = str(form.get("name", "")), None if "everyone" in form else list(map(str, form.getlist("group")))
     await admin.change(switches.set_allowed, await _served(admin), None if name == "*" else [name], groups)
     return _back(admin)
+
+
+async def add_rule(admin: AdminRequest) -> Response:
+    fields = await admin.fields()
+    await admin.change(switches.set_approval, await _served(admin), [fields["tool"]], rule_from(fields), True)
+    return _back(admin)
+
+
+async def remove_rule(admin: AdminRequest) -> Response:
+    fields = await admin.fields()
+    await admin.change(switches.remove_rule, await _served(admin), fields["tool"], fields["rule"])
+    return _back(admin)
+
+
+async def try_sample(admin: AdminRequest) -> Response:
+    core, fields = admin.core, await admin.fields()
+    await core.database.hear_others()
+    sample = (fields["tool"], fields["arguments"], fields["caller"].strip())
+    return await show_app(admin, fields, await try_rules(core.database, core.access, await _served(admin), *sample))
 
 
 async def uninstall(admin: AdminRequest) -> Response:
@@ -149,17 +174,20 @@ async def _tools(admin: AdminRequest) -> dict[str, Any]:
         return {"app": None, "fault": str(error)}
     listed = await admin.core.database.read(switches.list_switches, served)
     groups = await admin.core.database.scan(members.list_groups, admin.site.id)
+    rules = await admin.core.database.read(switches.site_rules, served)
     return {
         "app": served.app,
+        "rules": rows_of(served, rules),
+        "ruled": [name for name, each in rules.items() if not switches.is_plain(each)],
         "declared": switchable(served.app),
         "tools": [each for each in listed if "/" not in each.name],
         "features": [each for each in listed if each.name in served.app.features],
         "server": await server_facts(admin, served),
         "endpoints": [each for each in listed if each.name.startswith("/")],
         "gone": await admin.core.database.read(switches.list_gone, served),
-        "empty_groups": await admin.core.database.scan(switches.list_empty_groups, served),
         "allowed": await admin.core.database.read(allowed.read_allowed, admin.site.id, served.app.name),
         "site_groups": groups,
+        "shortages": await admin.core.database.scan(switches.list_shortages, served),
         "groups": [f"group:{group}" for group in groups],
     }
 
@@ -180,7 +208,7 @@ def _back(admin: AdminRequest) -> Response:
 
 
 routes = [
-    route("GET", "/sites/{site}", show_site),
+    route("GET", "/sites/{site}", show_site, audited),
     route("GET", "/sites/{site}/apps", show_apps),
     route("POST", "/sites/{site}/install", install),
     route("POST", "/sites/{site}/purge", purge),
@@ -189,6 +217,9 @@ routes = [
     route("POST", "/sites/{site}/apps/{app}/exposure", set_exposure),
     route("POST", "/sites/{site}/apps/{app}/approval", set_approval),
     route("POST", "/sites/{site}/apps/{app}/allow", set_allowed),
+    route("POST", "/sites/{site}/apps/{app}/rules/add", add_rule),
+    route("POST", "/sites/{site}/apps/{app}/rules/remove", remove_rule),
+    route("POST", "/sites/{site}/apps/{app}/rules/try", try_sample),
     route("POST", "/sites/{site}/apps/{app}/uninstall", uninstall),
     route("POST", "/sites/{site}/apps/{app}/secrets/set", set_secret),
     route("POST", "/sites/{site}/apps/{app}/secrets/remove", remove_secret),
