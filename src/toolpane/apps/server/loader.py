@@ -104,7 +104,8 @@ def _tool(server: Server, declared: ServerFile, listed: dict[str, Any], report: 
     override = declared.overrides.get(listed["name"]) or Override(declared.place, None, None)
     tool = tool_of(server, listed, override.verb or verb_of(listed), override.place)
     shared = () if tool.verb == "GET" else declared.approval
-    rules, schema = shared if override.approval is None else override.approval, {"properties": {}} | tool.input.listed
+    rules = shared if override.approval is None else override.approval
+    schema: dict[str, Any] = {"properties": {}} | tool.input.listed
     # A rule stays in force whatever is wrong with it: a condition that fails counts as true.
     for rule in override.approval or ():
         for _, message in rule_faults(rule, schema, ()):
