@@ -13,7 +13,6 @@ from toolpane.apps.parameters import signature_of
 from toolpane.apps.python.functions import follow_ups, generator_fault, may_show_surface
 from toolpane.apps.python.modules import Modules
 from toolpane.apps.python.sources import check_sources
-from toolpane.apps.rules import rule_faults
 from toolpane.problems import Place, Report, did_you_mean
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -161,8 +160,9 @@ def _tools(app: App, modules: Modules, functions: Collection[str], report: Repor
 
 
 def _tool(declared: Declaration, place: Place, functions: Collection[str], report: Report) -> Tool | None:
-    # Imported here so that only an app in this format pays for pydantic.
+    # Imported here so that `import toolpane` pays neither for pydantic nor for the catalog of components.
     from toolpane.apps.python.signatures import output_schema, read_signature
+    from toolpane.apps.rules import rule_faults
 
     if declared.verb not in (verbs := get_args(Verb)):
         fix = did_you_mean(str(declared.verb), verbs) or f"; use one of {', '.join(verbs)}"
