@@ -9,7 +9,7 @@ from sqlalchemy import event, select
 
 from tests.calls.office import Office, arrange_office
 from tests.servers import APPS, Server, text_of, toolpane
-from toolpane.asks.inbox import inbox_of, topics_of
+from toolpane.asks.inbox import Wanted, owner_of, read_inbox
 from toolpane.calls import opening
 from toolpane.store import tables
 from toolpane.testing import Client
@@ -105,11 +105,12 @@ def test_a_list_reads_no_body(office, client):
         )
         engine = await core.database.read(lambda connection: connection.engine)
         event.listen(engine, "before_cursor_execute", lambda *given: statements.append(given[2]))
-        return await inbox_of(core.database, core.access, user_id, 50)
+        owner = await owner_of(core.database, core.access, user_id)
+        return await core.database.scan(read_inbox, owner, Wanted(search="xxx"))
 
-    inbox = office.setup.run(read)
-    assert inbox.for_me[0].id == waiting["id"] and inbox.for_me[0].preview.startswith("text: 0 xxx")
-    assert (inbox.decided[0].label, inbox.decided[0].comment) == ("Rejected", "Too long")
+    first = {name: each.entries[0] for name, each in office.setup.run(read).lists.items() if each.entries}
+    assert first["you"].id == waiting["id"] and first["you"].preview == [("text", "0 " + "x" * 37 + "…")]
+    assert (first["decided"].label, first["decided"].comment) == ("Rejected", "Too long")
     assert statements and not any("ask_bodies" in each for each in statements)
 
 
@@ -118,7 +119,7 @@ def test_an_ask_wakes_only_the_inboxes_that_show_it(office, client):
         people = await core.database.read(lambda c: c.execute(select(tables.users.c["id", "email"])).all())
         heard = set()
         for user_id, email in people:
-            for topic in await topics_of(core.database, core.access, user_id):
+            for topic in (await owner_of(core.database, core.access, user_id)).topics:
                 core.database.signals.listen(topic, lambda email=email: heard.add(email))
         client.ask("archive", text="Who hears of this?")
         await core.database.hear_others()

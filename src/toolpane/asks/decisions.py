@@ -12,7 +12,7 @@ from toolpane.access import Access, Caller
 from toolpane.approval import Stage, seconds_in
 from toolpane.apps.arguments import Values, revise_call
 from toolpane.apps.conditions import condition_in_words, expression, for_cel
-from toolpane.calls.approval_surface import APPROVE, EDITS, REVISION, STANDING, approval_surface, preview
+from toolpane.calls.approval_surface import APPROVE, EDITS, REVISION, STANDING, approval_surface
 from toolpane.calls.pipeline import Pipeline
 from toolpane.calls.stages import Screening
 from toolpane.errors import Conflict, Forbidden, Refused, ToolError
@@ -139,6 +139,7 @@ class Decisions:
             raise Conflict(_MOVED)
         if press.standing_seconds:
             standing.give(connection, ask, decision, press.standing_seconds)
+            decision = replace(decision, stands_until=decision.at + press.standing_seconds)
         after = ask
         if revised:
             audit.append(connection, ask.record(user.email, "page", "edit", detail=", ".join(revised.edit.names)))
@@ -159,7 +160,6 @@ class Decisions:
         changes: dict[str, Any] = {"stages": after.stages, "stage": index}
         if is_edited and after.call:
             changes |= {name: getattr(after, name) for name in ("call", "edits", "revision", "briefings")}
-            changes["preview"] = preview(after.call.values)
         if screening and after.call and (is_edited or (old.edit, old.standing) != (new.edit, new.standing)):
             changes["surface"] = approval_surface(
                 screening.values.tool, after.call, after.stages, index, after.revision

@@ -203,6 +203,8 @@ class OnAction(FollowUp):
         return [self.target, self.arguments["action"]["name"], self.arguments["dataModel"], self.arguments["state"]]
 
     def prepare(self, app: AppModel, tool: Tool) -> tuple[Handler, dict[str, Any]]:
+        if self.caller.user.role == "auditor":
+            raise Forbidden(f"What follows this answer may change data, and {self.caller.user.email} is an auditor.")
         return app.functions[self.target], self.arguments
 
     def form_again(self, error: ValueError) -> dict[str, Any] | None:

@@ -14,7 +14,7 @@ from toolpane import jsontext, surfaces
 from toolpane.access import Access, Installation, mark_if_stranded
 from toolpane.approval import CALLER, Approver, Stage
 from toolpane.apps.arguments import Values
-from toolpane.calls.approval_surface import approval_surface, preview
+from toolpane.calls.approval_surface import approval_surface
 from toolpane.calls.call import Call, FollowUp, Poll
 from toolpane.calls.results import Result, Terms, text_block
 from toolpane.calls.stages import Screening
@@ -92,7 +92,6 @@ class AskOpener:
             fingerprint=self._digest(identity, is_secret=bool(secrets)),
             call_hash=self._call_hash(call, sent, is_secret=bool(secrets)),
             call=record,
-            preview=preview(record.values),
             stages=stages,
             answered_by=stages[0].by,
             briefings=briefings or None,
@@ -144,6 +143,8 @@ class AskOpener:
             caller_email=caller.user.email,
             external=caller.external,
             conversation_id=call.conversation_id,
+            client=call.ask.client if isinstance(call, FollowUp) else caller.client,
+            agent=call.ask.agent if isinstance(call, FollowUp) else caller.agent,
             title=(surfaces.title(surface) or call.name).replace("\0", ""),
             created_at=now,
             expires_at=now + self._settings.ask_days * 86_400,
