@@ -24,7 +24,7 @@ class InexactCall(ToolError):
 
 
 class ConvertingInput(InputSchema, ABC):
-    """The input of a handler that takes Python objects, and so keeps its own records."""
+    """The input of a handler that takes other values than its record shows, and so keeps its own records."""
 
     @abstractmethod
     def settle(self, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -43,8 +43,8 @@ class ConvertingInput(InputSchema, ABC):
         """The handler's arguments, by the names of its parameters."""
 
     @abstractmethod
-    def narrowed(self, names: list[str]) -> "ConvertingInput":
-        """An input that has only these of its arguments."""
+    def record_changes(self, record: CallRecord, changes: dict[str, Any]) -> CallRecord:
+        """Check new values for some of a record's arguments, and return a record that has at least those."""
 
 
 class Values:
@@ -83,7 +83,7 @@ class Values:
             values = self._settled = self.record().values
         declared = schema.listed["properties"]
         wanted = values.keys() if names is None else values.keys() & names
-        return {name: _typed(values[name], declared.get(name)) for name in wanted}
+        return {name: with_number_types(values[name], declared.get(name)) for name in wanted}
 
     def record(self) -> CallRecord:
         if self._record is None:
@@ -94,14 +94,14 @@ class Values:
         return self._record
 
 
-def _typed(value: Any, schema: Any) -> Any:
+def with_number_types(value: Any, schema: Any) -> Any:
     """The value with each number in its schema's type, so that it makes no difference whether 5 was sent as 5.0."""
     if type(schema) is not dict:
         return value
     if type(value) is dict:
-        return {key: _typed(item, schema.get("properties", {}).get(key)) for key, item in value.items()}
+        return {key: with_number_types(item, schema.get("properties", {}).get(key)) for key, item in value.items()}
     if type(value) is list:
-        return [_typed(item, schema.get("items")) for item in value]
+        return [with_number_types(item, schema.get("items")) for item in value]
     if type(value) is int and "number" in schema.get("type", ()):
         return Decimal(value)
     return int(value) if type(value) is float and schema.get("type") == "integer" else value
@@ -114,11 +114,16 @@ def record_call(tool: Tool, arguments: dict[str, Any]) -> CallRecord:
     """
     if isinstance(tool.input, ConvertingInput):
         return tool.input.record(arguments)
-    parts = tool.input.parts
-    values = tool.input.delivered(msgspec.to_builtins(arguments))
+    return record_json(tool.input, arguments)
+
+
+def record_json(schema: InputSchema, arguments: dict[str, Any]) -> CallRecord:
+    """The record of accepted arguments that are plain JSON, with the schema's defaults."""
+    parts = schema.parts
+    values = schema.delivered(msgspec.to_builtins(arguments))
     defaulted: list[ValuePath] = [(name,) for name in values if name not in arguments]
     _fill(parts, values, [parts.root], (), defaulted)
-    order = {name: index for index, name in enumerate(tool.input.listed["properties"])}
+    order = {name: index for index, name in enumerate(schema.listed["properties"])}
     values = {name: values[name] for name in sorted(values, key=lambda name: order.get(name, len(order)))}
     return CallRecord(values, defaulted, _secrets(parts, values, [parts.root], ()), {})
 
@@ -148,8 +153,7 @@ def revise_call(tool: Tool, record: CallRecord, changes: dict[str, Any]) -> Call
     if unknown := [name for name in changes if name not in known]:
         raise ToolError(f"`{unknown[0][:200]}` is not an argument{did_you_mean(unknown[0], known) or '.'}")
     if isinstance(tool.input, ConvertingInput):
-        narrowed = tool.input.narrowed(list(changes))
-        new = narrowed.record(narrowed.accept(changes))
+        new = tool.input.record_changes(record, changes)
     else:
         sent = {name: value for name, value in record.values.items() if (name,) not in record.defaulted}
         new = record_call(tool, tool.input.accept(sent | changes))

@@ -146,6 +146,7 @@ class ServerFile(Struct, frozen=True):
     place: Place
     description: str
     approval: tuple[Approval, ...]
+    approval_place: Place
     overrides: dict[str, Override]
 
 
@@ -188,6 +189,8 @@ class AppModel(Struct, frozen=True, kw_only=True, dict=True, weakref=True):
     modules: Any = None
     # Why each tool that a server lists, and `tools` lacks, cannot be used.
     unusable: tuple[str, ...] = ()
+    # For an agent's remote server: what the metrics call it, since its name would make a series for each agent and URL.
+    metrics_label: str | None = None
 
     @cached_property
     def agent_tools(self) -> dict[str, Tool]:

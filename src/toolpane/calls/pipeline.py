@@ -71,8 +71,8 @@ class Pipeline:
         self.rate = RateLimit(settings.calls_per_minute)
         self.gateway = Gateway(settings, access, services.vault, services.egress, jobs)
         self.upstreams = Upstreams(access, services.vault, self.gateway)
-        # The records of calls that the metrics have yet to count.
-        self.finished: deque[Record] = deque(maxlen=0 if access.author else 200_000)
+        # The records of calls that the metrics have yet to count, each after its app's label.
+        self.finished: deque[tuple[str, Record]] = deque(maxlen=0 if access.author else 200_000)
         self._public_url, self._services, self._access, self._jobs = settings.public_url, services, access, jobs
         self._opener = AskOpener(settings, services.vault, access, versions)
         self._runners = Runners(settings)
@@ -88,10 +88,10 @@ class Pipeline:
 
         Every failure comes back as a result, except `UnknownTool` and a follow-up's `LeaseLost`.
         """
-        record, attempt = _record_of(call), _Attempt()
+        record, attempt, label = _record_of(call), _Attempt(), ""
         try:
             installation = await self.resolve(call.caller, call.app, _version_of(call))
-            record.version = installation.version
+            record.version, label = installation.version, installation.app.metrics_label or call.app
             tool = self._authorize(call, installation, record.at)
             handler, payload = call.prepare(installation.app, tool)
             if call.may_wait(installation, tool):
@@ -118,7 +118,7 @@ class Pipeline:
             record.milliseconds = (time.time() - record.at) * 1000
             if attempt.standing:
                 _name_standing(record, attempt.standing)  # the outcome may have taken the detail's place
-            self.finished.append(record)
+            self.finished.append((label, record))
             if attempt.number:
                 await self.journal.end(attempt.number, record)
             elif attempt.may_have_written:

@@ -7,9 +7,9 @@ from bisect import bisect_right
 from collections import Counter as Tally
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, starmap
 from math import inf
-from operator import attrgetter
+from operator import itemgetter
 from typing import Any
 
 from sqlalchemy import Connection, func, select
@@ -56,12 +56,12 @@ class Metrics:
         """Count the calls that have finished since the last time, in one batch, off their own path."""
         records = [self._core.calls.finished.popleft() for _ in range(len(self._core.calls.finished))]
         # A caller chooses the names in a call that was refused, so they cannot be labels.
-        named = [each for each in records if each.outcome != "refused"]
-        for (app, tool, outcome), count in Tally(map(_labels_of, named)).items():
-            self._calls.labels(_label(app), tool, outcome).inc(count)
+        named = [(app, each) for app, each in records if each.outcome != "refused"]
+        for labels, count in Tally(starmap(_labels_of, named)).items():
+            self._calls.labels(*labels).inc(count)
         self._calls.labels("", "", "refused").inc(len(records) - len(named))
-        for app, calls in groupby(sorted(named, key=attrgetter("app")), attrgetter("app")):
-            self._observe(_label(app), sorted([(each.milliseconds or 0) / 1000 for each in calls]))
+        for app, calls in groupby(sorted(named, key=itemgetter(0)), itemgetter(0)):
+            self._observe(app, sorted([(each.milliseconds or 0) / 1000 for _, each in calls]))
         self._streams.set(self._core.watches.by_user.total())
 
     def _observe(self, app: str, seconds: list[float]) -> None:
@@ -95,14 +95,9 @@ class _Totals:
         yield GaugeMetricFamily("toolpane_pending_asks", "Asks that wait for a person.", self._pending_asks)
 
 
-def _labels_of(record: Record) -> tuple[str, str, str]:
+def _labels_of(app: str, record: Record) -> tuple[str, str, str]:
     """Give a call's app, tool and outcome. A caller chooses the URI that is read, so all reads share one label."""
-    return record.app or "", "mcp/read" if record.event == "read" else record.target or "", record.outcome or ""
-
-
-def _label(app: str | None) -> str:
-    """A remote server goes by its host. The rest of its name would make a series for each agent and URL."""
-    return ":".join((app or "").split(":")[:2])
+    return app, "mcp/read" if record.event == "read" else record.target or "", record.outcome or ""
 
 
 def forget_worker(pid: int | None) -> None:

@@ -17,6 +17,6 @@ class CallRecord(Struct, frozen=True):
     defaulted: list[ValuePath] = []
     # What is masked while the record is stored. A path may lead to any JSON but null.
     secrets: list[ValuePath] = []
-    # By argument, the Python types that its JSON stands for. None for a call held in format 0002, which has the
-    # arguments as they were sent.
+    # By argument, what its JSON stands for: Python types, or a server's long numbers. None for a call held in format
+    # 0002, which has the arguments as they were sent.
     types: dict[str, Any] | None = None

@@ -14,7 +14,6 @@ from cachetools import LRUCache
 from toolpane.access import Access, Caller, Installation, changed_tool
 from toolpane.apps.context import Progress
 from toolpane.apps.model import UpstreamHandler
-from toolpane.apps.server.definitions import ExactArguments
 from toolpane.apps.upstream import MODERN, Definitions, MissingSecret, Server
 from toolpane.egress import Egress, FetchFailed
 from toolpane.errors import Refused
@@ -105,10 +104,7 @@ class Gateway:
         match handler.kind:
             case "tool":
                 assert handler.tool
-                arguments = payload.sent if type(payload) is ExactArguments else payload
-                return await relay.request(
-                    "tools/call", {"name": handler.tool["name"], "arguments": arguments} | passed
-                )
+                return await relay.request("tools/call", {"name": handler.tool["name"], "arguments": payload} | passed)
             case "feature" if payload["method"] in updates.METHODS:
                 return await updates.subscribe(relay, payload["method"], payload["params"]["uri"])
             case "feature":

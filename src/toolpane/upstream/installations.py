@@ -2,6 +2,7 @@
 
 import asyncio
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from cachetools import TLRUCache
 from msgspec.structs import replace
@@ -90,6 +91,7 @@ class Upstreams:
             id=name,
             format="server",
             title=upstream.label,
+            metrics_label=f"remote:{urlsplit(upstream.url).hostname}",
             tools=await asyncio.to_thread(lambda: {each["name"]: _tool(server, each, trusted) for each in listed}),
             unusable=tuple(
                 f"`{each[:128]!r}` is left out: {_NAME_RULE}" for each in session.tools if not _is_usable(each)

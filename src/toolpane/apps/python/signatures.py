@@ -103,10 +103,11 @@ class _PythonInput(ConvertingInput):
     def restore(self, record: CallRecord) -> dict[str, Any]:
         return _Restored(self._recorder.restore(record))
 
-    def narrowed(self, names: list[str]) -> ConvertingInput:
+    def record_changes(self, record: CallRecord, changes: dict[str, Any]) -> CallRecord:
         function, hints = self._parameters.function, self._parameters.hints
-        parameters = _Parameters(function, {name: hints[name] for name in hints if self._recorder.keys[name] in names})
-        return _PythonInput(parameters, *parameters.compiled())
+        parameters = _Parameters(function, {name: hints[name] for name in hints if self._recorder.keys[name] in changes})
+        narrowed = _PythonInput(parameters, *parameters.compiled())
+        return narrowed.record(narrowed.accept(changes))
 
     @cached_property
     def _recorder(self) -> "Recorder":

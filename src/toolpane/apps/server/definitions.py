@@ -1,6 +1,5 @@
 """Turns a server's definitions into tools, and tells how two sets of them differ."""
 
-import contextlib
 import difflib
 import re
 from typing import Any
@@ -9,48 +8,14 @@ import msgspec
 from msgspec import Struct
 
 from toolpane import jsontext
-from toolpane.apps.dialects import modernized
 from toolpane.apps.model import TOOL_NAME, VIEW_TOOL, WAIT_TOOL, Tool, UpstreamHandler, Verb
-from toolpane.apps.schemas import InputSchema
+from toolpane.apps.server.input import ServerInput
 from toolpane.apps.upstream import Definitions, Server
 from toolpane.problems import Place
 
 # The keys of a tool that a model reads, or that decide whether a call needs approval.
 _PINNED = ("title", "description", "inputSchema", "outputSchema", "annotations")
 _UNPRINTABLE = re.compile(r"[^ -~]")
-
-
-class ExactArguments(dict[str, Any]):
-    """Arguments whose long numbers were rounded to be checked. `sent` has every digit."""
-
-    sent: dict[str, Any]
-
-
-class ServerInput(InputSchema):
-    """The input of another server's tool. If its schema cannot be compiled, that server alone checks the arguments."""
-
-    def __init__(self, schema: Any) -> None:
-        schema = jsontext.rounded(schema) | {"type": "object"} if isinstance(schema, dict) else {}
-        for reading in (dict, modernized, _names_only):
-            with contextlib.suppress(ValueError, TypeError, LookupError, AttributeError, RecursionError):
-                super().__init__(reading(schema))
-                return
-
-    def accept(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        accepted = super().accept(arguments)
-        if accepted == arguments and jsontext.encode(accepted) != jsontext.encode(arguments):
-            accepted = ExactArguments(jsontext.rounded(accepted))
-            accepted.sent = arguments
-        return accepted
-
-
-def _names_only(schema: dict[str, Any]) -> dict[str, Any]:
-    """Make a schema that refuses nothing, and that model providers take. Each argument's own is in its description."""
-    return {
-        "properties": {
-            name: {"description": jsontext.dumps(each)} for name, each in _mapping(schema, "properties").items()
-        }
-    }
 
 
 def is_servable(name: str) -> bool:

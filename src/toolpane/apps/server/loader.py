@@ -51,7 +51,8 @@ def load(folder: Path, file: str, report: Report, *, default_name: str) -> AppMo
     server = _server(fields, folder, title)
     tools = fields.section("tools")
     overrides = {each: _override(tools.section(each), tools.at(each)) for each in tools.source}
-    declared = ServerFile(Place(file), fields.text("description") or "", _approval(fields), overrides)
+    description = fields.text("description") or ""
+    declared = ServerFile(Place(file), description, _approval(fields), fields.at("approval"), overrides)
     app = AppModel(
         name=name,
         id=derived_id(name),
@@ -78,6 +79,7 @@ def with_definitions(app: AppModel, definitions: Definitions, report: Report) ->
         report.warning(declared.place, f"the tool {name[:130]!a} is left out: its name is not valid, or is Toolpane's")
     for name in declared.overrides.keys() - tools.keys():
         report.warning(declared.overrides[name].place, f"the server has no tool `{name}`{did_you_mean(name, tools)}")
+    _check_shared_rules(declared, tools, report)
     views = frozenset(filter(None, map(view_of, definitions.tools.values())))
     offered = {RESOURCES: "resources" in definitions.capabilities, PROMPTS: definitions.prompts, VIEWS: views}
     handler = UpstreamHandler(server, "feature")
@@ -111,6 +113,14 @@ def _tool(server: Server, declared: ServerFile, listed: dict[str, Any], report: 
         for _, message in rule_faults(rule, schema, ()):
             report.error(override.place, message)
     return replace(tool, approval=tuple(replace(rule, edit=editable(rule, schema)) for rule in rules))
+
+
+def _check_shared_rules(declared: ServerFile, tools: dict[str, Tool], report: Report) -> None:
+    """Warn of a name in the file's own rules that is an argument of no tool, and so is likely misspelt."""
+    arguments: dict[str, Any] = {name: {} for tool in tools.values() for name in tool.input.listed["properties"]}
+    for rule in declared.approval:
+        for _, message in rule_faults(rule, {"properties": arguments}, ()):
+            report.warning(declared.approval_place, message)
 
 
 def _pins(folder: Path, report: Report) -> Definitions | None:
