@@ -6,7 +6,9 @@ from typing import Any
 from msgspec import Struct
 from sqlalchemy import Connection, select
 
+from toolpane.approval import Approval
 from toolpane.apps.model import AppModel, Tool
+from toolpane.apps.rules import rule_in_words
 from toolpane.errors import Refused
 from toolpane.installs.installations import list_installed, switchable
 from toolpane.installs.library import list_versions, load_version, version_named
@@ -93,7 +95,12 @@ def _differences(old: Tool | None, new: Tool | None) -> Iterator[str]:
 
 
 def _approvers(tool: Tool) -> str:
-    return f"`{tool.approval.by}`" if tool.approval else "none"
+    return (
+        " and ".join(
+            f"`{rule.by}`" if rule == Approval(rule.by) else f"“{rule_in_words(rule)}”" for rule in tool.approval
+        )
+        or "none"
+    )
 
 
 def _argument_differences(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:

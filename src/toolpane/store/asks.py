@@ -10,12 +10,12 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select, update
 
-from toolpane.approval import CALLER, Approval, Approver
+from toolpane.approval import CALLER, Approver, Stage, with_site_stages
 from toolpane.errors import NotFound
 from toolpane.jsontext import iso
 from toolpane.store.audit import Record, append
 from toolpane.store.database.signals import announce
-from toolpane.store.jobs import Job, schedule
+from toolpane.store.jobs import Job, schedule, unschedule
 from toolpane.store.records import CallRecord, ValuePath
 from toolpane.store.tables import ask_bodies, ask_secrets, asks, decisions
 
@@ -49,6 +49,37 @@ class Decision(Struct, frozen=True):
     verdict: Verdict
     comment: str
     at: float
+    # That of the ask, once the verdict was given. An approval of an earlier revision is void.
+    revision: int = 0
+
+
+class Edit(Struct, frozen=True):
+    """An approver's change to a held call. No secret can be edited, so it holds none."""
+
+    user_id: str
+    email: str
+    at: float
+    # The arguments that changed. One that had no value, or now has none, is missing from its side.
+    before: dict[str, Any]
+    after: dict[str, Any]
+    # Those before the edit, to which the decisions of that revision refer.
+    stages: tuple[Stage, ...]
+    # Of the values `before`, as a `CallRecord` has them.
+    types: dict[str, Any] = {}
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.before | self.after)
+
+
+class Briefing(Struct, frozen=True, rename="camel"):
+    """What a rule's `preview` returned. It is only for those who decide or audit."""
+
+    text: str
+    surface: dict[str, Any] | None
+    is_error: bool
+    # Whether the caller decides under its rule.
+    for_caller: bool = False
 
 
 class LoaderState(Struct, frozen=True, kw_only=True):
@@ -92,9 +123,18 @@ class Ask(Struct, frozen=True, kw_only=True):
     state: Any = None
     # An approval's frozen arguments, its rules in order, and the index of the one that it has reached.
     call: CallRecord | None = None
-    stages: tuple[Approval, ...] = ()
+    stages: tuple[Stage, ...] = ()
     stage: int = 0
-    # Held by an approval while it is pending, so that the same call finds it again.
+    # Who may decide the present stage as well, now that it has waited.
+    escalated_to: Approver | None = None
+    # How many edits it has had, and those edits in order.
+    revision: int = 0
+    edits: tuple[Edit, ...] | None = None
+    briefings: tuple[Briefing, ...] | None = None
+    # The same for every ask that an equal call by this caller has opened.
+    call_hash: str | None = None
+    # Held while it is pending by an approval, or a question for a second person,
+    # so that the same call finds it again.
     fingerprint: str | None = None
     # How often the follow-up's handler has started, and when the present attempt's did, if it has.
     runs: int = 0
@@ -132,14 +172,63 @@ class Ask(Struct, frozen=True, kw_only=True):
         return self.answered_by is not None and self.answered_by.kind != "caller"
 
     @property
+    def is_private(self) -> bool:
+        """Whether its surface is an app's own for a second person, and so none of its caller's business."""
+        return self.kind == "question" and self.needs_second_person
+
+    def as_shown_to(self, user_id: str) -> "Ask":
+        """Give the ask as someone may see it. Of a private one, its caller gets the text and how it stands."""
+        if not (self.is_private and user_id == self.caller_id):
+            return self
+        text = "\n".join(block["text"] for block in self.content if block["type"] == "text")
+        shown = [{"id": "text", "component": "Text", "content": text or f"This is for {self.answerer_in_words}."}]
+        surface = {key: self.surface[key] for key in ("surface_id", "catalog_id") if key in self.surface}
+        answer = self.answer_summary and replace(self.answer_summary, label="", data_model={})
+        return replace(
+            self, title=self.tool, surface=surface | {"components": shown}, answer=answer, answer_summary=answer
+        )
+
+    @property
     def deciders(self) -> set[str]:
         return {each.user_id for each in self.decisions}
 
     @property
+    def approvals(self) -> list[Decision]:
+        """Those that no edit has voided."""
+        return [each for each in self.decisions if each.verdict == "approve" and each.revision == self.revision]
+
+    @property
+    def needs_passkey(self) -> bool:
+        """Whether approving its present stage needs a passkey."""
+        return self.is_approval and self.stages[self.stage].passkey
+
+    @property
+    def answerers(self) -> list[Approver]:
+        """Who may answer it now."""
+        return [self.answered_by or CALLER, *filter(None, [self.escalated_to])]
+
+    @property
+    def answers_needed(self) -> int:
+        """How many more of those who may answer it now must do so, at this stage and at later ones."""
+        same = [index for index, stage in enumerate(self.stages) if stage.by == self.answered_by]
+        return max(1, sum(map(self.lacks, same)))
+
+    def lacks(self, stage: int) -> int:
+        """Count the approvals that a stage still needs."""
+        return max(0, self.stages[stage].count - sum(each.stage == stage for each in self.approvals))
+
+    def first_open_stage(self) -> int | None:
+        return next((index for index in range(len(self.stages)) if self.lacks(index)), None)
+
+    def under_site_stages(self, site: Iterable[Stage]) -> "Ask":
+        """Give the ask with the stages of the site's present rules."""
+        given = [each.stage for each in self.approvals]
+        passed = [given.count(index) for index in range(max([self.stage, *given]) + 1)]
+        return replace(self, stages=with_site_stages(self.stages, site, passed))
+
+    @property
     def answerer_in_words(self) -> str:
-        if not (self.answered_by and self.needs_second_person):
-            return self.caller_email
-        return f"a member of {self.answered_by.group}" if self.answered_by.group else "a site admin"
+        return " or ".join(self.caller_email if each == CALLER else each.in_words() for each in self.answerers)
 
     def loader(self, loader_id: str) -> LoaderState:
         return (self.loaders or {}).get(loader_id) or LoaderState()
@@ -173,7 +262,11 @@ _PENDING = select(func.count(), func.sum(asks.c.size)).where(
     asks.c.caller_id == bindparam("user"), asks.c.status == "pending"
 )
 _OVERDUE = select(asks.c.id).where(asks.c.status == "pending", asks.c.expires_at <= bindparam("now")).limit(200)
-_DECISIONS = select(decisions).where(decisions.c.ask_id.in_(bindparam("asks", expanding=True))).order_by("stage", "at")
+_DECISIONS = (
+    select(decisions.c.ask_id, *decisions.c[Decision.__struct_fields__])
+    .where(decisions.c.ask_id.in_(bindparam("asks", expanding=True)))
+    .order_by(decisions.c.number)
+)
 
 
 def ask_topic(ask_id: str) -> str:
@@ -186,7 +279,7 @@ def inbox_topic(site_id: str, whose: str | Approver) -> str:
 
 
 def _inbox_topics(ask: Ask) -> list[str]:
-    approvers = {ask.answered_by, *(each.by for each in ask.stages[: ask.stage])} - {CALLER}
+    approvers = {ask.answered_by, ask.escalated_to, *(each.by for each in ask.stages)} - {CALLER}
     concerned: list[str | Approver | None] = [ask.caller_id, ask.answerer_id, *ask.deciders, *approvers]
     return [inbox_topic(ask.site_id, each) for each in concerned if each]
 
@@ -212,6 +305,27 @@ def lock_same_call(connection: Connection, fingerprint: str) -> Ask | None:
     return get(connection, ask_id) if ask_id else None
 
 
+def equal_calls(connection: Connection, ask: Ask, since: float) -> tuple[float | None, bool]:
+    """Find when another ask of the same call last took effect since a time, and whether one is open."""
+    if ask.call_hash is None:
+        return None, False
+    others = select(asks.c.status, asks.c.kind, asks.c.runs, asks.c.closed_at).where(
+        asks.c.call_hash == ask.call_hash, asks.c.id != ask.id, asks.c.closed_at.is_(None) | (asks.c.closed_at > since)
+    )
+    rows = connection.execute(others).all()
+    ran = [row.closed_at for row in rows if row.runs or (row.kind, row.status) == ("question", "answered")]
+    return max(ran, default=None), any(row.status in ("pending", "running") for row in rows)
+
+
+def set_clocks(connection: Connection, ask: Ask) -> None:
+    """Schedule the reminder and the escalation of the stage that an ask has just reached, in place of any earlier."""
+    stage, reminder, escalation = ask.stages[ask.stage], Job("remind", ask.id), Job("escalate", ask.id)
+    for job, seconds in [(escalation, stage.escalate and stage.escalate.after), (reminder, stage.remind)]:
+        unschedule(connection, job)
+        if seconds:
+            schedule(connection, job, seconds)
+
+
 def chain_from(connection: Connection, ask_id: str | None) -> list[Ask]:
     """List an ask, and those that have followed from it."""
     chain = []
@@ -223,7 +337,7 @@ def chain_from(connection: Connection, ask_id: str | None) -> list[Ask]:
 
 def with_decisions(connection: Connection, found: Iterable[Ask]) -> list[Ask]:
     made, listed = defaultdict(list), list(found)
-    if ids := [ask.id for ask in listed if ask.is_approval and (ask.stage or ask.answerer_id)]:
+    if ids := [ask.id for ask in listed if ask.is_approval]:
         for ask_id, *fields in connection.execute(_DECISIONS, {"asks": ids}):
             made[ask_id].append(Decision(*fields))
     return [replace(ask, decisions=tuple(made[ask.id])) if ask.id in made else ask for ask in listed]
@@ -242,7 +356,7 @@ def add(connection: Connection, ask: Ask) -> None:
 
 
 def add_decision(connection: Connection, ask: Ask, decision: Decision) -> Ask:
-    connection.execute(insert(decisions), {"ask_id": ask.id, **asdict(decision)})
+    connection.execute(insert(decisions), {"ask_id": ask.id, "number": len(ask.decisions), **asdict(decision)})
     return replace(ask, decisions=(*ask.decisions, decision))
 
 
@@ -292,13 +406,13 @@ def _is_for_handler(ask: Ask) -> bool:
 
 
 def _changed(connection: Connection, ask: Ask, changes: dict[str, Any]) -> Ask:
-    ask = replace(ask, **changes)
+    before, ask = ask, replace(ask, **changes)
     if body := {name: changes[name] for name in BODY if name in changes}:
         connection.execute(_UPDATE_BODY, {"ask": ask.id, **body})
     if "status" in changes and ask.status in ("answered", "cancelled", "expired") and _is_for_handler(ask):
         connection.execute(delete(ask_secrets).filter_by(ask_id=ask.id))
-    if "status" in changes or "stage" in changes:
-        announce(connection, ask_topic(ask.id), *_inbox_topics(ask))
+    if changes.keys() & {"status", "stage", "escalated_to"}:
+        announce(connection, ask_topic(ask.id), *{*_inbox_topics(before), *_inbox_topics(ask)})
     elif "loaders" in changes:
         announce(connection, ask_topic(ask.id))
     if "status" in changes and ask.conversation_id and not ask.is_open:
