@@ -9,6 +9,7 @@ from msgspec.structs import astuple, replace
 
 from toolpane.access import Access
 from toolpane.access.local import LocalAccess
+from toolpane.accounts.passkeys import RelyingParty
 from toolpane.asks.lifecycle import Asks
 from toolpane.asks.loaders import run_loader
 from toolpane.asks.reminders import remind
@@ -21,6 +22,8 @@ from toolpane.installs.versions import Versions
 from toolpane.jobs.scheduler import Scheduler
 from toolpane.jobs.watch import Watches
 from toolpane.notify import webhooks
+from toolpane.notify.mail import Mailer
+from toolpane.notify.outbox import Outbox
 from toolpane.runners.invocation import Services
 from toolpane.runners.products import Products
 from toolpane.settings import Settings
@@ -39,11 +42,16 @@ class Core:
         self.versions, self.access, self.public_url = versions, access, settings.public_url
         self.egress = Egress(None if vault.local else settings.allow_hosts)
         self.jobs = Scheduler(self.database, settings.lease_seconds)
+        self.outbox = Outbox(settings, vault)
         self.watches = Watches(self.database.signals)
         services = Services(vault, self.egress, Signer(vault), Products(vault, self.egress, settings.public_url))
         self.calls = Pipeline(settings, services, access, versions, self.jobs)
         self.asks = Asks(settings, vault, access, self.calls, self.jobs, self.watches)
         self.builtin_tools = builtin_tools(self.asks)
+
+    @property
+    def relying_party(self) -> RelyingParty:
+        return RelyingParty(self.public_url, self.vault.key)
 
     def perform(self, call: Call) -> Awaitable[Result]:
         """Perform a client's call, which may name one of the tools that Toolpane adds to every app."""
@@ -55,9 +63,13 @@ class Core:
         self.jobs.handle("follow-up", self.asks.follow_ups.run)
         self.jobs.handle("timeout", partial(run_loader, self.asks, self.calls))
         self.jobs.handle("poll", partial(run_loader, self.asks, self.calls))
-        self.jobs.handle("remind", partial(remind, self.database, self.public_url))
-        self.jobs.handle("escalate", partial(remind, self.database, self.public_url))
+        self.jobs.handle("remind", partial(remind, self.database, self.outbox))
+        self.jobs.handle("escalate", partial(remind, self.database, self.outbox))
         self.jobs.handle("delivery", partial(webhooks.deliver, self.vault, self.egress))
+        self.jobs.handle("ending", self.outbox.tell_of_end)
+        mailer = Mailer(self.settings, self.vault)
+        self.jobs.handle("mail", mailer.send)
+        self.jobs.handle("link mail", mailer.send)
         self.jobs.every(1, self.asks.expire_overdue)
 
     def begin_stop(self) -> None:

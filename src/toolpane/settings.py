@@ -68,6 +68,21 @@ class Settings(Struct, frozen=True, kw_only=True):
     ] = ""
     oidc_client_id: Annotated[str, Meta(description="Toolpane's client id at that provider.")] = ""
     oidc_client_secret: Annotated[str, Meta(description="Toolpane's client secret at that provider.")] = ""
+    smtp_url: Annotated[
+        str,
+        Meta(
+            pattern=r"^(smtps?://([^/?#@\s]+@)?([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?/?)?$",
+            description="The server that sends [mail](notifications.md#mail), as `smtp://USER:PASSWORD@HOST:PORT`, "
+            "or `smtps://` for TLS from the start. In the user and the password, write `@` as `%40` and `/` as `%2F`.",
+        ),
+    ] = ""
+    mail_from: Annotated[
+        str,
+        Meta(
+            pattern=r"^([\w.+-]+@[a-zA-Z0-9.-]+|[^<>@,;\r\n]*<[\w.+-]+@[a-zA-Z0-9.-]+>)?$",
+            description="The sender of mail, as `name@example.com` or `Name <name@example.com>`.",
+        ),
+    ] = ""
     model: Annotated[
         str, Meta(description="The [model](agents.md#models) of agents that name none, as `PROVIDER:NAME`.")
     ] = ""
@@ -121,6 +136,8 @@ def from_environment(**options: str) -> Settings:
         )
     if settings.oidc_issuer and not settings.oidc_client_id:
         raise Refused(f"Single sign-on needs {PREFIX}OIDC_CLIENT_ID as well as {PREFIX}OIDC_ISSUER.")
+    if bool(settings.smtp_url) != bool(settings.mail_from):
+        raise Refused(f"Mail needs both {PREFIX}SMTP_URL and {PREFIX}MAIL_FROM.")
     if bad := next((name for name in settings.models if not MODEL_NAME.fullmatch(name)), None):
         raise Refused(
             f"`{bad}` cannot name a model in {PREFIX}MODEL or {PREFIX}OTHER_MODELS. "

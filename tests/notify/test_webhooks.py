@@ -14,7 +14,7 @@ from tests.sites.setup import Setup
 from toolpane.access import Caller
 from toolpane.calls.call import Call
 from toolpane.notify import webhooks
-from toolpane.sites.configuration import webhook_host
+from toolpane.sites.webhooks import webhook_host
 from toolpane.store import jobs, tables
 
 

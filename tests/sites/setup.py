@@ -22,7 +22,7 @@ from toolpane.installs import installations, library, switches
 from toolpane.installs import secrets as app_secrets
 from toolpane.server.data import open_server_core
 from toolpane.settings import Settings
-from toolpane.sites import configuration, directory, members
+from toolpane.sites import directory, members, webhooks
 from toolpane.sites.authority import OPERATOR, administered
 from toolpane.store.audit.search import Filter, search
 
@@ -122,7 +122,7 @@ class Setup:
 
     def webhook(self, site, url):
         """Returns the signing secret."""
-        return self._on_site(site, _configure, configuration.set_webhook, url)
+        return self._on_site(site, _configure, webhooks.set_webhook, url)
 
     def audit(self, **wanted):
         """The records that match a `Filter`, the oldest first."""

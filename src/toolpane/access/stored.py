@@ -143,7 +143,7 @@ class StoredAccess:
 def _installed(connection: Connection, site_id: str, app: str) -> tuple[Row[Any, Any], Row[Any, Any], list[Any]] | None:
     if (served := serving(connection, site_id, app)) is None:
         return None
-    webhook = select(secrets).filter_by(site_id=site_id, holder=webhooks.HOLDER, name=webhooks.NAME).exists()
+    webhook = select(secrets).filter_by(site_id=site_id, holder=webhooks.HOLDER).exists()
     site = connection.execute(select(sites.c.image_hosts, webhook.label("has_webhook")).where(sites.c.id == site_id))
     return served, site.one(), list(connection.execute(select(switches).filter_by(site_id=site_id, app=app)))
 

@@ -1,5 +1,7 @@
 """Signs in an identity from the single sign-on provider, and links it to an account."""
 
+import time
+
 from msgspec import Struct
 from sqlalchemy import Connection, select, update
 
@@ -15,6 +17,8 @@ class Identity(Struct, frozen=True):
     subject: str
     # Only one that the provider has verified.
     email: str | None
+    # When they last proved who they are to the provider, which may have let them through on an old session.
+    auth_time: float = 0
 
 
 def sign_in(connection: Connection, identity: Identity) -> str:
@@ -22,7 +26,9 @@ def sign_in(connection: Connection, identity: Identity) -> str:
     known = select(users.c.id).filter_by(oidc_issuer=identity.issuer, oidc_subject=identity.subject)
     user_id = connection.scalar(known) or _link(connection, identity)
     _drop_password(connection, user_id)
-    return sessions.start(connection, user_id, "single sign-on", sessions.SSO_SECONDS)
+    return sessions.start(
+        connection, user_id, "single sign-on", sessions.SSO_SECONDS, max(0, time.time() - identity.auth_time)
+    )
 
 
 def _drop_password(connection: Connection, user_id: str) -> None:

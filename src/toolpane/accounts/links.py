@@ -8,11 +8,13 @@ from typing import Any, Literal
 from msgspec import Struct
 from sqlalchemy import Connection, delete, insert, select, update
 
-from toolpane.accounts import passwords, sessions
+from toolpane.accounts import passkeys, passwords, sessions
 from toolpane.accounts.connections import revoke_all
 from toolpane.accounts.people import set_org_admin, user_named
 from toolpane.accounts.tokens import hashed
 from toolpane.errors import Forbidden, NotFound, Refused
+from toolpane.notify.mail import LinkMail
+from toolpane.notify.outbox import Outbox
 from toolpane.people import Role
 from toolpane.sites import members
 from toolpane.sites.authority import OPERATOR, Actor, administer, record, site_named
@@ -48,7 +50,15 @@ def setup(connection: Connection) -> str | None:
     return None if _has_org_admin(connection) else _add(connection, OPERATOR, "setup")
 
 
-def invitation(connection: Connection, actor: Actor, email: str, site_id: str, role: str, groups: Iterable[str]) -> str:
+def invitation(
+    connection: Connection,
+    actor: Actor,
+    email: str,
+    site_id: str,
+    role: str,
+    groups: Iterable[str],
+    outbox: Outbox | None = None,
+) -> str:
     """Make an invitation link, and return its path. Nobody is added until it is accepted."""
     site, email, groups = (
         administer(connection, actor, site_id),
@@ -57,13 +67,18 @@ def invitation(connection: Connection, actor: Actor, email: str, site_id: str, r
     )
     members.check_role(role)
     members.require_newcomer(connection, site, email)
-    return _add(connection, actor, "invitation", email=email, site_id=site_id, role=role, groups=groups)
+    path = _add(connection, actor, "invitation", email=email, site_id=site_id, role=role, groups=groups)
+    if outbox:
+        inviter = "You are invited" if actor == OPERATOR else f"{actor.email} invites you"
+        text = f"{inviter} to the Toolpane site {site.slug}. This link works once, within seven days."
+        outbox.mail_link(connection, LinkMail("invitation", email, site_id, text, path, _hash_in(path)))
+    return path
 
 
-def reset(connection: Connection, actor: Actor, email: str) -> str:
+def reset(connection: Connection, actor: Actor, email: str, outbox: Outbox | None = None) -> str:
     """Make a link that sets a new or first password, and return its path.
 
-    The account may be in the wrong hands, so its password, sessions and connections end now, as do the links it issued.
+    The account may be in the wrong hands, so its password, passkeys, sessions, connections and links end now.
     """
     if not actor.is_org_admin:
         raise Forbidden("People span sites, so only an org admin can reset a password.")
@@ -72,8 +87,13 @@ def reset(connection: Connection, actor: Actor, email: str) -> str:
     if passwords.can_sign_in(connection, user_id):
         passwords.set_password(connection, user_id, None)
         revoke_all(connection, actor, user_id)
+        passkeys.clear(connection, actor, user_id)
         connection.execute(delete(links).filter_by(issuer_id=user_id))
-    return _add(connection, actor, "reset", email=email)
+    path = _add(connection, actor, "reset", email=email)
+    if outbox:
+        text = "An admin has made you a link that sets your Toolpane password. It works once, within a day."
+        outbox.mail_link(connection, LinkMail("reset", email, None, text, path, _hash_in(path)))
+    return path
 
 
 def find(connection: Connection, kind: Kind, token: str) -> Link:
@@ -109,6 +129,10 @@ def _add(connection: Connection, actor: Actor, kind: Kind, **terms: Any) -> str:
     row = {"hash": hashed(token), "kind": kind, "issuer_id": actor.id or None, "expires_at": expires_at}
     connection.execute(insert(links).values(row | terms))
     return f"/{kind}/{token}"
+
+
+def _hash_in(path: str) -> str:
+    return hashed(path.rpartition("/")[2])
 
 
 def _issuer(connection: Connection, user_id: str | None) -> Actor:

@@ -13,7 +13,7 @@ from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
 from sqlalchemy import Connection, delete, select, update
 
-from toolpane.accounts import attempts, sessions
+from toolpane.accounts import attempts, passkeys, sessions
 from toolpane.accounts.connections import revoke_all
 from toolpane.errors import Refused, Unavailable
 from toolpane.sites.authority import Actor
@@ -86,11 +86,12 @@ def set_password(connection: Connection, user_id: str, password_hash: str | None
 
 
 def replace_password(connection: Connection, actor: Actor, user_id: str, password_hash: str | None) -> None:
-    """Set a password without proof of the old one, and end the connections that its holder may have made."""
+    """Set a password without proof of the old one, and end the connections and passkeys that its holder may have made."""
     if can_sign_in(connection, user_id):
         revoke_all(connection, actor, user_id)
     confirm_owner(connection, actor, user_id)
     set_password(connection, user_id, password_hash)
+    passkeys.clear(connection, actor, user_id)
 
 
 def can_sign_in(connection: Connection, user_id: str) -> bool:
@@ -103,6 +104,7 @@ def confirm_owner(connection: Connection, actor: Actor, user_id: str) -> None:
     if connection.execute(unconfirmed.values(vouched_by=None, password_hash=None)).rowcount:
         sessions.end_all(connection, user_id)
         revoke_all(connection, actor, user_id)
+        passkeys.clear(connection, actor, user_id)
 
 
 def password_of(connection: Connection, email: str, *, lock: bool = False) -> tuple[str | None, str | None]:

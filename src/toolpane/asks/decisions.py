@@ -17,7 +17,7 @@ from toolpane.calls.pipeline import Pipeline
 from toolpane.calls.stages import Screening
 from toolpane.errors import Conflict, Forbidden, Refused, ToolError
 from toolpane.installs import standing
-from toolpane.notify import webhooks
+from toolpane.notify.outbox import Outbox
 from toolpane.people import User
 from toolpane.problems import sentence
 from toolpane.settings import Settings
@@ -55,11 +55,13 @@ class Press(Struct, frozen=True):
     screening: Screening | None
     revised: Revised | None = None
     standing_seconds: int | None = None
+    passkey: bool = False
 
 
 class Decisions:
     def __init__(self, settings: Settings, vault: Vault, access: Access, calls: Pipeline) -> None:
         self._settings, self._vault, self._access, self._calls = settings, vault, access, calls
+        self._outbox = Outbox(settings, vault)
 
     async def screen(self, ask: Ask, caller: Caller) -> Screening | None:
         """Get a held call's values with its tool and the site's rules, unless no decision could depend on them."""
@@ -124,13 +126,13 @@ class Decisions:
         """Add a decision to a locked, pending ask. Returns the ask, and whether it is now to be closed."""
         user, answer, revised, seen = press.user, press.answer, press.revised, press.seen
         comment = answer.data_model["comment"]
-        decision = Decision(ask.stage, user.id, user.email, "approve", comment, answer.at, ask.revision)
+        decision = Decision(ask.stage, user.id, user.email, "approve", comment, answer.at, ask.revision, press.passkey)
         if answer.name != APPROVE:
             return stored.add_decision(connection, ask, replace(decision, verdict="reject")), True
         if ask.revision != seen.revision:
             raise Conflict(_EDITED)
         # A plain approval of these values holds for whichever stage a colleague's has just led to.
-        is_plain = not (revised or press.standing_seconds or ask.needs_passkey)
+        is_plain = not (revised or press.standing_seconds or press.passkey or ask.needs_passkey)
         if not is_plain and (ask.stage, ask.stages) != (seen.stage, seen.stages):
             raise Conflict(_MOVED)
         if press.standing_seconds:
@@ -168,9 +170,7 @@ class Decisions:
         expires_at = time.time() + (new.expires or self._settings.ask_days * 86_400)
         ask = stored.change(connection, after, **changes, answered_by=new.by, escalated_to=None, expires_at=expires_at)
         stored.set_clocks(connection, ask)
-        if is_entered:
-            webhooks.tell_of(connection, ask, self._settings.public_url)
-        return ask
+        return self._outbox.tell(connection, ask, "ask.opened") if is_entered else ask
 
     async def _revise(self, ask: Ask, user: User, changes: dict[str, Any], screening: Screening) -> Revised | None:
         """Check an edit as a call is checked, and evaluate the rules again. Returns None if it changes nothing."""

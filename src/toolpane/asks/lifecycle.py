@@ -11,6 +11,7 @@ from toolpane import surfaces
 from toolpane.access import Access
 from toolpane.asks.decisions import Decisions, Press
 from toolpane.asks.follow_ups import FollowUps
+from toolpane.asks.passkey_check import PasskeyCheck
 from toolpane.calls.approval_surface import APPROVE
 from toolpane.calls.opening import loaders_of
 from toolpane.calls.pipeline import Pipeline
@@ -33,6 +34,7 @@ class Asks:
         self, settings: Settings, vault: Vault, access: Access, calls: Pipeline, jobs: Scheduler, watches: Watches
     ) -> None:
         self.vault, self.database, self.access, self.public_url = vault, vault.database, access, settings.public_url
+        self.passkeys = PasskeyCheck(vault, access, settings.public_url)
         self.follow_ups = FollowUps(vault, access, calls, jobs)
         # A wait that is part of a call must end before that call's own time is up.
         self.longest_wait = min(MAX_SECONDS, settings.call_seconds * 0.9)
@@ -49,7 +51,9 @@ class Asks:
             return ask, member[0]
         raise NotFound("No such ask. Check its id: only its caller and those who must answer it can see an ask.")
 
-    async def answer(self, ask: Ask, user: User, component_id: str, data_model: Any, *, verified: bool) -> Ask:
+    async def answer(
+        self, ask: Ask, user: User, component_id: str, data_model: Any, *, verified: bool, assertion: str | None = None
+    ) -> Ask:
         """Record a person's answer. Returns the ask as it now stands, which may be with an earlier answer.
 
         Only the page door, which has seen a signed-in browser, may pass `verified`.
@@ -61,7 +65,7 @@ class Asks:
         if ask.status != "pending":
             return ask
         if ask.is_approval:
-            return await self._answer_approval(ask, user, component_id, data_model)
+            return await self._answer_approval(ask, user, component_id, data_model, assertion)
         checked = surfaces.check_answer(ask.surface, component_id, data_model)
         paths: list[ValuePath] = [*checked.passwords]
         masked, passwords = ask_secrets.split(checked.data_model, paths)
@@ -129,7 +133,7 @@ class Asks:
             return f"This can be answered only on its page: {ask.url(self.public_url)}"
         return None
 
-    async def _answer_approval(self, ask: Ask, user: User, button: str, data_model: Any) -> Ask:
+    async def _answer_approval(self, ask: Ask, user: User, button: str, data_model: Any, assertion: str | None) -> Ask:
         screening = None
         if button == APPROVE and self.access.may_answer(ask, user):
             screening = await self._decisions.screen(ask, await self.follow_ups.caller_of(ask, "page"))
@@ -137,6 +141,8 @@ class Asks:
         if ask.status != "pending" or not self.access.may_answer(ask, user):
             return ask
         press = await self._decisions.check(ask, user, button, data_model, screening)
+        if press.answer.name == APPROVE:
+            press = replace(press, passkey=await self.passkeys.require(ask, user, data_model, assertion))
         return await self.follow_ups.commit(self._decide, press)
 
     def _decide(self, connection: Connection, press: Press) -> tuple[Ask, Lease | None]:
@@ -173,7 +179,8 @@ def _had_a_say(ask: Ask, user: User) -> bool:
 
 def _record_of(ask: Ask, given: Answer, door: str) -> Record:
     trust = "verified" if given.verified else "relayed" if given.email else "automatic"
-    detail = f"{given.name[:200]} (asked by {ask.caller_email})"
+    how = ", with a passkey" if ask.decisions and ask.decisions[-1].passkey else ""
+    detail = f"{given.name[:200]} (asked by {ask.caller_email}){how}"
     return ask.record(given.email or "Loader", door, "answer", trust, detail)
 
 

@@ -4,18 +4,18 @@ import time
 
 from sqlalchemy import Connection
 
-from toolpane.notify import webhooks
+from toolpane.notify.outbox import Outbox
 from toolpane.store import asks, audit
 from toolpane.store.database import Database
 from toolpane.store.jobs import Lease, schedule
 
 
-async def remind(database: Database, public_url: str, lease: Lease) -> None:
+async def remind(database: Database, outbox: Outbox, lease: Lease) -> None:
     """Do the job `remind` or `escalate`. An ask that leaves a stage takes that stage's jobs away."""
-    await database.write(_remind, public_url, lease)
+    await database.write(_remind, outbox, lease)
 
 
-def _remind(connection: Connection, public_url: str, lease: Lease) -> None:
+def _remind(connection: Connection, outbox: Outbox, lease: Lease) -> None:
     ask = asks.lock(connection, lease.job.subject)
     if not (lease.finish(connection) and ask and ask.status == "pending" and ask.expires_at > time.time()):
         return
@@ -25,4 +25,4 @@ def _remind(connection: Connection, public_url: str, lease: Lease) -> None:
     elif stage.remind:
         schedule(connection, lease.job, stage.remind)
     audit.append(connection, ask.record("Toolpane", "clock", lease.job.kind, detail=ask.answerer_in_words))
-    webhooks.tell_of(connection, ask, public_url, "ask.reminder")
+    outbox.tell(connection, ask, "ask.reminder")

@@ -149,6 +149,7 @@ async def _alerts(asks: Asks, ask: Ask, viewer: User, *, decides: bool) -> list[
         alerts[-1] += " Earlier approvals no longer count."
     if not decides:
         return alerts
+    alerts += await asks.passkeys.advice(ask, viewer)
     alerts += [stage.why for stage in ask.stages if stage.is_unsure]
     ran_at, is_open = await asks.database.read(equal_calls, ask, time.time() - RECENT_SECONDS)
     if ran_at:

@@ -22,7 +22,7 @@ from toolpane.errors import Refused, TooMany
 from toolpane.installs import standing
 from toolpane.installs.standing import Standing
 from toolpane.installs.versions import Versions
-from toolpane.notify import webhooks
+from toolpane.notify.outbox import Outbox
 from toolpane.settings import Settings
 from toolpane.store import ask_secrets, asks
 from toolpane.store.asks import Ask, Briefing
@@ -40,6 +40,7 @@ _REPLACED = "The same call was made again after the app or its approval rule had
 class AskOpener:
     def __init__(self, settings: Settings, vault: Vault, access: Access, versions: Versions) -> None:
         self._settings, self._vault, self._access, self._versions = settings, vault, access, versions
+        self._outbox = Outbox(settings, vault)
 
     async def standing_for(self, call: Call, screening: Screening, stages: tuple[Stage, ...]) -> tuple[Standing, ...]:
         """Find standing approvals that pass all of a call's stages. With fewer, it is asked in full."""
@@ -182,9 +183,7 @@ class AskOpener:
             schedule(connection, job, seconds)
         if ask.stages and any(ask.stages[0].times):
             asks.set_clocks(connection, ask)
-        if has_webhook:
-            webhooks.tell_of(connection, ask, self._settings.public_url)
-        return ask
+        return self._outbox.tell(connection, ask, "ask.opened", has_webhook=has_webhook)
 
 
 async def is_in_force(access: Access, given: Standing) -> bool:

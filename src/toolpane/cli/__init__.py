@@ -28,7 +28,8 @@ _COMMANDS = {
     },
     "Run a server": {
         "serve": ("serve:serve", "Run the real server, where everything needs sign-in."),
-        "site": ("sites:site_commands", "Sites, with their image hosts and webhook."),
+        "site": ("sites:site_commands", "Sites, with their image hosts and need of passkeys."),
+        "webhook": ("webhooks:commands", "The URLs that are told of a site's asks."),
         "product": ("sites:product_commands", "The systems that a site uses."),
         "user": ("users:commands", "People, and their roles and groups in sites."),
         "app": ("apps:commands", "Install apps, and choose what they expose."),

@@ -1,13 +1,15 @@
 """`toolpane site` and `toolpane product`, which manage sites and the systems that they use."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
+from toolpane.accounts import passkeys
 from toolpane.cli.operator import SiteName, Yes, confirm, on_server, on_site, read_hidden
 from toolpane.cli.output import AsJson, print_json, print_rows, say
 from toolpane.errors import Refused
-from toolpane.sites import configuration, directory, products
+from toolpane.notify.webhooks import DEFAULT_ID
+from toolpane.sites import configuration, directory, products, webhooks
 from toolpane.sites.authority import OPERATOR
 
 site_commands = App(name="site")
@@ -61,6 +63,20 @@ async def image_hosts(site: SiteName, /, *hosts: str, clear: bool = False, as_js
         say(f"The site {site} lists no image hosts.")
 
 
+@site_commands.command(name="passkeys")
+async def require_passkeys(site: SiteName, need: Literal["required", "optional"] | None = None, /) -> None:
+    """Print whether every approval in a site needs a passkey, or set that.
+
+    Args:
+        need: With `optional`, only rules that have `passkey` need one. `required` ends standing approvals.
+    """
+    async with on_site(site) as (core, found):
+        if need:
+            await core.database.write(passkeys.set_required, OPERATOR, found.id, core.relying_party, need == "required")
+        is_required = await core.database.read(passkeys.is_required, found.id)
+    print("required" if is_required else "optional")
+
+
 @site_commands.command
 async def webhook(
     site: SiteName,
@@ -71,7 +87,7 @@ async def webhook(
     remove: bool = False,
     as_json: AsJson = False,
 ) -> None:
-    """Set the URL that is told of new asks, and print its signing secret, once. With no URL, print its host.
+    """Set the default webhook, and print its signing secret, once. With no URL, print its host.
 
     Args:
         url: Where to post.
@@ -83,10 +99,10 @@ async def webhook(
         raise Refused("Give a URL or --remove, not both.")
     async with on_site(site) as (core, found):
         if remove:
-            await core.database.write(configuration.remove_webhook, OPERATOR, core.vault, found.id)
+            await core.database.write(webhooks.remove_webhook, OPERATOR, core.vault, found.id, DEFAULT_ID)
         elif url is not None:
-            secret = await core.database.write(configuration.set_webhook, OPERATOR, core.vault, found.id, url)
-        host = await core.database.read(configuration.webhook_host, core.vault, found.id)
+            secret = await core.database.write(webhooks.set_webhook, OPERATOR, core.vault, found.id, url)
+        host = await core.database.read(webhooks.webhook_host, core.vault, found.id)
     if secret:
         say(f"New asks go to {host}. Keep this signing secret: it is not shown again.")
     elif not host:

@@ -96,8 +96,8 @@ async def invite(
 ) -> None:
     """Print a one-time link by which someone joins a site."""
     async with on_site(site) as (core, found):
-        path = await core.database.write(links.invitation, OPERATOR, email, found.id, role, group)
-    _print_link(core.public_url + path, as_json)
+        path = await core.database.write(links.invitation, OPERATOR, email, found.id, role, group, core.outbox)
+    _print_link(core, path, as_json)
 
 
 @commands.command
@@ -118,10 +118,18 @@ async def withdraw(email: Email, /, *, site: SiteName) -> None:
 
 @commands.command
 async def reset(email: Email, /, *, as_json: AsJson = False) -> None:
-    """End someone's password, sessions and connections, and print a one-time link that sets a new password."""
+    """End someone's password, passkeys, sessions and connections, and print a one-time link for a new password."""
     async with on_server() as core:
-        path = await core.database.write(links.reset, OPERATOR, email)
-    _print_link(core.public_url + path, as_json)
+        path = await core.database.write(links.reset, OPERATOR, email, core.outbox)
+    _print_link(core, path, as_json)
+
+
+@commands.command(name="clear-passkeys")
+async def clear_passkeys(email: Email, /) -> None:
+    """Remove all of someone's passkeys, as when they have lost a device."""
+    async with on_server() as core:
+        count = await core.database.write(people.clear_passkeys, OPERATOR, email)
+    say(f"Removed the passkeys of {email}." if count else f"{email} has no passkey.")
 
 
 @commands.command(name="org-admin")
@@ -142,5 +150,8 @@ async def _warn_of_emptied(core: Core, site: Site, before: User) -> None:
             say(str(group))
 
 
-def _print_link(url: str, as_json: bool) -> None:
+def _print_link(core: Core, path: str, as_json: bool) -> None:
+    if core.outbox.has_mail:
+        say("The server mails them this link.")
+    url = core.public_url + path
     print_json({"url": url}) if as_json else print(url)

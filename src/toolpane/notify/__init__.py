@@ -1,1 +1,1 @@
-"""Tells other systems what has happened."""
+"""Tells people and other systems what has happened."""

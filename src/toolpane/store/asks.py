@@ -51,6 +51,8 @@ class Decision(Struct, frozen=True):
     at: float
     # That of the ask, once the verdict was given. An approval of an earlier revision is void.
     revision: int = 0
+    # Whether they confirmed it with a passkey.
+    passkey: bool = False
 
 
 class Edit(Struct, frozen=True):
@@ -146,6 +148,8 @@ class Ask(Struct, frozen=True, kw_only=True):
     answer_summary: Answer | None = None
     # Why it was cancelled, unless its caller withdrew it.
     reason: str | None = None
+    # Whether a webhook or a mailbox may want to hear how it ends.
+    tells_of_end: bool | None = None
     loaders: dict[str, LoaderState] | None = None
     result: dict[str, Any] | None = None
     next_id: str | None = None
@@ -417,6 +421,8 @@ def _changed(connection: Connection, ask: Ask, changes: dict[str, Any]) -> Ask:
         announce(connection, ask_topic(ask.id))
     if "status" in changes and ask.conversation_id and not ask.is_open:
         schedule(connection, Job("turn", ask.conversation_id))
+    if "status" in changes and ask.tells_of_end and not ask.is_open:
+        schedule(connection, Job("ending", ask.id))
     return ask
 
 

@@ -37,6 +37,7 @@ class Revoked(Struct, frozen=True):
     connections: list[str]
     sessions: list[str]
     asks: list[str]
+    passkeys: list[str]
 
 
 def back_up(source: Backend, path: Path) -> str | None:
@@ -206,11 +207,12 @@ def _revoked_since(backup: Connection, live: Connection, *, is_move: bool) -> Re
         ended = [each for each in live.scalars(select(asks.c.id).where(asks.c.status != "pending")) if each in then]
     else:
         ended = sorted(then.difference(live.scalars(pending)))
-    return Revoked(revoked(connections.c.id), revoked(sessions.c.hash), ended)
+    return Revoked(revoked(connections.c.id), revoked(sessions.c.hash), ended, revoked(tables.passkeys.c.id))
 
 
 def _revoke_again(connection: Connection, revoked: Revoked) -> None:
-    for key, values in ((connections.c.id, revoked.connections), (sessions.c.hash, revoked.sessions)):
+    keys = (connections.c.id, sessions.c.hash, tables.passkeys.c.id)
+    for key, values in zip(keys, (revoked.connections, revoked.sessions, revoked.passkeys), strict=True):
         for value in values:
             connection.execute(delete(key.table).where(key == value))
     for ask_id in revoked.asks:

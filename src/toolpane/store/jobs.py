@@ -16,7 +16,9 @@ from toolpane.store.database import insert_new
 from toolpane.store.database.signals import announce
 from toolpane.store.tables import jobs
 
-Kind = Literal["follow-up", "timeout", "poll", "remind", "escalate", "turn", "delivery", "retention"]
+Kind = Literal[
+    "follow-up", "timeout", "poll", "remind", "escalate", "turn", "ending", "delivery", "mail", "link mail", "retention"
+]
 
 SCHEDULED = "jobs"
 

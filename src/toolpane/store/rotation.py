@@ -9,7 +9,7 @@ from toolpane.store import events
 from toolpane.store.database.signals import announce
 from toolpane.store.encryption.vault import KEY_CHANGED, SEALED_METADATA, Vault
 from toolpane.store.server_metadata import KEY_ID, set_metadata
-from toolpane.store.tables import ask_secrets, secrets, server_metadata, storage
+from toolpane.store.tables import ask_secrets, mails, secrets, server_metadata, storage
 
 # Gives the changes that seal a row under the key in use.
 _Reseal = Callable[[Connection, Vault, Any], dict[str, Any]]
@@ -23,6 +23,10 @@ def _ask_secrets(connection: Connection, vault: Vault, row: Any) -> dict[str, An
     return {"sealed": vault.reseal(connection, row.sealed, row.ask_id)}
 
 
+def _mail(connection: Connection, vault: Vault, row: Any) -> dict[str, Any]:
+    return {"sealed": vault.reseal(connection, row.sealed, row.id)}
+
+
 def _event(connection: Connection, vault: Vault, row: Any) -> dict[str, Any]:
     return {"value": events.resealed(connection, vault, row.site_id, row.app, row.value)}
 
@@ -34,6 +38,7 @@ def _metadata(connection: Connection, vault: Vault, row: Any) -> dict[str, Any]:
 _PLACES: list[tuple[Table, ColumnElement[bool], _Reseal]] = [
     (secrets, true(), _secret),
     (ask_secrets, true(), _ask_secrets),
+    (mails, mails.c.sealed.is_not(None), _mail),
     (storage, events.IS_EVENT, _event),
     (server_metadata, server_metadata.c.name.startswith(SEALED_METADATA), _metadata),
 ]

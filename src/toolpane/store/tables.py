@@ -84,6 +84,8 @@ sites = Table(
     required("created_at", Double),
     # Hosts whose images load without a click, besides those that each app lists.
     Column("image_hosts", Json),
+    # Whether every approval needs a passkey.
+    Column("requires_passkey", Boolean),
 )
 
 products = Table(
@@ -107,6 +109,8 @@ users = Table(
     Column("vouched_by", Json),
     Column("oidc_issuer", Text),
     Column("oidc_subject", Text),
+    # Whether they have turned off mail about asks.
+    Column("is_muted", Boolean),
     Index(None, "oidc_issuer", "oidc_subject", unique=True),
 )
 
@@ -187,6 +191,20 @@ sessions = Table(
     required("hash", primary_key=True),
     owner("user_id", "users.id", index=True),
     required("expires_at", Double, index=True),
+    # When the person last proved who they are. Of a single sign-on it is the provider's word, if it gave one.
+    Column("signed_in_at", Double),
+)
+
+passkeys = Table(
+    "passkeys",
+    metadata,
+    required("id", primary_key=True),
+    owner("user_id", "users.id", index=True),
+    required("name"),
+    required("public_key", LargeBinary),
+    required("sign_count", BigInteger),
+    required("created_at", Double),
+    Column("used_at", Double),
 )
 
 # One-time links: the first admin's, invitations and password resets.
@@ -273,6 +291,22 @@ deliveries = Table(
     required("ask_id"),
     required("body"),
     required("tries", Integer),
+    required("webhook_id"),
+)
+
+# Mail that has yet to be sent. A row is a notice of an ask to a user, or the encrypted text that holds a link.
+mails = Table(
+    "mails",
+    metadata,
+    required("id", primary_key=True),
+    required("email"),
+    required("event"),
+    required("tries", Integer, default=0),
+    Column("site_id", Text),
+    Column("user_id", Text, ForeignKey("users.id", ondelete="CASCADE"), index=True),
+    Column("ask_id", Text),
+    Column("link_hash", Text, ForeignKey("links.hash", ondelete="CASCADE")),
+    Column("sealed", LargeBinary),
 )
 
 # Work that is due, or will be. While a worker holds its lease, `due_at` is when that lease lapses.
@@ -328,6 +362,7 @@ asks = Table(
     Column("answerer_id", Text),
     Column("next_id", Text),
     Column("reason", Text),
+    Column("tells_of_end", Boolean),
     required("preview"),
     Column("answer_summary", Json),
     required("size", BigInteger),
@@ -375,6 +410,7 @@ decisions = Table(
     required("user_id"),
     required("email"),
     required("verdict"),
+    required("passkey", Boolean, default=False),
     required("comment"),
     required("at", Double),
     Index(None, "user_id", "at"),

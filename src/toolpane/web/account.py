@@ -1,4 +1,4 @@
-"""A person's own page: their connections, personal tokens and password."""
+"""A person's own page: their connections, personal tokens, passkeys, mail and password."""
 
 import time
 from typing import Any
@@ -9,16 +9,17 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from toolpane.access.available import available_apps
-from toolpane.accounts import connections, passwords, sessions
+from toolpane.accounts import connections, passkeys, passwords, sessions
 from toolpane.errors import Refused
+from toolpane.notify import mail
 from toolpane.sites import products
 from toolpane.sites.authority import Actor
 from toolpane.store import audit
 from toolpane.web.inputs import form_fields
 from toolpane.web.listings import listing
 from toolpane.web.login import WrongPassword, check_password, still_has
-from toolpane.web.pages import core_of, page, redirect
-from toolpane.web.sessions import admit, signed_in
+from toolpane.web.pages import core_of, json_reply, page, redirect
+from toolpane.web.sessions import SESSION, admit, signed_in
 from toolpane.web.submissions import once
 
 _LIFETIMES = {"30 days": 30, "90 days": 90, "1 year": 365, "Never": None}
@@ -26,6 +27,9 @@ _NOTICES = {
     "revoked": "The connection is revoked.",
     "credential": "Your credential is saved.",
     "forgotten": "Your credential is removed.",
+    "passkey": "Your passkey is added.",
+    "no-passkey": "The passkey is removed. You can delete it from its device too.",
+    "mail": "Your choice of mail is saved.",
     "password": "Your password is changed. Other browsers are signed out.",
 }
 
@@ -76,6 +80,37 @@ async def remove_credential(request: Request) -> Response:
     return redirect("/account?done=forgotten")
 
 
+async def passkey_options(request: Request) -> Response:
+    core, person = core_of(request), await signed_in(request)
+    held = await core.database.read(passkeys.require_room, person, SESSION.get(request))
+    return json_reply(core.relying_party.creation_options(person, held))
+
+
+async def add_passkey(request: Request) -> Response:
+    core, person, form = core_of(request), await signed_in(request), await form_fields(request)
+    try:
+        passkey = core.relying_party.created(person, form["device"], form["credential"])
+        await core.database.write(passkeys.add, person, SESSION.get(request), passkey)
+    except Refused as refusal:
+        return await _page(request, person, refusal.status, problem=str(refusal))
+    return redirect("/account?done=passkey")
+
+
+async def remove_passkey(request: Request) -> Response:
+    person, form = await signed_in(request), await form_fields(request)
+    try:
+        await core_of(request).database.write(passkeys.remove, person, form["id"])
+    except Refused as refusal:
+        return await _page(request, person, refusal.status, problem=str(refusal))
+    return redirect("/account?done=no-passkey")
+
+
+async def set_mail(request: Request) -> Response:
+    person, form = await signed_in(request), await form_fields(request)
+    await core_of(request).database.write(mail.set_wants_mail, person.id, bool(form["on"]))
+    return redirect("/account?done=mail")
+
+
 async def change_password(request: Request) -> Response:
     person, form = await signed_in(request), await form_fields(request)
     try:
@@ -107,6 +142,10 @@ async def _page(request: Request, person: Actor, status: int = 200, **outcome: A
         ),
         "offers": offers,
         "products": await core.database.scan(products.connected_for, person.id),
+        "passkeys": await core.database.read(passkeys.held_by, person.id),
+        "passkey_fault": core.relying_party.fault,
+        "has_mail": core.outbox.has_mail,
+        "wants_mail": await core.database.read(mail.wants_mail, person.id),
         "lifetimes": _LIFETIMES,
         "has_password": bool((await core.database.read(passwords.password_of, person.email))[1]),
     }
@@ -119,5 +158,9 @@ routes = [
     Route("/account/tokens", once(make_token), methods=["POST"]),
     Route("/account/products/set", once(set_credential), methods=["POST"]),
     Route("/account/products/remove", once(remove_credential), methods=["POST"]),
+    Route("/account/passkeys/options", passkey_options),
+    Route("/account/passkeys/add", once(add_passkey), methods=["POST"]),
+    Route("/account/passkeys/remove", once(remove_passkey), methods=["POST"]),
+    Route("/account/mail", once(set_mail), methods=["POST"]),
     Route("/account/password", once(change_password), methods=["POST"]),
 ]

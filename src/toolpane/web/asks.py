@@ -43,7 +43,8 @@ async def answer(request: Request, user_id: str) -> View:
     await core_of(request).database.hear_others()  # someone just taken out of a group cannot answer for it
     ask, user = await _find(request, user_id)
     pressed = await json_body(request, Pressed)
-    ask = await core_of(request).asks.answer(ask, user, pressed.component_id, pressed.data_model, verified=True)
+    button, values = pressed.component_id, pressed.data_model
+    ask = await core_of(request).asks.answer(ask, user, button, values, verified=True, assertion=_assertion(request))
     return await _new_view(request, ask, user)
 
 
@@ -55,7 +56,14 @@ async def cancel(request: Request, user_id: str) -> View:
 async def run_again(request: Request, user_id: str) -> View:
     await core_of(request).database.hear_others()
     ask, user = await _find(request, user_id)
-    return await _new_view(request, await core_of(request).asks.follow_ups.run_again(ask, user), user)
+    asks = core_of(request).asks
+    if asks.follow_ups.may_run_again(ask, user):
+        await asks.passkeys.require(ask, user, "run again", _assertion(request))
+    return await _new_view(request, await asks.follow_ups.run_again(ask, user), user)
+
+
+def _assertion(request: Request) -> str | None:
+    return request.headers.get("toolpane-passkey")
 
 
 async def _find(request: Request, user_id: str) -> tuple[Ask, User]:

@@ -64,21 +64,24 @@ class Provider:
         self._secret = core.settings.oidc_client_secret
         self._client = {"client_id": core.settings.oidc_client_id, "redirect_uri": core.public_url + CALLBACK}
 
-    def sign_in_url(self, attempt: Attempt) -> str:
+    def sign_in_url(self, attempt: Attempt, *, fresh: bool) -> str:
         wanted = {"response_type": "code", "scope": "openid email", "state": attempt.state, "nonce": attempt.nonce}
         proof = {"code_challenge": challenge_of(attempt.verifier), "code_challenge_method": "S256"}
-        return with_query(self._metadata.authorization_endpoint, self._client | wanted | proof)
+        # With `max_age`, the ID token must have `auth_time` (OpenID Connect Core, 3.1.2.1).
+        again = {"prompt": "login", "max_age": "0"} if fresh else {}
+        return with_query(self._metadata.authorization_endpoint, self._client | wanted | proof | again)
 
     async def identify(self, attempt: Attempt, code: str) -> Identity:
         tokens = await self._exchange(attempt, code)
         keys = await _fetch(self._egress, dict[str, Any], "GET", self._metadata.jwks_uri)
         claims = self._claims(tokens.id_token, keys, attempt.nonce)
+        auth_time = at if isinstance(at := claims.get("auth_time"), int | float) else 0
         # Some providers keep the address out of the ID token.
         if not _verified_email(claims) and (url := self._metadata.userinfo_endpoint):
             bearer = {"authorization": f"Bearer {tokens.access_token}"}
             info = await _fetch(self._egress, dict[str, Any], "GET", url, headers=bearer)
             claims = info if info.get("sub") == claims["sub"] else claims
-        return Identity(self._metadata.issuer, claims["sub"], _verified_email(claims))
+        return Identity(self._metadata.issuer, claims["sub"], _verified_email(claims), auth_time)
 
     async def _exchange(self, attempt: Attempt, code: str) -> _Tokens:
         data = self._client | {"grant_type": "authorization_code", "code": code, "code_verifier": attempt.verifier}
@@ -145,7 +148,7 @@ async def leave(request: Request) -> Response:
     core, attempt = _with_sso(request), Attempt(own_path(request.query_params.get("next")))
     try:
         async with open_provider(core) as provider:
-            response = redirect(provider.sign_in_url(attempt))
+            response = redirect(provider.sign_in_url(attempt, fresh="fresh" in request.query_params))
     except Refused as refusal:
         return login_page(request, attempt.next, refusal)
     _ATTEMPT.seal(request, response, astuple(attempt))

@@ -110,10 +110,10 @@ def test_secrets_connections_and_the_webhook(org, site, page, visit):
 
     page.get_by_role("link", name="Settings").click()
     page.get_by_label("URL", exact=True).fill(f"{org.url}/private-path")
-    press(page, "Set webhook")
+    press(page, "Add webhook")
     expect(page.locator("#news")).to_contain_text("whsec_")
     page.reload()
-    expect(page.get_by_text("New asks go to 127.0.0.1")).to_be_visible()
+    expect(page.locator("#webhooks").get_by_role("cell", name=re.compile("^127.0.0.1"))).to_be_visible()
     assert not re.search("whsec_|private-path", page.content())
 
 

@@ -13,7 +13,12 @@ export async function request(path, init) {
     (error) => Promise.reject(error instanceof TypeError ? new TypeError(UNREACHABLE) : error),
   );
   if (response.ok) return parseJson(await response.text());
-  const { error, errors } = await response.json().catch(() => ({ error: `The server answered ${response.status}.` }));
+  const unreadable = () => ({ error: `The server answered ${response.status}.` });
+  const { error, errors, passkey } = await response.json().catch(unreadable);
+  if (passkey) {
+    const assertion = await (await import("./passkey.js")).signWithPasskey(passkey);
+    return request(path, { ...init, headers: { ...init?.headers, "toolpane-passkey": assertion } });
+  }
   throw Object.assign(new Error(error), { errors, status: response.status, final: response.status < 500 });
 }
 

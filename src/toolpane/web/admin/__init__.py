@@ -1,5 +1,5 @@
 """The pages under `/admin`. Each action calls the operation that its command does."""
 
-from toolpane.web.admin import apps, audit, members, organization, settings
+from toolpane.web.admin import apps, audit, members, organization, settings, webhooks
 
-routes = [*organization.routes, *apps.routes, *members.routes, *settings.routes, *audit.routes]
+routes = [*organization.routes, *apps.routes, *members.routes, *settings.routes, *webhooks.routes, *audit.routes]

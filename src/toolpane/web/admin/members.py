@@ -6,7 +6,7 @@ from toolpane.accounts import links, people
 from toolpane.installs.switches import find_empty_groups
 from toolpane.sites import members
 from toolpane.sites.members import find_member
-from toolpane.web.admin.organization import reset_link
+from toolpane.web.admin.organization import how_it_travels, reset_link
 from toolpane.web.admin.requests import AdminRequest, ShownOnce, route
 from toolpane.web.listings import listing
 from toolpane.web.pages import redirect
@@ -28,9 +28,9 @@ async def show_members(admin: AdminRequest, once: ShownOnce | None = None) -> Re
 async def invite(admin: AdminRequest) -> Response:
     fields = await admin.fields()
     path = await admin.change(
-        links.invitation, fields["email"], admin.site.id, fields["role"], fields["groups"].split(",")
+        links.invitation, fields["email"], admin.site.id, fields["role"], fields["groups"].split(","), admin.core.outbox
     )
-    advice = "Send it to them yourself. It works once, within seven days."
+    advice = f"{how_it_travels(admin)} It works once, within seven days."
     return await show_members(
         admin, ShownOnce(f"Invitation for {fields['email']}", admin.core.public_url + path, advice)
     )

@@ -37,15 +37,25 @@ async def set_org_admin(admin: AdminRequest) -> Response:
     return admin.go("/people")
 
 
+def how_it_travels(admin: AdminRequest) -> str:
+    return "The link is being mailed to them." if admin.core.outbox.has_mail else "Send them the link yourself."
+
+
 async def reset_link(admin: AdminRequest) -> ShownOnce:
     email = (await admin.fields())["email"]
-    url = admin.core.public_url + await admin.change(links.reset, email)
-    advice = "Their password, sessions and connections have ended. Send them this link. It works once, within a day."
+    url = admin.core.public_url + await admin.change(links.reset, email, admin.core.outbox)
+    ended = "Their password, passkeys, sessions and connections have ended."
+    advice = f"{ended} {how_it_travels(admin)} It works once, within a day."
     return ShownOnce(f"Reset link for {email}", url, advice)
 
 
 async def reset(admin: AdminRequest) -> Response:
     return await show_people(admin, await reset_link(admin))
+
+
+async def clear_passkeys(admin: AdminRequest) -> Response:
+    await admin.change(people.clear_passkeys, (await admin.fields())["email"])
+    return admin.go("/people")
 
 
 async def delete_person(admin: AdminRequest) -> Response:
@@ -86,6 +96,7 @@ routes = [
     route("GET", "/people", show_people),
     route("POST", "/people/org-admin", set_org_admin),
     route("POST", "/people/reset", reset),
+    route("POST", "/people/clear-passkeys", clear_passkeys),
     route("POST", "/people/delete", delete_person),
     route("GET", "/library", show_library),
     route("POST", "/library/upload", upload),

@@ -1,8 +1,9 @@
-"""A site's products, image hosts and webhook, and its removal."""
+"""A site's products, image hosts and need of passkeys, and its removal."""
 
 from starlette.responses import Response
 
-from toolpane.sites import configuration, directory, products
+from toolpane.accounts import passkeys
+from toolpane.sites import configuration, directory, products, webhooks
 from toolpane.sites.authority import require_org_admin
 from toolpane.web.admin.requests import AdminRequest, ShownOnce, require_typed, route
 from toolpane.web.pages import redirect
@@ -15,7 +16,8 @@ async def show_settings(admin: AdminRequest, once: ShownOnce | None = None) -> R
         once,
         products=await read(directory.list_products, site_id),
         image_hosts=await read(configuration.image_hosts, site_id),
-        webhook=await read(configuration.webhook_host, admin.core.vault, site_id),
+        webhooks=await read(webhooks.list_webhooks, admin.core.vault, site_id),
+        requires_passkey=await read(passkeys.is_required, site_id),
     )
 
 
@@ -46,15 +48,9 @@ async def set_image_hosts(admin: AdminRequest) -> Response:
     return admin.go("/settings")
 
 
-async def set_webhook(admin: AdminRequest) -> Response:
-    url = (await admin.fields())["url"]
-    secret = await admin.change(configuration.set_webhook, admin.core.vault, admin.site.id, url)
-    advice = "Give it to the receiver, to check each message's signature. It is not shown again."
-    return await show_settings(admin, ShownOnce("Signing secret", secret, advice))
-
-
-async def remove_webhook(admin: AdminRequest) -> Response:
-    await admin.change(configuration.remove_webhook, admin.core.vault, admin.site.id)
+async def require_passkeys(admin: AdminRequest) -> Response:
+    is_on = bool((await admin.fields())["on"])
+    await admin.change(passkeys.set_required, admin.site.id, admin.core.relying_party, is_on)
     return admin.go("/settings")
 
 
@@ -72,7 +68,6 @@ routes = [
     route("POST", "/sites/{site}/products/connect", connect_product),
     route("POST", "/sites/{site}/products/disconnect", disconnect_product),
     route("POST", "/sites/{site}/image-hosts", set_image_hosts),
-    route("POST", "/sites/{site}/webhook/set", set_webhook),
-    route("POST", "/sites/{site}/webhook/remove", remove_webhook),
+    route("POST", "/sites/{site}/passkeys", require_passkeys),
     route("POST", "/sites/{site}/remove", remove_site),
 ]
