@@ -86,7 +86,7 @@ def set_password(connection: Connection, user_id: str, password_hash: str | None
 
 
 def replace_password(connection: Connection, actor: Actor, user_id: str, password_hash: str | None) -> None:
-    """Set a password without proof of the old one, and end the connections and passkeys that its holder may have made."""
+    """Set a password without proof of the old one, and end its holder's connections and passkeys."""
     if can_sign_in(connection, user_id):
         revoke_all(connection, actor, user_id)
     confirm_owner(connection, actor, user_id)
