@@ -134,7 +134,7 @@ class Client:
             due = await core.database.read(jobs.upcoming, _CLOCKS)
             seconds -= (step := max(0, min([seconds, *due.values()])))
             for lease in await core.database.write(_age, step):
-                await remind(core.database, core.public_url, lease)
+                await remind(core.database, core.outbox, lease)
         while await core.database.read(asks.overdue):
             await core.asks.expire_overdue()
 

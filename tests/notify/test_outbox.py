@@ -29,7 +29,9 @@ APP = """
 
     app = App("billing")
 
-    @app.tool(verb="UPDATE", approval=[Approval("group:finance", remind="1d"), Approval("admin", when="args.amount > 99")])
+    rules = [Approval("group:finance", remind="1d"), Approval("admin", when="args.amount > 99")]
+
+    @app.tool(verb="UPDATE", approval=rules)
     async def refund(amount: int, memo: str = "a private memo"):
         "Refund."
         return "Done."

@@ -84,10 +84,14 @@ class Decisions:
 
         def follow(connection: Connection) -> Ask:
             current = stored.required(stored.lock(connection, ask.id))
-            following = current.under_site_stages(site)
-            # A rule that has been eased never runs a call by itself.
-            if current.status != "pending" or current.revision != ask.revision or following.first_open_stage() is None:
+            if current.status != "pending" or current.revision != ask.revision:
                 return current
+            following = current.under_site_stages(site)
+            if following.first_open_stage() is None:
+                # A rule that has been eased runs nothing by itself: that takes the press which is on its way.
+                stages, given = list(following.stages), sum(each.stage == current.stage for each in current.approvals)
+                stages[current.stage] = replace(stages[current.stage], count=given + 1)
+                following = replace(following, stages=tuple(stages))
             return self._move(connection, current, following, screening)
 
         return ask if ask.under_site_stages(site) == ask else await self._vault.database.write(follow)
@@ -107,7 +111,7 @@ class Decisions:
             name=checked.name,
             component_id=checked.component_id,
             label=checked.label,
-            data_model={"comment": str(entered.get("comment") or "").replace("\0", "")},
+            data_model={"comment": _comment_in(entered)},
             at=time.time(),
             user_id=user.id,
             email=user.email,
@@ -197,6 +201,21 @@ class Decisions:
         edit = Edit(user.id, user.email, time.time(), _of(old, names), _of(new, names), ask.stages, types)
         stages, index = _with_editor(again.stages(), stage, user, ask.caller_id)
         return Revised(edit, ask_secrets.masked(new), stages, index, await self._calls.brief(again))
+
+
+def has_decided(ask: Ask, user: User, button: str, data_model: dict[str, Any], stage: int | None) -> bool:
+    """Whether this person's press on the page of some revision and stage is among an ask's decisions."""
+    seen, said = data_model.get(REVISION, 0), (user.id, button, _comment_in(data_model))
+    edited = {number + 1 for number, edit in enumerate(ask.edits or ()) if (number, edit.user_id) == (seen, user.id)}
+    return any(
+        each.revision in edited or (stage in (None, each.stage) and (each.revision == seen or button != APPROVE))
+        for each in ask.decisions
+        if (each.user_id, each.verdict, each.comment) == said
+    )
+
+
+def _comment_in(data_model: dict[str, Any]) -> str:
+    return str(data_model.get("comment") or "").replace("\0", "")
 
 
 def _changes(ask: Ask, entered: dict[str, Any]) -> dict[str, Any]:

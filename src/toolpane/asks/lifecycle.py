@@ -9,13 +9,13 @@ from sqlalchemy import Connection
 
 from toolpane import surfaces
 from toolpane.access import Access
-from toolpane.asks.decisions import Decisions, Press
+from toolpane.asks.decisions import Decisions, Press, has_decided
 from toolpane.asks.follow_ups import FollowUps
 from toolpane.asks.passkey_check import PasskeyCheck
 from toolpane.calls.approval_surface import APPROVE
 from toolpane.calls.opening import loaders_of
 from toolpane.calls.pipeline import Pipeline
-from toolpane.errors import Forbidden, NotFound
+from toolpane.errors import Forbidden, NotFound, Refused
 from toolpane.jobs.scheduler import Scheduler
 from toolpane.jobs.watch import MAX_SECONDS, Watch, Watches
 from toolpane.people import User
@@ -52,11 +52,20 @@ class Asks:
         raise NotFound("No such ask. Check its id: only its caller and those who must answer it can see an ask.")
 
     async def answer(
-        self, ask: Ask, user: User, component_id: str, data_model: Any, *, verified: bool, assertion: str | None = None
+        self,
+        ask: Ask,
+        user: User,
+        component_id: str,
+        data_model: Any,
+        *,
+        verified: bool,
+        stage: int | None = None,
+        assertion: str | None = None,
     ) -> Ask:
         """Record a person's answer. Returns the ask as it now stands, which may be with an earlier answer.
 
-        Only the page door, which has seen a signed-in browser, may pass `verified`.
+        Only the page door, which has seen a signed-in browser, may pass `verified`. With the `stage` that the
+        person was shown, a press does not count for any other.
         """
         door = "page" if verified else "mcp"
         if fault := self._fault(ask, user, verified):
@@ -65,7 +74,7 @@ class Asks:
         if ask.status != "pending":
             return ask
         if ask.is_approval:
-            return await self._answer_approval(ask, user, component_id, data_model, assertion)
+            return await self._answer_approval(ask, user, component_id, data_model, stage, assertion)
         checked = surfaces.check_answer(ask.surface, component_id, data_model)
         paths: list[ValuePath] = [*checked.passwords]
         masked, passwords = ask_secrets.split(checked.data_model, paths)
@@ -133,22 +142,28 @@ class Asks:
             return f"This can be answered only on its page: {ask.url(self.public_url)}"
         return None
 
-    async def _answer_approval(self, ask: Ask, user: User, button: str, data_model: Any, assertion: str | None) -> Ask:
+    def _awaits(self, ask: Ask, user: User, stage: int | None) -> bool:
+        return ask.status == "pending" and stage in (None, ask.stage) and self.access.may_answer(ask, user)
+
+    async def _answer_approval(
+        self, ask: Ask, user: User, button: str, data_model: Any, stage: int | None, assertion: str | None
+    ) -> Ask:
         screening = None
         if button == APPROVE and self.access.may_answer(ask, user):
             screening = await self._decisions.screen(ask, await self.follow_ups.caller_of(ask, "page"))
             ask = await self._decisions.follow_site(ask, screening) if screening else ask
-        if ask.status != "pending" or not self.access.may_answer(ask, user):
-            return ask
+        if not self._awaits(ask, user, stage):
+            # Its decisions are read after its row, so a press of a moment ago may be in one and not in the other.
+            return await self._read(ask.id)
         press = await self._decisions.check(ask, user, button, data_model, screening)
         if press.answer.name == APPROVE:
             press = replace(press, passkey=await self.passkeys.require(ask, user, data_model, assertion))
-        return await self.follow_ups.commit(self._decide, press)
+        return await self.follow_ups.commit(self._decide, press, stage)
 
-    def _decide(self, connection: Connection, press: Press) -> tuple[Ask, Lease | None]:
+    def _decide(self, connection: Connection, press: Press, stage: int | None) -> tuple[Ask, Lease | None]:
         """Add a person's decision to an approval, which moves it on or ends it."""
         ask = stored.required(_expire_if_overdue(connection, press.seen.id))
-        if ask.status != "pending" or not self.access.may_answer(ask, press.user):
+        if not self._awaits(ask, press.user, stage):
             return ask, None
         ask, is_over = self._decisions.record(connection, ask, press)
         if is_over:
@@ -169,6 +184,20 @@ class Asks:
             ask_secrets.keep(connection, self.vault, ask.id, passwords)
             return closed, self.follow_ups.lease(connection, ask) if runs else None
         return stored.required(_expire_if_overdue(connection, ask.id)), None
+
+
+def has_counted(ask: Ask, user: User, component_id: str, data_model: Any, stage: int | None = None) -> bool:
+    """Whether this very answer of this person is on record, from this press or from an earlier one like it."""
+    if ask.is_approval:
+        return has_decided(ask, user, component_id, data_model if isinstance(data_model, dict) else {}, stage)
+    try:
+        given = surfaces.check_answer(ask.surface, component_id, data_model)
+    except Refused:
+        return False
+    if not ask.answer or (ask.answer.user_id, ask.answer.component_id) != (user.id, component_id):
+        return False
+    # Passwords are left out: they may have been deleted, and the reply must not confirm a guess at one.
+    return ask.answer.data_model == ask_secrets.split(given.data_model, [*given.passwords])[0]
 
 
 def _had_a_say(ask: Ask, user: User) -> bool:
