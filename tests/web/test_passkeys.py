@@ -34,6 +34,11 @@ APP = """
     async def note(amount: int):
         "Note."
         return "Noted."
+
+    @app.tool(verb="UPDATE", approval=Approval("caller", passkey=True))
+    async def close():
+        "Close the books."
+        return "Closed."
 """
 POST = """async ([path, body, assertion]) => {
   const headers = { accept: "application/json", ...(assertion && { "toolpane-passkey": assertion }) };
@@ -50,17 +55,18 @@ def server(tmp_path_factory):
     setup.install(write_files(data / "billing", {"app.py": APP}), "acme", expose=True)
 
     def hold(tool="refund", amount=None):
-        async def call(core):
+        async def perform(core):
             caller = Caller(*await core.access.member(site_id, caller_id), "test")
             return (await core.calls.perform(Call(caller, "billing", tool, {"amount": amount or next(AMOUNTS)}))).ask.id
 
-        return setup.run(call)
+        return setup.run(perform)
 
-    with running_provider() as provider:
+    with running_provider() as provider, own_model() as model:
         sso = {"oidc_issuer": provider.url, "oidc_client_id": CLIENT_ID, "oidc_client_secret": CLIENT_SECRET}
-        server = Server(data, "serve", allow_hosts="127.0.0.1", **sso)
+        server = Server(data, "serve", allow_hosts="127.0.0.1", model=model.environment["TOOLPANE_MODEL"], **sso)
         server.url = server.settings["public_url"] = f"http://localhost:{server.port}"
-        server.setup, server.hold, server.provider = setup, hold, provider
+        server.setup, server.hold, server.provider, server.model = setup, hold, provider, model
+        server.site_id = site_id
         with server:
             yield server
 
@@ -116,23 +122,48 @@ def test_someone_is_told_to_add_a_passkey_adds_it_and_approves_an_edit(server, p
     expect(page.get_by_text("The passkey was not confirmed")).to_be_visible()
     approver.devtools.send("WebAuthn.setUserVerified", approver.device | {"isUserVerified": True})
     page.get_by_role("button", name="Approve").click()
-    expect(page.get_by_text("Refunded 7.")).to_be_visible(timeout=15_000)
-    assert [each.passkey for each in approver.ended(ask_id).decisions] == [True]
+    ask = approver.ended(ask_id)
+    assert "Refunded 7." in str(ask.result) and [each.passkey for each in ask.decisions] == [True]
     assert any("with a passkey" in (each.detail or "") for each in server.setup.audit())
 
 
 def test_an_assertion_is_for_one_ask_and_its_values_and_needs_verification(server, approver):
     approver.add_passkey()
     ask_id, other = server.hold(), server.hold()
-    assertion = approver.sign(challenge := approver.post(ask_id, edits={"amount": 5}))
-    assert "something else" in approver.post(other, assertion, edits={"amount": 5})["error"]
-    assert "something else" in approver.post(ask_id, assertion, edits={"amount": 5000})["error"]
+    assertion = approver.sign(challenge := approver.post(ask_id, edit={"amount": 5}))
+    assert "something else" in approver.post(other, assertion, edit={"amount": 5})["error"]
+    assert "something else" in approver.post(ask_id, assertion, edit={"amount": 5000})["error"]
     assert "something else" in approver.post(ask_id, assertion)["error"]
     for garbage in ("x", "[]", '{"id": 1}', assertion.replace('"signature":"', '"signature":"AAAA')):
-        assert "not accepted" in approver.post(ask_id, garbage, edits={"amount": 5})["error"]
+        assert "not accepted" in approver.post(ask_id, garbage, edit={"amount": 5})["error"]
     approver.devtools.send("WebAuthn.setResponseOverrideBits", approver.device | {"isBadUV": True})
-    assert "not verified" in approver.post(ask_id, approver.sign(challenge), edits={"amount": 5})["error"]
-    assert approver.post(ask_id, assertion, edits={"amount": 5})["status"] != "pending"
+    assert "not verified" in approver.post(ask_id, approver.sign(challenge), edit={"amount": 5})["error"]
+    assert approver.post(ask_id, assertion, edit={"amount": 5})["status"] != "pending"
+
+
+def test_the_chat_asks_for_it_too(server, page, approver):
+    async def add_agent(core):
+        caller = await agents.caller_in(core.access, server.site_id, approver.id)
+        return await agents.save_agent(core, caller, {"name": "Clerk", "capabilities": [{"app": "billing"}]})
+
+    approver.add_passkey()
+    page.goto(f"{server.url}/?agent={server.setup.run(add_agent).id}")
+    server.model.script(call("close"), "It is done.")
+    (chat := Chat(page)).say("Close the books")
+    chat.button("Approve").click()
+    chat.ends_with("It is done.")
+    assert "Closed." in server.model.results[0] and approver.held()[0].used_at
+
+
+def test_deciding_several_in_the_inbox_takes_it_for_each(server, page, approver):
+    approver.add_passkey()
+    ids = [server.hold(), server.hold()]
+    page.goto(f"{server.url}/asks")
+    for ask_id in ids:
+        page.locator(f"li[data-id='{ask_id}']").get_by_role("checkbox").check()
+    page.locator("#review").click()
+    page.get_by_role("button", name="Approve 2").click()
+    assert [approver.ended(ask_id).decisions[0].passkey for ask_id in ids] == [True, True]
 
 
 def test_running_again_needs_a_new_assertion_each_time(server, approver):
@@ -144,7 +175,7 @@ def test_running_again_needs_a_new_assertion_each_time(server, approver):
     assert "something else" in approver.post(ask_id, assertion, "run-again")["error"]
 
 
-def test_a_site_requires_it_of_approvals_that_already_wait(server, page, approver, axe):
+def test_a_site_requires_it_of_approvals_that_already_wait(server, page, approver):
     approver.add_passkey()
     ask_id = server.hold("note")
     page.goto(f"{server.url}/admin/sites/acme/settings")
@@ -159,7 +190,7 @@ def test_a_site_requires_it_of_approvals_that_already_wait(server, page, approve
 
     party = passkeys.RelyingParty("http://127.0.0.1:8000", "key")
     with pytest.raises(Refused, match="host name"):
-        server.setup.write(passkeys.set_required, OPERATOR, server.setup.site_id("acme"), party, True)
+        server.setup.write(passkeys.set_required, OPERATOR, server.site_id, party, True)
 
 
 def test_adding_needs_a_fresh_sign_in_and_a_reset_or_an_admin_clears(server, page, approver):

@@ -12,7 +12,9 @@ from tests.servers import APPS, eventually
 from tests.web.chatting import Chat, chat_server, flaws, token_for
 from tests.web.test_forms import PLACED, order_with_mistakes
 from toolpane import agents
+from toolpane.accounts import passkeys
 from toolpane.server.serve import server_pages
+from toolpane.sites.authority import OPERATOR
 
 PAGE = """<!doctype html><html lang="en"><title>Shop</title><meta name="viewport" content="width=device-width">
 <style>button, p { color: red } body { font: 30px serif; text-align: center; background: Canvas }</style>
@@ -94,6 +96,20 @@ def test_a_visitor_chats_and_confirms_with_no_cookie(site, page, axe):
     site.key = site.as_admin(agents.new_widget_key, site.shop)
     chat.say("Hello?")
     chat.ends_with("Still here.")
+
+
+def test_a_visitor_cannot_approve_where_the_site_requires_passkeys(site):
+    def require(is_on):
+        party = passkeys.RelyingParty("http://localhost", "key")
+        site.setup.write(passkeys.set_required, OPERATOR, site.id, party, is_on)
+
+    visitor = Visitor(site, "keyless")
+    site.model.script(call("count"), "Not counted.")
+    visitor.send(f"{(conversation := visitor.start())}/send", {"agent": site.shop, "text": "Count me in"})
+    require(True)
+    reply = visitor.send(f"{visitor.ask_in(conversation)}/answer", {"componentId": "approve"})
+    require(False)
+    assert reply.status_code == 403 and "needs a passkey" in reply.text
 
 
 def test_a_page_of_an_unlisted_origin_gets_nothing(site, page):
