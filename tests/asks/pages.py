@@ -6,9 +6,9 @@ import re
 from tests.servers import eventually
 
 
-def inbox(office, name):
+def inbox(office, name, path="/asks"):
     """The text of each row of a person's inbox, by the heading of its list and then by its ask's id."""
-    sections = re.findall(r"<h2[^>]*>(.*?)</h2>(.*?)</section>", office.get(name, "/asks").text, re.DOTALL)
+    sections = re.findall(r"<h2[^>]*>(.*?)</h2>(.*?)</section>", succeeded(office.get(name, path)).text, re.DOTALL)
     return {
         heading: {
             ask_id: " ".join(html.unescape(re.sub(r"<[^>]*>", " ", row)).split())

@@ -7,10 +7,13 @@ import pytest
 from playwright.sync_api import expect
 from sqlalchemy import update
 
+from tests.agents.model import call
 from tests.people import new_address
 from tests.provider import CLIENT_ID, CLIENT_SECRET, running_provider
 from tests.servers import Server, eventually, write_files
 from tests.sites.setup import PASSWORD, Setup
+from tests.web.chatting import Chat, own_model
+from toolpane import agents
 from toolpane.access import Caller
 from toolpane.accounts import links, passkeys, people, sessions
 from toolpane.calls.call import Call

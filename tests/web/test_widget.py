@@ -105,7 +105,7 @@ def test_a_visitor_cannot_approve_where_the_site_requires_passkeys(site):
 
     visitor = Visitor(site, "keyless")
     site.model.script(call("count"), "Not counted.")
-    visitor.send(f"{(conversation := visitor.start())}/send", {"agent": site.shop, "text": "Count me in"})
+    visitor.send(f"{(conversation := visitor.start())}/send", {"text": "Count me in"})
     require(True)
     reply = visitor.send(f"{visitor.ask_in(conversation)}/answer", {"componentId": "approve"})
     require(False)

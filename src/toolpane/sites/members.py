@@ -53,7 +53,7 @@ def checked_email(email: str) -> str:
 
 def check_role(role: str) -> None:
     if role not in ROLES:
-        raise Refused(f"`{role[:100]}` is not a role. Choose viewer, member or admin.")
+        raise Refused(f"`{role[:100]}` is not a role. Choose viewer, auditor, member or admin.")
 
 
 def checked_groups(groups: Iterable[str]) -> list[str]:
@@ -175,6 +175,7 @@ def count_approvers(
 ) -> int:
     """Count, up to a limit, the members apart from some who are admins or in a group that the approvers name."""
     others = select(members.c.role, members.c.groups).filter_by(site_id=site_id).where(members.c.user_id.not_in(but))
+    others = others.where(members.c.role != "auditor")
     groups, admins_count = {each.group for each in approvers}, ADMIN in approvers
     with connection.execute(others) as rows:
         named = (row for row in rows if (admins_count and row.role == "admin") or groups.intersection(row.groups))

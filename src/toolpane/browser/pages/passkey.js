@@ -23,7 +23,9 @@ const CAUSES = {
 async function perform(deed, publicKey, parts) {
   try {
     /** @type {any} */
-    const made = await navigator.credentials[deed]({ publicKey: { ...publicKey, challenge: bytes(publicKey.challenge) } });
+    const made = await navigator.credentials[deed]({
+      publicKey: { ...publicKey, challenge: bytes(publicKey.challenge) },
+    });
     const response = Object.fromEntries(["clientDataJSON", ...parts].map((name) => [name, text(made.response[name])]));
     return JSON.stringify({ id: made.id, rawId: made.id, type: made.type, response });
   } catch (/** @type {any} */ error) {
@@ -42,4 +44,7 @@ export function createPasskey(options) {
 
 /** @param {any} options */
 export const signWithPasskey = (options) =>
-  perform("get", { ...options, allowCredentials: withIds(options.allowCredentials) }, ["authenticatorData", "signature"]);
+  perform("get", { ...options, allowCredentials: withIds(options.allowCredentials) }, [
+    "authenticatorData",
+    "signature",
+  ]);
