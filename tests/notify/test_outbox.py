@@ -2,10 +2,13 @@
 
 import json
 import re
+import ssl
+import subprocess
 from email import message_from_bytes, policy
 
 import pytest
 from aiosmtpd.controller import Controller
+from aiosmtpd.smtp import AuthResult
 from sqlalchemy import func, select
 
 from tests.loopback import service
@@ -17,7 +20,7 @@ from toolpane.asks.reminders import remind
 from toolpane.calls.call import Call
 from toolpane.errors import Refused
 from toolpane.notify import mail, smtp, webhooks
-from toolpane.notify.events import EVENTS, RETRY_SECONDS
+from toolpane.notify.events import EVENTS
 from toolpane.settings import Settings, from_environment
 from toolpane.sites import members
 from toolpane.sites.authority import OPERATOR
@@ -41,9 +44,9 @@ PEOPLE |= {"admin": ("admin", []), "other": ("member", ["finance team"])}
 
 
 class Mailbox:
-    def __init__(self):
+    def __init__(self, **options):
         self.messages, self.refusal, port = [], None, free_port()
-        self.controller = Controller(self, "127.0.0.1", port, ready_timeout=30)
+        self.controller = Controller(self, "127.0.0.1", port, ready_timeout=30, **options)
         self.settings = {"smtp_url": f"smtp://127.0.0.1:{port}", "mail_from": "Toolpane <asks@example.com>"}
 
     async def handle_RCPT(self, server, session, envelope, address, options):
@@ -150,8 +153,10 @@ def test_a_burst_is_one_message_of_what_is_still_theirs_to_decide(tmp_path, mail
     in_site(tmp_path, story, **mailbox.settings)
 
 
-@pytest.mark.parametrize(("refusal", "tries"), [("451 Later", len(RETRY_SECONDS) + 1), ("550 Nobody", 1)])
-def test_refused_mail_is_retried_unless_that_is_final(tmp_path, mailbox, refusal, tries):
+@pytest.mark.parametrize(("refusal", "tries"), [("451 Later", 3), ("550 Nobody", 1)])
+def test_refused_mail_is_retried_unless_that_is_final(tmp_path, mailbox, monkeypatch, refusal, tries):
+    monkeypatch.setattr(mail, "MAX_TRIES", 3)
+
     async def story(site):
         mailbox.refusal = refusal
         await site.call(1)
@@ -211,6 +216,29 @@ async def test_text_stays_text_in_headers_and_bodies(mailbox):
     for address in ("=?utf-8?q?else?=@example.com", "a@example.com(b)", "a@b:c", "a@..."):
         with pytest.raises(smtp.NotSent, match="this address"):
             await smtp.send(Settings(**mailbox.settings), smtp.Letter("id", address, "", []))
+
+
+@pytest.mark.anyio
+async def test_a_password_goes_only_to_a_server_whose_certificate_is_trusted(tmp_path, monkeypatch):
+    def authenticate(server, session, envelope, mechanism, login):
+        logins.append(tuple(login))
+        return AuthResult(success=True)
+
+    key, certificate, logins = tmp_path / "key", tmp_path / "certificate", []
+    command = ["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=mail", "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run([*command, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    (tls := ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)).load_cert_chain(certificate, key)
+    (box := Mailbox(ssl_context=tls, authenticator=authenticate, auth_require_tls=False)).controller.start()
+    url = box.settings["smtp_url"].replace("smtp://", "smtps://me%40home:a%2Fb@")
+    sending = Settings(**box.settings | {"smtp_url": url}), smtp.Letter("id", "one@example.com", "Hello", [])
+    try:
+        with pytest.raises(smtp.NotSent, match="certificate"):
+            await smtp.send(*sending)
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        await smtp.send(*sending)
+    finally:
+        box.controller.stop()
+    assert (logins, box.take().keys()) == ([(b"me@home", b"a/b")], {"one"})
 
 
 @pytest.mark.parametrize(

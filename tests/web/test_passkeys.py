@@ -165,7 +165,9 @@ def test_deciding_several_in_the_inbox_takes_it_for_each(server, page, approver)
     for ask_id in ids:
         page.locator(f"li[data-id='{ask_id}']").get_by_role("checkbox").check()
     page.locator("#review").click()
-    page.get_by_role("button", name="Approve 2").click()
+    expect(button := page.get_by_role("button", name="Approve 2")).to_be_visible()
+    expect(page.locator("#request[aria-busy]")).to_have_count(0)
+    button.click()
     assert [approver.ended(ask_id).decisions[0].passkey for ask_id in ids] == [True, True]
 
 

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 from msgspec.structs import asdict
-from sqlalchemy import Connection, delete, select, update
+from sqlalchemy import Connection, bindparam, delete, select, update
 
 from toolpane import jsontext
 from toolpane.accounts import sessions
@@ -27,6 +27,8 @@ from toolpane.store.tables import passkeys, sites, standing_approvals, users
 
 MAX_PASSKEYS = 20
 CHALLENGE_SECONDS = 300
+
+_IS_REQUIRED = select(sites.c.requires_passkey).where(sites.c.id == bindparam("site"))
 
 
 class Passkey(Struct, frozen=True):
@@ -201,7 +203,7 @@ def note_use(connection: Connection, passkey: Passkey, sign_count: int) -> None:
 
 def is_required(connection: Connection, site_id: str) -> bool:
     """Whether every approval in a site needs a passkey."""
-    return bool(connection.scalar(select(sites.c.requires_passkey).filter_by(id=site_id)))
+    return bool(connection.scalar(_IS_REQUIRED, {"site": site_id}))
 
 
 def set_required(connection: Connection, actor: Actor, site_id: str, party: RelyingParty, required: bool) -> None:

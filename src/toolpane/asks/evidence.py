@@ -50,6 +50,7 @@ class Verdict(Struct, frozen=True):
     is_void: bool = False
     # The end of the standing approval that was given with it.
     stands_until: str | None = None
+    passkey: bool = False
 
 
 class Edited(Struct, frozen=True):
@@ -143,6 +144,7 @@ def evidence_of(ask: Ask, site: Site) -> Evidence:
             jsontext.iso(each.at),
             each.revision < ask.revision,
             _iso(each.stands_until),
+            each.passkey,
         )
         for each in ask.decisions
     ]

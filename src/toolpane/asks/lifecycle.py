@@ -34,7 +34,7 @@ class Asks:
         self, settings: Settings, vault: Vault, access: Access, calls: Pipeline, jobs: Scheduler, watches: Watches
     ) -> None:
         self.vault, self.database, self.access, self.public_url = vault, vault.database, access, settings.public_url
-        self.passkeys = PasskeyCheck(vault, access, settings.public_url)
+        self.passkeys = PasskeyCheck(vault, settings.public_url)
         self.follow_ups = FollowUps(vault, access, calls, jobs)
         # A wait that is part of a call must end before that call's own time is up.
         self.longest_wait = min(MAX_SECONDS, settings.call_seconds * 0.9)

@@ -1,6 +1,5 @@
 """The one check that a person is present, for an approval that needs a passkey, whichever page it comes from."""
 
-from toolpane.access import Access
 from toolpane.accounts import passkeys
 from toolpane.accounts.passkeys import RelyingParty
 from toolpane.errors import Forbidden
@@ -19,8 +18,8 @@ class PasskeyNeeded(Forbidden):
 
 
 class PasskeyCheck:
-    def __init__(self, vault: Vault, access: Access, public_url: str) -> None:
-        self._vault, self._database, self._access, self._public_url = vault, vault.database, access, public_url
+    def __init__(self, vault: Vault, public_url: str) -> None:
+        self._vault, self._database, self._public_url = vault, vault.database, public_url
 
     async def require(self, ask: Ask, user: User, entered: object, assertion: str | None) -> bool:
         """Refuse to let a call run without a passkey that it needs. Returns whether one was used.
@@ -55,7 +54,7 @@ class PasskeyCheck:
 
     async def _is_needed(self, ask: Ask) -> bool:
         # An author's machine has no accounts, and so no passkeys.
-        if self._access.author or not ask.is_approval:
+        if self._vault.local or not ask.is_approval:
             return False
         return ask.needs_passkey or await self._database.read(passkeys.is_required, ask.site_id)
 

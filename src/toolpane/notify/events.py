@@ -7,9 +7,6 @@ from toolpane.store.asks import Ask
 Event = Literal["ask.opened", "ask.reminder", "ask.closed"]
 EVENTS: tuple[Event, ...] = get_args(Event)
 
-# The wait after each failed try to send a message. They add up to about a day.
-RETRY_SECONDS = (2, 10, 60, 300, 1800, 7200, 28_800, 43_200)
-
 _ENDINGS = {
     "approved": "It was approved, and has run",
     "rejected": "It was rejected",

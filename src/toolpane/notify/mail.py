@@ -16,7 +16,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, delete, insert, sel
 
 from toolpane.approval import CALLER
 from toolpane.notify import smtp
-from toolpane.notify.events import RETRY_SECONDS, Event, in_words
+from toolpane.notify.events import Event, in_words
 from toolpane.notify.smtp import Letter, NotSent
 from toolpane.people import User
 from toolpane.settings import Settings
@@ -29,6 +29,8 @@ from toolpane.store.tables import mails, members, users
 # How long a first notice waits for others to join it, and the least time between two messages to one person.
 GATHER_SECONDS, QUIET_SECONDS = 20, 120
 MAX_LISTED = 20
+# About a day in all. A person's newer notices wait with a failed one, so no wait is long.
+MAX_TRIES, MAX_RETRY_SECONDS = 100, 900
 # For each worker.
 MAX_CONNECTIONS = 4
 
@@ -184,11 +186,13 @@ def _settle(connection: Connection, lease: Lease, rows: Sequence[Any], *, was_se
 
 def _fail(connection: Connection, lease: Lease, rows: Sequence[Any], failure: NotSent) -> None:
     tries = max(row.tries for row in rows)
-    if gives_up := failure.is_final or tries >= len(RETRY_SECONDS):
+    if gives_up := failure.is_final or tries + 1 >= MAX_TRIES:
         # Notices that joined late get their own tries.
         _settle(connection, lease, [row for row in rows if failure.is_final or row.tries == tries], was_sent=False)
-    elif lease.reschedule(connection, RETRY_SECONDS[tries]):
+    elif lease.reschedule(connection, min(10 * 2**tries, MAX_RETRY_SECONDS)):
         connection.execute(update(mails).where(_waiting_for(lease.job)).values(tries=mails.c.tries + 1))
+    if tries and not gives_up:
+        return
     detail = f"{str(failure)[:300].rstrip('.')}. {'Giving up.' if gives_up else 'It will be retried.'}"
     for site_id in {row.site_id for row in rows}:
         about = {"target": rows[0].email, "outcome": "error", "detail": detail}

@@ -19,7 +19,7 @@ from sqlalchemy import Connection, delete, insert, select, update
 from toolpane import jsontext
 from toolpane.approval import CALLER, Approver
 from toolpane.egress import Egress, FetchFailed
-from toolpane.notify.events import RETRY_SECONDS, Event, in_words, outcome_of
+from toolpane.notify.events import Event, in_words, outcome_of
 from toolpane.store import asks, audit
 from toolpane.store.asks import Ask
 from toolpane.store.encryption.vault import Vault
@@ -31,6 +31,8 @@ HOLDER = "site:"
 # The id of the one that `toolpane site webhook` sets.
 DEFAULT_ID = "webhook"
 
+# The wait after each failed try. They add up to about a day.
+RETRY_SECONDS = (2, 10, 60, 300, 1800, 7200, 28_800, 43_200)
 TIMEOUT_SECONDS = 15
 # The longest `Retry-After` that is heeded.
 MAX_PAUSE_SECONDS = 86_400

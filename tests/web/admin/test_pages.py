@@ -115,6 +115,8 @@ def test_secrets_connections_and_the_webhook(org, site, page, visit):
     page.reload()
     expect(page.locator("#webhooks").get_by_role("cell", name=re.compile("^127.0.0.1"))).to_be_visible()
     assert not re.search("whsec_|private-path", page.content())
+    page.get_by_role("button", name="Send a test").click()
+    expect(page.locator("#webhooks").get_by_role("alert")).to_contain_text("The test did not arrive")
 
 
 def test_the_audit_shows_who_asked_who_answered_and_what_ran(org, site, page, visit):
