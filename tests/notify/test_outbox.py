@@ -225,8 +225,8 @@ async def test_a_password_goes_only_to_a_server_whose_certificate_is_trusted(tmp
         return AuthResult(success=True)
 
     key, certificate, logins = tmp_path / "key", tmp_path / "certificate", []
-    command = ["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=mail", "-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run([*command, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    command = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=mail -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*command.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
     (tls := ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)).load_cert_chain(certificate, key)
     (box := Mailbox(ssl_context=tls, authenticator=authenticate, auth_require_tls=False)).controller.start()
     url = box.settings["smtp_url"].replace("smtp://", "smtps://me%40home:a%2Fb@")

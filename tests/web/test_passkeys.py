@@ -214,10 +214,15 @@ def test_adding_needs_a_fresh_sign_in_and_a_reset_or_an_admin_clears(server, pag
     approver.add_passkey()
     page.get_by_role("button", name="Remove <b>Laptop</b>").click()
     eventually(lambda: not approver.held())
-    for clear in (people.clear_passkeys, links.reset):
-        approver.add_passkey()
-        server.setup.write(clear, OPERATOR, approver.email)
-        assert approver.held() == []
+    approver.add_passkey()
+    server.setup.write(people.set_org_admin, OPERATOR, approver.email, True)
+    page.goto(f"{server.url}/admin/people")
+    page.get_by_role("button", name=f"Clear passkeys: {approver.email}").click()
+    page.get_by_role("dialog").get_by_role("button", name="Clear passkeys").click()
+    eventually(lambda: not approver.held())
+    approver.add_passkey()
+    server.setup.write(links.reset, OPERATOR, approver.email)
+    assert approver.held() == []
 
 
 def test_a_single_sign_on_is_fresh_only_if_the_provider_says_so(server, page, approver):

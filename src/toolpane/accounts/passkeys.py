@@ -159,6 +159,10 @@ def held_by(connection: Connection, user_id: str) -> list[Passkey]:
     return [Passkey(*row) for row in connection.execute(query)]
 
 
+def holders_among(connection: Connection, emails: list[str]) -> set[str]:
+    return set(connection.scalars(select(users.c.email).join(passkeys).where(users.c.email.in_(emails))))
+
+
 def require_room(connection: Connection, person: Actor, cookie: str) -> list[Passkey]:
     """Refuse someone who may not add a passkey now. Returns those that they have."""
     if not ((session := sessions.find(connection, cookie)) and session.is_fresh):

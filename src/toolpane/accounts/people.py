@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 
 from msgspec import Struct
-from sqlalchemy import Connection, delete, func, select, update
+from sqlalchemy import Connection, delete, select, update
 
 from toolpane.accounts import passkeys
 from toolpane.accounts.passwords import replace_password
 from toolpane.errors import NotFound, Refused
 from toolpane.sites.authority import OPERATOR, Actor, record_change, require_org_admin
 from toolpane.sites.members import checked_email, ensure_user, find_user, remove_member, set_member
-from toolpane.store import tables
 from toolpane.store.pagination import ALL_ROWS, Page
 from toolpane.store.tables import links, members, sites, users
 
@@ -19,7 +18,6 @@ class Person(Struct, frozen=True):
     email: str
     org_admin: bool
     sites: list[str]
-    passkeys: int
 
 
 def add_person(
@@ -81,15 +79,14 @@ def user_named(connection: Connection, email: str) -> str:
 def list_people(connection: Connection, actor: Actor, page: Page = ALL_ROWS) -> list[Person]:
     require_org_admin(actor, "see everyone's account")
     in_site = users.c.id.in_(select(members.c.user_id).join(sites).where(page.finds(sites.c.slug)))
-    held = select(func.count()).where(tables.passkeys.c.user_id == users.c.id).scalar_subquery().label("held")
-    wanted = select(users.c.id, users.c.email, users.c.is_org_admin, held).where(page.finds(users.c.email) | in_site)
+    wanted = select(users.c.id, users.c.email, users.c.is_org_admin).where(page.finds(users.c.email) | in_site)
     shown = page.of(wanted, users.c.email).subquery()
-    query = select(shown.c.email, shown.c.is_org_admin, shown.c.held, sites.c.slug).select_from(
+    query = select(shown.c.email, shown.c.is_org_admin, sites.c.slug).select_from(
         shown.outerjoin(members).outerjoin(sites)
     )
     found: dict[str, Person] = {}
-    for email, is_org_admin, count, slug in connection.execute(query.order_by(shown.c.email, sites.c.slug)):
-        found.setdefault(email, Person(email, is_org_admin, [], count)).sites.extend([slug] if slug else [])
+    for email, is_org_admin, slug in connection.execute(query.order_by(shown.c.email, sites.c.slug)):
+        found.setdefault(email, Person(email, is_org_admin, [])).sites.extend([slug] if slug else [])
     return list(found.values())
 
 

@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from toolpane.accounts import links, people
+from toolpane.accounts import links, passkeys, people
 from toolpane.bodies import MAX_BYTES
 from toolpane.errors import Forbidden, NotFound, Refused
 from toolpane.installs import library
@@ -28,7 +28,8 @@ async def add_site(admin: AdminRequest) -> Response:
 
 async def show_people(admin: AdminRequest, once: ShownOnce | None = None) -> Response:
     everyone = await listing(admin.request, "people", ("email",), people.list_people, admin.actor)
-    return admin.show("people", once, people=everyone)
+    holders = await admin.core.database.read(passkeys.holders_among, [each.email for each in everyone.rows])
+    return admin.show("people", once, people=everyone, passkey_holders=holders)
 
 
 async def set_org_admin(admin: AdminRequest) -> Response:
