@@ -70,6 +70,7 @@ class Core:
         mailer = Mailer(self.settings, self.vault)
         self.jobs.handle("mail", mailer.send)
         self.jobs.handle("link mail", mailer.send)
+        self.jobs.handle("calls", self.calls.journal.interrupt)
         self.jobs.every(1, self.asks.expire_overdue)
 
     def begin_stop(self) -> None:

@@ -12,10 +12,11 @@ import msgspec
 
 from toolpane.apps.model import Tool
 from toolpane.apps.schemas import InputSchema
-from toolpane.apps.subschemas import Subschemas, is_secret, members
+from toolpane.apps.subschemas import Subschemas, members
 from toolpane.errors import ToolError
 from toolpane.problems import did_you_mean
 from toolpane.store.records import CallRecord, ValuePath
+from toolpane.surfaces.rules import is_secret
 
 
 class InexactCall(ToolError):
@@ -81,7 +82,8 @@ class Values:
             # A default may be among them, so the handler is left none of its own to choose.
             values = self._settled = self.record().values
         declared = schema.listed["properties"]
-        return {name: _typed(values[name], declared.get(name)) for name in names or values if name in values}
+        wanted = values.keys() if names is None else values.keys() & names
+        return {name: _typed(values[name], declared.get(name)) for name in wanted}
 
     def record(self) -> CallRecord:
         if self._record is None:

@@ -116,7 +116,7 @@ class AppAgent(Struct, frozen=True, kw_only=True):
     tools: dict[str, Tool]
 
 
-class AppModel(Struct, frozen=True, kw_only=True, dict=True):
+class AppModel(Struct, frozen=True, kw_only=True, dict=True, weakref=True):
     name: str
     id: str
     format: Literal["forge", "workspace", "python", "server"]
@@ -125,6 +125,8 @@ class AppModel(Struct, frozen=True, kw_only=True, dict=True):
     tools: dict[str, Tool]
     # What an `on_action` may name.
     functions: dict[str, Handler] = field(default_factory=dict)
+    # Those of them that are also a tool's own code, and so must not run as a site's preview of a call.
+    tool_functions: frozenset[str] = frozenset()
     # In the order of matching: exact paths first.
     endpoints: tuple[Endpoint, ...] = ()
     # Where a workspace's URL has its MCP endpoint, after `/webhooks/`.
@@ -141,12 +143,19 @@ class AppModel(Struct, frozen=True, kw_only=True, dict=True):
     variables: dict[str, str] = field(default_factory=dict)
     egress: EgressList | None = None
     agents: dict[str, AppAgent] = field(default_factory=dict)
+    # For Python: its `Modules`, which stay importable for as long as the model is held.
+    modules: Any = None
     # Why each tool that a server lists, and `tools` lacks, cannot be used.
     unusable: tuple[str, ...] = ()
 
     @cached_property
     def agent_tools(self) -> dict[str, Tool]:
         return {name: tool for agent in self.agents.values() for name, tool in agent.tools.items()}
+
+    @property
+    def previews(self) -> set[str]:
+        """The functions that a site's rule may name as its `preview`."""
+        return self.functions.keys() - self.tool_functions
 
     @cached_property
     def targets(self) -> dict[str, Tool]:

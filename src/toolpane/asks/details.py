@@ -55,7 +55,7 @@ class Details(Struct, frozen=True):
 
 async def details_of(access: Access, ask: Ask, reader: User | None) -> Details:
     """With no reader, describe it as evidence."""
-    installation = await access.installation(ask.site_id, ask.app)
+    installation = await access.installation_if_loaded(ask.site_id, ask.app)
     return Details(
         installation.app.title if installation else ask.app,
         [_step(ask, number) for number in range(len(ask.stages))],

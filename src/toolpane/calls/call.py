@@ -154,7 +154,8 @@ class RulePreview(Continuation, kw_only=True):
                 lambda given, context: call_by_name(function, given, lambda: context), is_async(function)
             )
             return run, restore_call(tool, self.record)
-        if function not in app.functions:
+        # An upgrade may have made what a site's rule names into a tool's own code.
+        if function not in app.previews and not any(rule.preview == function for rule in tool.approval):
             raise NotFound(f"The app has no function `{function}` to preview this call with.")
         values = msgspec.to_builtins(self.record.values)
         return app.functions[function], {"arguments": values} if app.format == "workspace" else values

@@ -169,6 +169,8 @@ def _sdk_name(kind: Any) -> str | None:
 
 
 def _converted(value: Any) -> Any:
+    if value is None or type(value) is bool:  # the encoder asks about these only as a mapping's keys
+        return jsontext.dumps(value)
     if hasattr(value, "model_dump"):
         if _sdk_name(value.__class__):
             return value.model_dump(mode="json", by_alias=True, exclude_none=True)
@@ -238,3 +240,9 @@ def _may_hold_float(kind: Any) -> bool:
         elif type(part) is list:
             waiting += part
     return False
+
+
+def forget_types() -> None:
+    """Drop what is known of each class, so that those of an unloaded app can be freed."""
+    _sdk_name.cache_clear()
+    _may_hold_float.cache_clear()

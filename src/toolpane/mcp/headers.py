@@ -66,6 +66,11 @@ def _mirrored(schema: InputSchema) -> list[tuple[bytes, tuple[str, ...]]]:
     return list(_marked(schema.listed, ()))
 
 
+def forget_schemas() -> None:
+    """Drop what is known of each tool's schema, so that those of an unloaded app can be freed."""
+    _mirrored.cache_clear()
+
+
 def _marked(schema: dict[str, Any], path: tuple[str, ...]) -> Iterator[tuple[bytes, tuple[str, ...]]]:
     for name, each in schema.get("properties", {}).items():
         if isinstance(each, dict):

@@ -46,6 +46,7 @@ def load(folder: Path, index_file: str, report: Report, *, default_name: str) ->
         description=_label(index, "description") or "",
         tools=workspace.tools(),
         functions=workspace.functions(),
+        tool_functions=workspace.tool_functions(),
         endpoints=workspace.endpoints(),
         mcp_path=(workspace.entry and workspace.entry.endpoint) or "mcp",
         image_hosts=settings.hosts("imageHosts"),
@@ -74,6 +75,9 @@ class _Workspace:
 
     def functions(self) -> dict[str, Handler]:
         return {slug: AutomationHandler(self._program, slug, "variables") for slug in self._automations}
+
+    def tool_functions(self) -> frozenset[str]:
+        return frozenset([*self._declared, *(each.slug for each in self._routes.values())])
 
     def endpoints(self) -> tuple[Endpoint, ...]:
         endpoints = []

@@ -45,7 +45,8 @@ async def show_spending(context: Context) -> ui.Result:
 
 async def history(category: Category, context: Context) -> ui.Result:
     claims = [each for each in await approved(context) if each["category"] == category]
-    return ui.table(claims, title=f"Earlier claims for {category.lower()}")
+    rows = [each | {"amount": f"€{each['amount']:,.2f}"} for each in claims]
+    return ui.table(rows, title=f"Earlier claims for {category.lower()}")
 
 
 POLICY = [

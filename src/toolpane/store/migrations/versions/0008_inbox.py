@@ -9,8 +9,8 @@ from alembic import op
 # A stored text must be cut into words as a search is, so this is the one part that follows the code.
 from toolpane.store.ask_search import REJECTED, fields_in, fields_on, masked_by_name, summarize
 
-revision = "0007"
-down_revision = "0006"
+revision = "0008"
+down_revision = "0007"
 
 
 def upgrade() -> None:
