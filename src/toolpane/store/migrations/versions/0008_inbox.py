@@ -57,10 +57,12 @@ def _add_tables() -> None:
 
 
 def _add_table(name: str, key: list[str], *columns: sa.Column[Any]) -> None:
+    named = {column.name: column for column in (sa.Column("ask_id", sa.Text, nullable=False), *columns)}
     op.create_table(
         name,
-        sa.Column("ask_id", sa.Text, nullable=False),
-        *columns,
+        # In the key's order. Otherwise SQLite 3.40's `quick_check` finds NULLs that are not there, and a restore stops.
+        *(named.pop(each) for each in key),
+        *named.values(),
         sa.PrimaryKeyConstraint(*key, name=f"{name}_pk"),
         sa.ForeignKeyConstraint(["ask_id"], ["asks.id"], name=f"{name}_ask_id_fk", ondelete="CASCADE"),
         sqlite_with_rowid=False,
