@@ -37,8 +37,15 @@ class Target:
     # Only Toolpane has these: its data, and the header of a browser that is signed in.
     setup: Setup | None = None
     cookie: str = ""
+    # The program behind a gateway, which may be its child and is not counted.
+    behind: str = ""
 
     def cpu_seconds(self):
+        if self.behind:
+            own = [
+                each for each in family(*self.processes) if each in self.processes or self.behind not in each.cmdline()
+            ]
+            return sum(sum(each.cpu_times()[:2]) for each in own)
         return cpu_seconds(*self.processes)
 
 
@@ -57,7 +64,9 @@ def started(*command, **variables):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     log = tempfile.TemporaryFile("w+")  # noqa: SIM115
-    process = psutil.Popen([*command, str(port)], env=environment(**variables), stdout=log, stderr=log, cwd=ROOT)
+    # supergateway exits when its input ends.
+    streams = {"stdin": subprocess.PIPE, "stdout": log, "stderr": log}
+    process = psutil.Popen([*command, str(port)], env=environment(**variables), cwd=ROOT, **streams)
     try:
         while not _listens(port):
             if process.poll() is not None:
@@ -71,6 +80,7 @@ def started(*command, **variables):
     finally:
         process.terminate()
         process.wait()
+        process.stdin.close()
         log.close()
 
 
@@ -90,10 +100,11 @@ def _listens(port):
 def toolpane(app, database_url=None, prepare=None, **variables):
     """`toolpane serve` as it runs by default, with only the rate limit raised."""
     with tempfile.TemporaryDirectory() as data:
-        setup = Setup(use(Path(data), database_url) if database_url else data)
+        setup = Setup(use(Path(data), database_url) if database_url else data, allow_hosts="127.0.0.1")
         setup.site(SITE)
         user_id = setup.user(EMAIL, SITE, "admin", org_admin=True)
-        token = setup.token(EMAIL, SITE, setup.install(APPS / app, SITE, expose=True))
+        app = setup.install(APPS / app, SITE, expose=True)
+        token = setup.token(EMAIL, SITE, app)
         cookie = setup.write(sessions.start, user_id, "password")
         if prepare:
             setup.write(prepare)

@@ -20,6 +20,7 @@ from toolpane.sites import directory, members
 from toolpane.sites.authority import audited
 from toolpane.web.admin.requests import AdminRequest, require_typed, route
 from toolpane.web.admin.rules import rows_of, rule_from
+from toolpane.web.admin.servers import server_facts
 from toolpane.web.inputs import form_body
 from toolpane.web.listings import listing
 from toolpane.web.pages import with_query
@@ -66,7 +67,7 @@ async def show_apps(admin: AdminRequest) -> Response:
 async def install(admin: AdminRequest) -> Response:
     core, fields = admin.core, await admin.fields()
     app, product = fields["app"], fields["product"] or directory.DEFAULT_PRODUCT
-    version = await core.database.read(library.version_named, app, fields["version"])
+    version = await core.pins.version_for(admin.actor, admin.site, app, fields["version"])
     where = admin.site.id, app, product, version
     try:
         change = await installations.install(
@@ -195,7 +196,9 @@ async def _tools(admin: AdminRequest) -> dict[str, Any]:
         "rules": rows_of(served, rules),
         "ruled": [name for name, each in rules.items() if not switches.is_plain(each)],
         "declared": switchable(served.app),
-        "tools": [each for each in listed if not each.name.startswith("/")],
+        "tools": [each for each in listed if "/" not in each.name],
+        "features": [each for each in listed if each.name in served.app.features],
+        "server": await server_facts(admin, served),
         "endpoints": [each for each in listed if each.name.startswith("/")],
         "gone": await admin.core.database.read(switches.list_gone, served),
         "shortages": await admin.core.database.scan(switches.list_shortages, served),
