@@ -185,7 +185,9 @@ class Pipeline:
         attempt.has_started, attempt.may_have_written = True, tool.verb != "GET" or isinstance(call, Continuation)
         app, version, user, site = installation.app, installation.version, call.caller.user, call.caller.site
         start = partial(self._start_errand, call, version)
-        invocation = Invocation(user, site, app, version, self._services, start, call.progress, installation.approvals)
+        invocation = Invocation(
+            user, site, app, version, self._services, start, call.progress, installation.approvals, installation.allowed
+        )
         if isinstance(call, FollowUp):
             invocation.id = call.ask.id
             invocation.approved = tuple(Approved.of(e.user_id, e.email, e.at, e.comment) for e in call.ask.approvals)
