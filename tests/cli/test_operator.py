@@ -198,7 +198,7 @@ def test_the_manuals_commands_run(run, tmp_path):
     ledger(tmp_path).rename("ledger")
     beacon(tmp_path)
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/admin.md").read_text(), re.DOTALL)
-    commands = re.findall(r"^toolpane (?!serve|site add)([^<#\n]*)", "".join(blocks), re.MULTILINE)
+    commands = re.findall(r"^toolpane (?!serve|site add)([^<>#\n]*)", "".join(blocks), re.MULTILINE)
     assert len(commands) > 10
     for command in commands:
         run(command, PASSWORD.encode())

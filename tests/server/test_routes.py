@@ -80,8 +80,11 @@ TABLE = {
     **rows("POST", f"{CHAT}conversations/{{id}}/", "stop delete", NOT_THEIRS),
     **rows("POST", f"{CHAT}conversations/{{id}}/", "retry rename", MEMBERS),
     "GET /chat/connect/{app}/{issuer_hash}": NOT_THEIRS,
+    # This app has no accounts to connect.
+    **rows("GET", "/sites/{site}/connect/", "{app} {app}/{issuer_hash}", NOT_THEIRS),
+    **rows("POST", "/sites/{site}/connect/", "{app} {app}/end", NOT_THEIRS),
     "GET /studio": SIGNED_IN,
-    **rows("GET", "/studio/{site}/", "new agents/{agent} agents/{agent}/export", SITE_ADMINS),
+    **rows("GET", "/studio/{site}/", "new agents/{agent} agents/{agent}/export agents/{agent}/surplus", SITE_ADMINS),
     **rows("POST", "/studio/{site}/", "probe import", SITE_ADMINS),
     **rows("POST", "/studio/{site}/", "save agents/{agent}/widget", MEMBERS),
     **rows("POST", "/studio/{site}/agents/{agent}/", "delete widget/key widget/remove", SITE_ADMINS),
