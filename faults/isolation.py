@@ -2,12 +2,15 @@
 
 import json
 import os
+import resource
+import selectors
+import socket
 import sys
 import tempfile
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import psutil
@@ -16,6 +19,8 @@ from tests.postgres import Cluster
 from tests.server import unruly
 from tests.server.unruly import USER
 from tests.servers import Server, eventually, text_of, write_files
+from toolpane.accounts import people, sessions
+from toolpane.sites.authority import OPERATOR
 
 # For each process. It counts the 8 MB that each thread's stack may grow to.
 CAP_MB = 768
@@ -36,6 +41,12 @@ _SLOW = """
         return "pong"
 """
 _SCRIPT = "export const rest = ({ seconds }) => new Promise((go) => setTimeout(go, seconds * 1000, 'Rested.'));"
+# A long poll that ended in the middle of a measurement would add the cost of its last look.
+_PATIENT = """
+import functools
+from toolpane.jobs.watch import Watches
+Watches.open = functools.partialmethod(Watches.open, seconds=600)
+"""
 
 
 @contextmanager
@@ -53,6 +64,11 @@ def _seconds(work):
 
 def _megabytes(process):
     return round(process.memory_info().rss / 1e6)
+
+
+def peak_megabytes(process):
+    kibibytes = Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]
+    return round(int(kibibytes) * 1024 / 1e6)
 
 
 def slow_import(folder):
@@ -179,7 +195,6 @@ def saves(folder):
     held, sizes = folder / "held", []
     app = write_files(folder / "heavy", unruly.heavy(0, held, TABLE_BYTES))
     with _serving(folder / "data", "dev", app) as server:
-        time.sleep(1)  # for it to begin following saves
         for version in range(11):
             write_files(app, unruly.heavy(version, held, TABLE_BYTES))
             _await_version(server.client("heavy"), version)
@@ -198,6 +213,76 @@ def call_limit(folder):
         return {"sent to four workers": 2400, "served": served, "one worker would serve": allowed}
 
 
+def large_approvals(folder):
+    setup, token = unruly.arrange(folder / "data")
+    with _serving(setup.data) as server:
+        client, (worker,), asks = server.client("unruly", token), server.workers(), []
+        unruly.sign_in(server)
+        figures = {"MB at first": _megabytes(worker)}
+        while not (result := client.call("pay", ledger="x" * 4_800_000, gate=str(len(asks))))["isError"]:
+            asks.append(result["_meta"]["toolpane/ask"])
+            assert len(asks) < 50, "no call was refused"
+        assert "limit of 100,000,000 bytes" in text_of(result), result
+        for ask in asks:
+            server.http.post(f"/asks/{ask['id']}/answer", json={"componentId": "reject"}).raise_for_status()
+        figures |= {"held before the refusal": len(asks), "MB at most, until all were rejected": peak_megabytes(worker)}
+        server.restart()  # or the room that those calls have freed would hide what the page takes
+        (worker,) = server.workers()
+        before, pages = peak_megabytes(worker), []
+        waits = [_seconds(lambda: pages.append(server.http.get("/asks").text)) for _ in range(4)]
+        assert all(ask["id"] in page for ask in asks for page in pages)
+        assert peak_megabytes(worker) - before < MAX_GROWTH_MB, (before, peak_megabytes(worker))
+        return figures | {
+            "seconds for /asks": waits,
+            "MB of a new worker": before,
+            "after those": peak_megabytes(worker),
+        }
+
+
+def _cpu_when_idle(process):
+    """The CPU seconds that a process has used, once a second passes in which it uses next to none."""
+    while True:
+        before = sum(process.cpu_times()[:2])
+        time.sleep(1)
+        if (after := sum(process.cpu_times()[:2])) - before < 0.03:
+            return after
+
+
+def idle_inboxes(folder):
+    def add_member(connection, name, groups=()):
+        user_id = people.add_person(connection, OPERATOR, site_id, f"{name}@example.com", "member", groups, None)
+        return f"toolpane-session={sessions.start(connection, user_id, 'drill')}"
+
+    def poll(cookie):
+        seen = server.http.get("/asks/changes", headers={"cookie": cookie}).json()["revision"]
+        inbox = stack.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+        inbox.sendall(f"GET /asks/changes?seen={seen} HTTP/1.1\r\nHost: localhost\r\nCookie: {cookie}\r\n\r\n".encode())
+        inboxes.register(inbox, selectors.EVENT_READ, cookie)
+
+    def milliseconds_for_each_ask(name, count=50):
+        before = _cpu_when_idle(worker)
+        for number in range(count):
+            client.ask("work", ledger=name, gate=str(number))
+            time.sleep(0.25)  # asks that came closer together could share one waking
+        return round((_cpu_when_idle(worker) - before) * 1000 / count, 1)
+
+    setup, token = unruly.arrange(folder / "data")
+    site_id = setup.site_id("acme")
+    approver = setup.write(add_member, "approver", ["finance"])
+    bystanders = setup.write(lambda connection: [add_member(connection, f"member-{each}") for each in range(1000)])
+    setup.approval("unruly", "acme", "work", "group:finance")
+    with _serving(setup.data, patch=_PATIENT) as server, selectors.DefaultSelector() as inboxes, ExitStack() as stack:
+        client, (worker,) = server.client("unruly", token), server.workers()
+        milliseconds_for_each_ask("warming up", 1)
+        alone = milliseconds_for_each_ask("alone")
+        for cookie in [approver, *bystanders]:
+            poll(cookie)
+        watched = milliseconds_for_each_ask("watched")
+        assert [key.data for key, _ in inboxes.select(0)] == [approver]
+        assert watched < 3 * alone, (alone, watched)
+        return {"ms of CPU for each ask, with no inbox open": alone, "with 1,000": watched, "MB": _megabytes(worker)}
+
+
 DRILLS = [
     slow_import,
     blocked_loop_and_skewed_clock,
@@ -207,12 +292,15 @@ DRILLS = [
     upgrades,
     saves,
     call_limit,
+    large_approvals,
+    idle_inboxes,
 ]
 
 
 def run(drills=DRILLS):
     """Returns whether every drill passed."""
     os.environ["PATH"] += os.pathsep + str(Path(__file__).parents[1] / "node_modules/.bin")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     passed = True
     for drill in drills:
         with tempfile.TemporaryDirectory(prefix="toolpane-faults-") as folder:

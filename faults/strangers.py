@@ -15,8 +15,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import httpx2
-import psutil
 
+from faults.isolation import peak_megabytes
 from tests.people import MEMBER, new_address, organisation, sign_in
 from tests.postgres import Cluster
 from tests.servers import APPS, eventually, text_of, toolpane
@@ -36,7 +36,7 @@ def timed(action, *arguments):
 
 def hold(org, requests):
     """Send each request on a connection of its own, and never finish it."""
-    process = psutil.Process(org.server.process.pid)
+    (process,) = org.server.workers()
     files = process.num_fds()
     with ExitStack() as stack:
         for request in requests:
@@ -131,19 +131,20 @@ def capped(database):
             stack.callback((cluster := Cluster()).remove)
             cluster.create(fsync=True).attach(data)
         org = stack.enter_context(organisation(data))
-        resource.prlimit(org.server.process.pid, resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
-        resource.prlimit(org.server.process.pid, resource.RLIMIT_NOFILE, (FILE_CAP, FILE_CAP))
-        yield org
+        (worker,) = org.server.workers()
+        resource.prlimit(worker.pid, resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
+        resource.prlimit(worker.pid, resource.RLIMIT_NOFILE, (FILE_CAP, FILE_CAP))
+        yield org, worker
 
 
 def run(scenario, database):
-    with capped(database) as org:
+    with capped(database) as (org, worker):
         try:
             figures, passed = scenario(org), True
         except (AssertionError, httpx2.TransportError) as error:
             figures, passed = f"FAILED: {error}", False
-        peak = int(Path(f"/proc/{org.server.process.pid}/status").read_text().partition("VmHWM:")[2].split()[0])
-    print(f"{scenario.__name__} on {database}: peak {peak / 1000:.0f} MB; {figures}", flush=True)
+        peak = peak_megabytes(worker)
+    print(f"{scenario.__name__} on {database}: peak {peak} MB; {figures}", flush=True)
     return passed
 
 

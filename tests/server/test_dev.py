@@ -1,3 +1,4 @@
+import asyncio
 import shutil
 
 import httpx2
@@ -49,6 +50,18 @@ def test_a_broken_save_leaves_the_last_good_app_and_data_outlives_a_restart(serv
     assert count() == "fixed 3"
     server.restart()
     assert count() == "fixed 4"
+
+
+@pytest.mark.anyio
+async def test_a_save_from_before_the_watcher_started_is_followed(tmp_path):
+    saved = write_files(tmp_path / "saved", FILES)
+    untouched = write_files(tmp_path / "untouched", FILES | {"app.py": APP.replace("tally", "other")})
+    async with open_folders(Settings(data=str(tmp_path / "data")), [untouched, saved], "") as served:
+        before = dict(served.core.access.installations)
+        write_files(saved, {"words.py": "WORD = 'early'"})
+        served.core.jobs.forever(served.follow_saves())
+        await asyncio.to_thread(eventually, lambda: served.core.access.installations["tally"] is not before["tally"])
+        assert served.core.access.installations["other"] is before["other"]
 
 
 def test_a_folder_is_followed_after_it_is_deleted_or_replaced(tmp_path, monkeypatch):

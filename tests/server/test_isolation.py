@@ -23,6 +23,11 @@ FRAGILE = """
     async def ping():
         "Answer."
         return "pong"
+
+    @app.tool(approval="caller")
+    async def pay(order: int):
+        "Answer once approved."
+        return "paid"
 """
 IMPATIENT = """
 from toolpane.access import stored
@@ -86,6 +91,27 @@ def test_an_app_that_fails_or_stalls_on_import_fails_alone_and_by_name(server, s
     eventually(lambda: clients["broken"].send("tools/list").is_success)
 
 
+def test_the_asks_of_an_app_that_no_longer_loads_can_be_rejected_and_withdrawn(server, setup, tmp_path):
+    def press(ask, button):
+        return server.http.post(f"/asks/{ask['id']}/answer", json={"componentId": button})
+
+    def install(gone):
+        source = FRAGILE.format(name="shop", stall="", gone=str(gone))
+        setup.install(write_files(tmp_path / "shop", {"app.py": source}), "acme", expose=True)
+
+    install(gone := tmp_path / "gone")
+    client = server.client("shop", setup.token(USER, "acme", "shop"))
+    rejected, withdrawn, approved = (client.ask("pay", order=order) for order in range(3))
+    gone.touch()
+    server.restart()
+    assert press(rejected, "reject").json()["label"] == "Rejected"
+    assert server.http.post(f"/asks/{withdrawn['id']}/cancel", json={}).json()["status"] == "cancelled"
+    assert press(approved, "approve").status_code == 503
+    install("")
+    eventually(lambda: press(approved, "approve").is_success)
+    assert client.wait(approved)["result"].startswith("It did not run. The earlier version of `shop` that asked")
+
+
 def test_sys_exit_in_a_handlers_own_task_is_a_tool_error(client):
     before = text_of(client.call("pid"))
     assert client.call("leave")["isError"]
@@ -98,6 +124,26 @@ def test_a_call_that_ends_its_worker_reads_as_interrupted_and_another_worker_ser
     assert text_of(client.call("pid")) != before
     (record,) = eventually(lambda: setup.audit(target="die", kind="calls"))
     assert (record.outcome, record.actor, record.app) == ("interrupted", USER, "unruly")
+
+
+def test_an_approved_call_whose_worker_dies_is_audited_as_interrupted(server, client, setup, tmp_path):
+    unruly.approve(server, ask := client.ask("pay", ledger=str(tmp_path / "ledger"), gate=str(tmp_path / "gate")))
+    eventually((tmp_path / "ledger").exists)
+    unruly.call_fatally(client, "die")
+    assert client.wait(ask)["status"] == "interrupted"
+    assert [each.ask_id for each in setup.audit(target="pay", outcome="interrupted")] == [ask["id"]]
+
+
+def test_a_worker_that_lacks_the_key_logs_why_and_starts_once_it_is_back(server, client, setup, tmp_path):
+    key = setup.data / "server/secret.key"
+    kept, logged = key.rename(tmp_path / "key"), len(server.log)
+    try:
+        server.workers()[0].kill()
+        eventually(lambda: "a key that this server lacks" in server.log, 60)
+    finally:
+        kept.rename(key)
+    assert not client.call("pid")["isError"]
+    assert all(line.startswith('{"at":') for line in server.log[logged:].splitlines())
 
 
 def test_a_spinning_handler_is_named_and_its_worker_replaced(server, client):
@@ -127,17 +173,35 @@ def test_an_old_version_is_unloaded_once_its_last_ask_has_ended(server, setup, t
     eventually(lambda: holding(worker, held) == 0 and set(unpacked.iterdir()) <= before)
 
 
+@pytest.mark.parametrize("is_modern", [True, False])
+def test_an_open_stream_keeps_no_old_version_loaded(server, setup, tmp_path, is_modern):
+    held, (worker,) = tmp_path / "held", server.workers()
+    setup.install(write_files(tmp_path / "heavy", unruly.heavy(0, held)), "acme", expose=True)
+    client = server.client("heavy", setup.token(USER, "acme", "heavy"))
+    body, headers = client.request("subscriptions/listen")
+    if not is_modern:
+        body, headers = None, {"authorization": headers["authorization"]}
+        hello = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {"protocolVersion": "2025-11-25"}}
+        headers["mcp-session-id"] = server.http.post(client.path, json=hello, headers=headers).headers["mcp-session-id"]
+    headers["accept"] = "application/json, text/event-stream"
+    with server.http.stream("POST" if is_modern else "GET", client.path, json=body, headers=headers) as stream:
+        assert stream.status_code == 200 and holding(worker, held) == 1
+        setup.install(write_files(tmp_path / "heavy", unruly.heavy(1, tmp_path / "next")), "acme", expose=True)
+        eventually(lambda: (holding(worker, held), holding(worker, tmp_path / "next")) == (0, 1))
+    setup.uninstall("heavy", "acme")
+
+
 def test_a_save_under_dev_unloads_the_one_before(tmp_path):
     held = tmp_path / "held"
     folder = write_files(tmp_path / "heavy", unruly.heavy(0, held))
     with Server(tmp_path / "data", "dev", folder) as server:
         for version in (1, 2):
-            eventually(lambda: write_files(folder, unruly.heavy(version, held)) and saved(server, version))  # noqa: B023
+            write_files(folder, unruly.heavy(version, held))
+            eventually(lambda: saved(server, version))  # noqa: B023
         eventually(lambda: holding(psutil.Process(server.process.pid), held) == 1)
 
 
 def saved(server, version):
-    time.sleep(0.2)  # the watcher waits for a pause in the saves
     return server.client("heavy").call("version")["structuredContent"] == {"version": version}
 
 

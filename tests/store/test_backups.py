@@ -4,6 +4,7 @@ import asyncio
 import shutil
 import sqlite3
 import threading
+import time
 from contextlib import closing
 
 import pytest
@@ -20,7 +21,8 @@ from toolpane.calls.call import Call
 from toolpane.cli import data as commands
 from toolpane.errors import Refused, Unavailable
 from toolpane.store import asks, backups, tables
-from toolpane.store.database import writer
+from toolpane.store.audit import Record
+from toolpane.store.database import Database, writer
 from toolpane.store.database.backend import backend_for
 from toolpane.store.database.migrate import FOLDER
 from toolpane.store.server_metadata import get_metadata, set_metadata
@@ -208,6 +210,36 @@ async def test_during_a_restore_changes_are_refused_with_the_cause_and_reads_go_
     await waiting
     await node.write(set_metadata, "b", "after")
     assert await node.read(get_metadata, "a") == "waited"
+
+
+def test_a_writing_call_during_a_restore_says_that_it_did_not_run(tmp_path, monkeypatch):
+    monkeypatch.setattr(writer, "RESTORE_PATIENCE_SECONDS", 0.1)
+    setup = arrange(tmp_path / "data")
+    site_id, user_id = setup.site_id("acme"), setup.user(MEMBER, "acme")
+
+    async def call(core):
+        caller = Caller(*await core.access.member(site_id, user_id), "test")
+        with closing(Database(setup.data / "server")) as operator:
+            async with operator.restoring():
+                await core.database.hear_others()
+                return await core.calls.perform(Call(caller, "office", "count", {}))
+
+    assert setup.run(call).text.startswith("It did not run. The server is restoring a backup")
+
+
+def test_a_call_that_is_under_way_in_a_backup_has_one_record_after_a_restore(new_data, tmp_path):
+    old, new, file = Setup(new_data()), Setup(new_data()), tmp_path / "backup.db"
+
+    async def back_up_midway(core):
+        number = await core.calls.journal.begin(record := Record(time.time(), None, MEMBER, "mcp", "call"))
+        back_up(old.data, file)
+        await asyncio.to_thread(restore, old, file, replace=True)
+        await core.calls.journal.end(number, record)
+
+    old.run(back_up_midway)
+    for setup, outcome in [(old, "ok"), (new, "interrupted")] * 2:
+        restore(setup, file, replace=True)
+        assert [each.outcome for each in setup.audit(kind="calls")] == [outcome]
 
 
 def test_a_lost_key_is_not_replaced_until_the_operator_gives_it_up(tmp_path, monkeypatch, capsys):

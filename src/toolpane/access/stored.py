@@ -73,7 +73,14 @@ class StoredAccess:
             return found
         if await self._database.read(is_later, version, found.version):
             raise Forbidden(ROLLED_BACK)
-        return replace(found, app=await self._versions.load(version), version=version)
+        try:
+            return replace(found, app=await self._versions.load(version), version=version)
+        except NotLoaded as error:
+            if not error.cause:
+                raise
+            # The admin page speaks only of the version that serves.
+            message = f"The earlier version of `{app}` that asked no longer loads. Call the tool again."
+            raise NotLoaded(message, error.cause) from None
 
     async def app_names(self, site_id: str) -> list[str]:
         return sorted({each.app for each in await self._database.read(list_installed, site_id)})

@@ -1,7 +1,9 @@
 """An app's folder as one archive, which is what a version stores."""
 
+import contextlib
 import hashlib
 import io
+import itertools
 import os
 import shutil
 import tempfile
@@ -56,6 +58,15 @@ def take_snapshot(folder: Path, app: AppModel) -> Snapshot:
             digest.update(app.bundle.line)
             archive.writestr(zipfile.ZipInfo(BUNDLE_FILE), app.bundle.text, zipfile.ZIP_DEFLATED, 1)
     return Snapshot(digest.hexdigest()[:16], buffer.getvalue())
+
+
+def change_times(folder: Path) -> set[tuple[Path, int]]:
+    """List an app's files, each with when it last changed. The list is cut short where the folder cannot be read."""
+    folder, found = folder.resolve(), set()
+    with contextlib.suppress(OSError):
+        for path in itertools.islice(_files(folder, folder, ()), MAX_FILES):
+            found.add((path, path.stat().st_ctime_ns))
+    return found
 
 
 def unpack(archive: bytes, target: Path) -> None:

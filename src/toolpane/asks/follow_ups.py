@@ -100,7 +100,7 @@ class FollowUps:
 def _interrupt(connection: Connection, lease: Lease) -> None:
     ask = asks.lock(connection, lease.job.subject)
     if lease.finish(connection) and ask and ask.status == "running":
-        audit.append(connection, ask.record("Toolpane", "clock", "interrupt"))
+        audit.append(connection, ask.record("Toolpane", "clock", "interrupt", "interrupted"))
         asks.change(connection, ask, status="interrupted")
 
 

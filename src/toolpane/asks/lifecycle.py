@@ -80,7 +80,8 @@ class Asks:
         )
         if not ask.is_approval:
             return await self.follow_ups.commit(self._close, ask, given, door, passwords)
-        installation = await self.access.installation(ask.site_id, ask.app)
+        # A rejection runs nothing, so it must not need the app to load.
+        installation = await self.access.installation(ask.site_id, ask.app) if given.name == APPROVE else None
         return await self.follow_ups.commit(self._decide, ask.id, stage, user, given, installation)
 
     async def record_answer(self, ask: Ask, given: Answer, door: str) -> Ask:

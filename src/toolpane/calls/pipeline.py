@@ -222,6 +222,8 @@ class Pipeline:
             return Result(failure(str(error)).content, is_error=True, connect_to=call.app)
         if attempt.has_started:
             record.outcome = "error"
+        elif isinstance(error, Outage) and not isinstance(call, FollowUp):  # whose ask says so itself
+            return failure(f"It did not run. {error}", error.status)
         warning = f" `{record.target}` had started, so check what it has done before you repeat it."
         return failure(str(error) + warning * attempt.may_have_written, error.status)
 

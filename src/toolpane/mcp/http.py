@@ -61,6 +61,7 @@ class Endpoint:
                 raise NotFound(f"No app answers at {url[0][:200]} on the site `{caller.site.slug}`.")
             peer = Peer(self._core, caller, app, _UNKNOWN_CLIENT, reply.push if reply.takes_stream else None)
             exchange = _Exchange(peer, installation, headers, CancelOnDisconnect(self._monitor, receive), reply)
+            del installation  # here and in the exchange, or an open stream would keep this version loaded
             if scope["method"] == "POST":
                 status, body = await exchange.post(parse(await read_body(receive, headers.get(b"content-length"))))
             else:
@@ -115,6 +116,7 @@ class _Exchange:
             return error.status, error.reply(message.id)
         if self._peer.client.version != MODERN:
             return await self._until_cancelled(message)
+        del self._installation
         with self._disconnect:  # in 2026, a client cancels by closing the connection
             return await respond(self._peer, message)
         return 202, b""
@@ -125,6 +127,7 @@ class _Exchange:
             raise RpcError(INVALID_REQUEST, "This is an MCP endpoint. Add its URL to an MCP client.", status=405)
         self._resume_session()
         self._reply.open_stream()
+        del self._installation
         with self._disconnect:
             await tell_of_changes(self._peer, {})
         return 200, b""

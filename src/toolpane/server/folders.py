@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from toolpane.access.local import LocalAccess, add_local_user, all_exposed
 from toolpane.apps.load import load_app
 from toolpane.apps.model import AppModel
-from toolpane.apps.snapshots import Snapshot, is_left_out, take_snapshot
+from toolpane.apps.snapshots import Snapshot, change_times, is_left_out, take_snapshot
 from toolpane.core import Core, open_core
 from toolpane.errors import Refused
 from toolpane.problems import Place, Problem, Report
@@ -62,11 +62,14 @@ class Folders:
         self._access = core.access
         # A relative path leads nowhere once the working directory has been deleted and made again.
         self._absolute: dict[Path, Path] = {}
+        # Each folder's files just before its first load, by which to find a save that came before the watcher.
+        self._at_first: dict[Path, set[tuple[Path, int]]] = {}
 
     async def load(self, folder: Path) -> bool:
         """Load the folder, and print its problems. One with errors leaves its last good version serving."""
         if folder not in self._absolute:
             self._absolute[folder] = folder.absolute()
+            self._at_first[folder] = change_times(folder)
         report = Report()
         loaded = await asyncio.to_thread(_read, self._absolute[folder], report)
         if loaded:
@@ -85,11 +88,9 @@ class Folders:
         own = OwnFiles(path.resolve())
         sys.addaudithook(own.hear)
         try:
-            is_new = False
             while True:
-                async for _ in _saves(path, own, is_new=is_new):
+                async for _ in _saves(path, own, self._at_first.pop(folder, set())):
                     await self._reload(folder)
-                is_new = True
                 if not _identity(path):
                     await self._reload(folder)
                 while not _identity(path):
@@ -122,12 +123,12 @@ class Folders:
         self._access.installations[app.name] = all_exposed(app, snapshot.digest)
 
 
-async def _saves(folder: Path, own: OwnFiles, *, is_new: bool) -> AsyncIterator[None]:
-    """Yield after each save, until the folder is deleted or replaced. A new one yields as soon as it is watched."""
+async def _saves(folder: Path, own: OwnFiles, known: set[tuple[Path, int]]) -> AsyncIterator[None]:
+    """Yield after each save, until the folder is deleted or replaced. Any change since `known` counts as one."""
     from watchfiles import Change, watch
 
     root = own.root = folder.resolve()
-    identity, stop = _identity(folder), threading.Event()
+    identity, stop, is_first = _identity(folder), threading.Event(), True
     batches = watch(
         root,
         watch_filter=None,
@@ -143,8 +144,11 @@ async def _saves(folder: Path, own: OwnFiles, *, is_new: bool) -> AsyncIterator[
             # A folder that is made again at once may get the same inode.
             if (Change.deleted, str(root)) in changes or _identity(folder) != identity:
                 return
-            if is_new or any(_is_save(Path(path), own) for _, path in changes):
-                is_new = False
+            paths = [Path(path) for _, path in changes]
+            if is_first:  # only now is the watcher sure to have started
+                paths += [path for path, _ in known ^ await asyncio.to_thread(change_times, root)]
+                is_first = False
+            if any(_is_save(path, own) for path in paths):
                 yield
     except FileNotFoundError:
         return  # it went before the watch began

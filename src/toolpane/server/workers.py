@@ -14,6 +14,7 @@ from socket import socket
 from msgspec.structs import replace
 
 from toolpane.accounts.links import setup
+from toolpane.errors import Refused
 from toolpane.server import metrics
 from toolpane.server.data import open_server_core
 from toolpane.server.logs import log_as_json
@@ -107,4 +108,9 @@ def _work(settings: Settings, listener: socket, pulse: Pulse) -> None:
 
     if sys.platform != "win32":
         faulthandler.register(signal.SIGUSR1)
-    run(work(settings, listener, pulse))
+    log_as_json(())
+    try:
+        run(work(settings, listener, pulse))
+    except Refused as error:
+        log.error("A worker cannot start: %s", error)
+        sys.exit(1)

@@ -7,13 +7,14 @@ import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import msgspec
 from msgspec import Struct
 from sqlalchemy import Column, Connection, MetaData, Table, delete, func, insert, inspect, select, update
 
 from toolpane.errors import Refused, Unavailable
 from toolpane.store import asks as stored
 from toolpane.store import rotation, tables
-from toolpane.store.audit import Record
+from toolpane.store.audit import Record, append
 from toolpane.store.database.backend import Backend
 from toolpane.store.database.migrate import is_current, migrate, revision
 from toolpane.store.database.outages import Outage
@@ -22,13 +23,14 @@ from toolpane.store.database.sqlite import Sqlite
 from toolpane.store.encryption.keys import sync_folder
 from toolpane.store.encryption.vault import Vault
 from toolpane.store.server_metadata import KEY_ID, PUBLIC_URL, get_metadata, set_metadata
-from toolpane.store.tables import asks, connections, conversations, jobs, sessions, users
+from toolpane.store.tables import asks, connections, conversations, jobs, sessions, started_calls, users
 
 _LEFT_OUT = {"alembic_version", "signals", "started_calls", "call_allowances"}
 # Rows in memory at a time. One row of most tables can be megabytes, and a version far more.
 _BATCH, _BATCHES = 100, {"versions": 1, "audit": 5000}
 
 _REASON = "This came back with a backup, and may have ended since, so it may have run. Check before you repeat it."
+_UNFINISHED = "This had started when the backup was made, so it may have taken effect."
 
 
 class Revoked(Struct, frozen=True):
@@ -51,7 +53,7 @@ def back_up(source: Backend, path: Path) -> str | None:
         with _migrated(draft) as copy:
             copy.exec_driver_sql("PRAGMA journal_mode=OFF").close()
             copy.exec_driver_sql("BEGIN")
-            _copy(live, copy, _names(copy))
+            _copy(live, copy, [*_names(copy), started_calls.name])
             copy.exec_driver_sql("COMMIT")
         draft.replace(path)
         sync_folder(path.parent)
@@ -101,6 +103,7 @@ def restore(
         _copy(backup, connection, names)
         if is_postgres:
             _advance_sequences(connection, targets)
+    _audit_unfinished(connection, backup)
     if public_url:
         set_metadata(connection, PUBLIC_URL, public_url)
     if not with_secrets:
@@ -122,6 +125,20 @@ def _keeping_later_audit(connection: Connection, backup: Connection) -> Iterator
     kept, fields = set_aside.table, Record.__struct_fields__
     connection.execute(insert(tables.audit).from_select(fields, select(*kept.c[fields]).order_by(kept.c.id)))
     kept.drop(connection)
+
+
+def _audit_unfinished(connection: Connection, backup: Connection) -> None:
+    """Record the calls that were under way in the backup as interrupted, unless this server knows more of them."""
+    under_way = select(started_calls.c.record)
+    lost = set(backup.scalars(under_way)).difference(connection.scalars(under_way))
+    if records := [msgspec.json.decode(each, type=Record) for each in sorted(lost)]:
+        audit = tables.audit.c
+        ended = set(
+            connection.execute(select(audit.at, audit.actor).where(audit.at.in_({each.at for each in records})))
+        )
+        for record in (each for each in records if (each.at, each.actor) not in ended):
+            record.outcome, record.detail = "interrupted", _UNFINISHED
+            append(connection, record)
 
 
 @contextlib.contextmanager

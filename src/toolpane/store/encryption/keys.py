@@ -5,7 +5,6 @@ The database says which key is in use, by its id. A worker may hold others: the 
 
 import contextlib
 import hmac
-import logging
 import os
 import secrets
 import tempfile
@@ -16,8 +15,6 @@ from toolpane.errors import Unavailable
 
 FILE_NAME = "secret.key"
 ID_BYTES = 8
-
-log = logging.getLogger("toolpane")
 
 
 def key_id(key: str) -> str:
@@ -33,7 +30,6 @@ class Keys:
         self.folder, self.configured, self.next_key = folder, configured, next_key
         self.own = configured or (_load(folder) if may_create else "")
         self._known = {key_id(key): key for key in (self.own, next_key) if key}
-        self._missed: set[str] = set()
 
     def find(self, wanted: str) -> str | None:
         if wanted not in self._known and not self.configured:
@@ -43,9 +39,6 @@ class Keys:
     def require(self, wanted: str) -> str:
         if key := self.find(wanted):
             return key
-        if wanted not in self._missed:
-            self._missed.add(wanted)
-            log.error("This node lacks the key %s. After a rotation, restart with it as TOOLPANE_SECRET_KEY.", wanted)
         raise Unavailable("The server has a new key, which this node lacks. Try again later, or tell its operator.")
 
     def add_files(self, *others: Path) -> None:

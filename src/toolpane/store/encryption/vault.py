@@ -106,9 +106,11 @@ class Vault:
         """Keep track of which key is in use, until cancelled."""
         with self.database.signals.watch(KEY_CHANGED) as changed:
             while True:
+                before = self._in_use
                 with contextlib.suppress(Unavailable):
                     await self._learn_key()
-                    self.keys.require(self._in_use)  # so that the log tells of a missing key before a caller does
+                if (key := self._in_use) != before and not self.keys.find(key):
+                    log.error("This node lacks the new key %s. Restart it with that as TOOLPANE_SECRET_KEY.", key)
                 await until(changed, 60)
 
     async def _learn_key(self) -> None:
