@@ -25,6 +25,7 @@ from toolpane.store.audit import Record
 from toolpane.store.database import Database, writer
 from toolpane.store.database.backend import backend_for
 from toolpane.store.database.migrate import FOLDER
+from toolpane.store.encryption.keys import key_id
 from toolpane.store.server_metadata import get_metadata, set_metadata
 
 MEMBER, NEXT_KEY = "member@example.com", "the key that follows it, which is as long"
@@ -240,6 +241,21 @@ def test_a_call_that_is_under_way_in_a_backup_has_one_record_after_a_restore(new
     for setup, outcome in [(old, "ok"), (new, "interrupted")] * 2:
         restore(setup, file, replace=True)
         assert [each.outcome for each in setup.audit(kind="calls")] == [outcome]
+
+
+def test_a_missing_key_is_logged_by_a_node_after_a_rotation_and_not_by_a_restore(saved, tmp_path, caplog):
+    setup = Setup(tmp_path / "data", secret_key=KEY)
+    with pytest.raises(Refused, match="--key-file"):
+        restore(setup, saved[1])
+    assert not caplog.text
+
+    async def miss_a_rotation(core):
+        core.jobs.forever(core.vault.follow_key())
+        await asyncio.to_thread(run, setup.data, "key", "rotate", secret_key=KEY, next_secret_key=NEXT_KEY)
+        await asyncio.to_thread(eventually, lambda: caplog.text)
+
+    setup.run(miss_a_rotation)
+    assert caplog.text.count(f"lacks the new key {key_id(NEXT_KEY)}") == 1
 
 
 def test_a_lost_key_is_not_replaced_until_the_operator_gives_it_up(tmp_path, monkeypatch, capsys):
