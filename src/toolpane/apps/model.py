@@ -83,7 +83,7 @@ class Tool(Struct, frozen=True, kw_only=True):
     output_schema: dict[str, Any] | None = None
     # Whether a result may hold a surface.
     surface: bool = False
-    approval: Approval | None = None
+    approval: tuple[Approval, ...] = ()
     # A workspace's endpoint is switched, called and audited as a tool is.
     is_endpoint: bool = False
 
@@ -125,6 +125,8 @@ class AppModel(Struct, frozen=True, kw_only=True, dict=True, weakref=True):
     tools: dict[str, Tool]
     # What an `on_action` may name.
     functions: dict[str, Handler] = field(default_factory=dict)
+    # Those of them that are also a tool's own code, and so must not run as a site's preview of a call.
+    tool_functions: frozenset[str] = frozenset()
     # In the order of matching: exact paths first.
     endpoints: tuple[Endpoint, ...] = ()
     # Where a workspace's URL has its MCP endpoint, after `/webhooks/`.
@@ -149,6 +151,11 @@ class AppModel(Struct, frozen=True, kw_only=True, dict=True, weakref=True):
     @cached_property
     def agent_tools(self) -> dict[str, Tool]:
         return {name: tool for agent in self.agents.values() for name, tool in agent.tools.items()}
+
+    @property
+    def previews(self) -> set[str]:
+        """The functions that a site's rule may name as its `preview`."""
+        return self.functions.keys() - self.tool_functions
 
     @cached_property
     def targets(self) -> dict[str, Tool]:

@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from toolpane.access import Caller, Installation
-from toolpane.approval import CALLER, Approval, stages_of
-from toolpane.apps.arguments import restore_call
+from toolpane.approval import CALLER, Stage
+from toolpane.apps.arguments import Values, restore_call
 from toolpane.apps.context import Progress
-from toolpane.apps.model import AppModel, Handler, Tool
-from toolpane.errors import Forbidden
+from toolpane.apps.model import AppModel, Handler, PythonHandler, Tool
+from toolpane.apps.parameters import call_by_name
+from toolpane.apps.python.functions import is_async
+from toolpane.calls.stages import Screening
+from toolpane.errors import Forbidden, NotFound
 from toolpane.store.asks import Ask
 from toolpane.store.jobs import Lease
+from toolpane.store.records import CallRecord
 from toolpane.ui.forms import sent_back
 
 if TYPE_CHECKING:
@@ -47,6 +53,11 @@ class Call(Struct):
         """The conversation that waits for any ask that this call opens."""
         return None
 
+    @property
+    def identity(self) -> Any:
+        """What two calls of one tool have in common if one repeats the other."""
+        return self.arguments
+
     def find_tool(self, app: AppModel) -> Tool | None:
         """Find the tool whose rights the call needs."""
         return app.targets.get(self.name) or (None if self.caller.external else app.agent_tools.get(self.name))
@@ -55,10 +66,13 @@ class Call(Struct):
         """Validate the arguments. Returns what to run, and its payload."""
         return tool.handler, tool.input.accept(self.arguments)
 
-    def stages(self, installation: Installation, tool: Tool) -> tuple[Approval, ...]:
-        """List the approvals that the call must wait for."""
-        site_rule = installation.approvals.get(tool.name)
-        return stages_of(tool.approval, site_rule) if tool.approval or site_rule else ()
+    def may_wait(self, installation: Installation, tool: Tool) -> bool:
+        """Whether the call may have to wait for an approval, depending on its values."""
+        return bool(tool.approval) or tool.name in installation.approvals
+
+    def confirmation(self, tool: Tool) -> tuple[Stage, ...]:
+        """Give the stage that the call must pass if no rule holds it."""
+        return ()
 
 
 class BuiltinCall(Call, kw_only=True):
@@ -77,9 +91,12 @@ class ChatCall(Call, kw_only=True):
     # Whether a tool that changes data, and has no approval of its own, needs the caller's.
     confirm: bool
 
-    def stages(self, installation: Installation, tool: Tool) -> tuple[Approval, ...]:
-        confirmation = (Approval(CALLER, "chat"),) if self.confirm and tool.verb != "GET" else ()
-        return super().stages(installation, tool) or confirmation
+    def may_wait(self, installation: Installation, tool: Tool) -> bool:
+        return super().may_wait(installation, tool) or bool(self.confirmation(tool))
+
+    def confirmation(self, tool: Tool) -> tuple[Stage, ...]:
+        why = "The agent asks before it changes data."
+        return (Stage(CALLER, "chat", why),) if self.confirm and tool.verb != "GET" else ()
 
 
 class Preview(Call):
@@ -102,8 +119,8 @@ class Continuation(Call, kw_only=True):
 
     version: str
 
-    def stages(self, installation: Installation, tool: Tool) -> tuple[Approval, ...]:
-        return ()
+    def may_wait(self, installation: Installation, tool: Tool) -> bool:
+        return False
 
 
 class Errand(Continuation, kw_only=True):
@@ -119,6 +136,29 @@ class Errand(Continuation, kw_only=True):
 
     def prepare(self, app: AppModel, tool: Tool) -> tuple[Handler, dict[str, Any]]:
         return self.handler, self.arguments
+
+
+class RulePreview(Continuation, kw_only=True):
+    """A rule's `preview` of a call that is held."""
+
+    event: ClassVar[str] = "preview"
+    opens_ask: ClassVar[bool] = False
+
+    function: str | Callable[..., Any]
+    # With its secrets masked, since what a preview returns is stored and shown.
+    record: CallRecord
+
+    def prepare(self, app: AppModel, tool: Tool) -> tuple[Handler, dict[str, Any]]:
+        if callable(function := self.function):
+            run = PythonHandler(
+                lambda given, context: call_by_name(function, given, lambda: context), is_async(function)
+            )
+            return run, restore_call(tool, self.record)
+        # An upgrade may have made what a site's rule names into a tool's own code.
+        if function not in app.previews and not any(rule.preview == function for rule in tool.approval):
+            raise NotFound(f"The app has no function `{function}` to preview this call with.")
+        values = msgspec.to_builtins(self.record.values)
+        return app.functions[function], {"arguments": values} if app.format == "workspace" else values
 
 
 class FollowUp(Continuation, kw_only=True):
@@ -139,11 +179,14 @@ class ApprovedCall(FollowUp):
         assert self.ask.call
         return tool.handler, restore_call(tool, replace(self.ask.call, values=self.arguments))
 
-    def stages(self, installation: Installation, tool: Tool) -> tuple[Approval, ...]:
-        approved_by = {stage.by for stage in self.ask.stages}
-        if any(stage.by not in approved_by for stage in Call.stages(self, installation, tool)):
-            raise Forbidden(f"`{tool.name}` now needs an approval that this call does not have. Call it again.")
-        return ()
+    def may_wait(self, installation: Installation, tool: Tool) -> bool:
+        """It waits no more, but is refused if the site has come to ask for more than it has."""
+        if self.ask.call and tool.name in installation.approvals:
+            values = Values.recorded(tool, replace(self.ask.call, values=self.arguments))
+            site = Screening(self.caller, installation, values).site_stages()
+            if self.ask.under_site_stages(site).first_open_stage() is not None:
+                raise Forbidden(f"`{tool.name}` now needs an approval that this call does not have. Call it again.")
+        return False
 
 
 class OnAction(FollowUp):
@@ -155,7 +198,13 @@ class OnAction(FollowUp):
     def target(self) -> str:
         return str(self.ask.on_action)
 
+    @property
+    def identity(self) -> Any:
+        return [self.target, self.arguments["action"]["name"], self.arguments["dataModel"], self.arguments["state"]]
+
     def prepare(self, app: AppModel, tool: Tool) -> tuple[Handler, dict[str, Any]]:
+        if self.caller.user.role == "auditor":
+            raise Forbidden(f"What follows this answer may change data, and {self.caller.user.email} is an auditor.")
         return app.functions[self.target], self.arguments
 
     def form_again(self, error: ValueError) -> dict[str, Any] | None:

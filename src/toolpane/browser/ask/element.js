@@ -13,7 +13,11 @@ import { asList, isRecord, parseJson, writeJson } from "../surface/values.js";
  * @property {string} label
  * @property {string} variant
  * @property {string} note
- * @property {object | null} surface
+ * @property {number} decided
+ * @property {string[]} alerts
+ * @property {ShownResult[]} briefings
+ * @property {string} edition
+ * @property {any} surface
  * @property {string[]} imageHosts
  * @property {Record<string, any> | null} dataModel
  * @property {string | null} chosen
@@ -95,9 +99,11 @@ export class AskElement extends HTMLElement {
   #problem = htmlNode("div", { class: "alert", "data-variant": "error", role: "alert", hidden: "" });
   #status = htmlNode("div", { class: "ask-status", role: "status", tabindex: "-1" });
   #sequel = box("ask-sequel");
+  #alerts = htmlNode("div", { class: "ask-sequel", "aria-live": "polite" });
+  #briefings = box("ask-sequel");
   /** @type {AskChannel} */
   #channel;
-  /** @type {object | null} */
+  /** @type {any} */
   #source = null;
   /** @type {AskView | undefined} */
   #view;
@@ -105,6 +111,9 @@ export class AskElement extends HTMLElement {
   /** The ask whose answer led to this one. @type {AskElement | undefined} */
   #previous;
   #hasSent = false;
+  #hasRunAgain = false;
+  /** Whether the call was edited under this person's eyes. A click that was on its way must not approve that. */
+  #isUnseen = false;
   /** @type {Press | undefined} */
   #press;
   /** What became of the person's last press, unless it simply worked. */
@@ -133,7 +142,7 @@ export class AskElement extends HTMLElement {
       const stage = this.#view?.stage;
       this.#send("answer", name, () => channel.answer(id, sourceComponentId, dataModel, stage));
     });
-    this.append(this.#surface, this.#problem, this.#status, this.#sequel);
+    this.append(this.#alerts, this.#briefings, this.#surface, this.#problem, this.#status, this.#sequel);
     if (view) this.#show(view);
     // By then its maker has put it on the page.
     setTimeout(() => this.#follow());
@@ -168,8 +177,9 @@ export class AskElement extends HTMLElement {
       const cause = press.failure instanceof TypeError || press.failure.final ? "" : ` ${press.failure.message}`;
       this.#notice = `${press.name} did not arrive. Try again.${cause}`;
     } else {
+      const unlessEdited = (/** @type {any} */ error) => (error.status === 409 ? view : Promise.reject(error));
       // By now the same answer can change nothing, and its reply says whether it is the one that counted.
-      this.#settle(press, press.deed === "answer" ? await press.send() : view);
+      this.#settle(press, press.deed === "answer" ? await press.send().catch(unlessEdited) : view);
     }
   }
 
@@ -223,6 +233,7 @@ export class AskElement extends HTMLElement {
     const hadFocus = this.matches(":focus-within");
     const pressed = /** @type {HTMLElement | null | undefined} */ (this.#surface.shadowRoot?.activeElement);
     [this.#press, this.#notice, this.#hasSent] = [press, "", true];
+    this.#hasRunAgain ||= deed === "run-again";
     this.#surface.interactive = false;
     this.#showProblem();
     let refusal;
@@ -251,15 +262,18 @@ export class AskElement extends HTMLElement {
 
   #takesInput() {
     const isSending = this.#press && !this.#press.failure;
-    return !isSending && !!this.#view?.canAnswer && !(this.#view.needsPage && this.#channel.openPage);
+    return (
+      !isSending && !this.#isUnseen && !!this.#view?.canAnswer && !(this.#view.needsPage && this.#channel.openPage)
+    );
   }
 
   /** @param {AskView} view */
   #show(view) {
     const before = this.#view;
-    if (before && isStale(view, before)) return;
+    if (before && isStale(view, before, this.#hasRunAgain)) return;
     this.#view = view;
-    this.#source ??= view.surface;
+    const isNew = !before || (view.edition !== before.edition && !!view.surface);
+    if (isNew) this.#take(view, before);
     const isOvertaken = before && !before.chosen && view.chosen && this.#press?.deed !== "answer";
     if (isOvertaken && !view.counted && !this.#keepsEntries && Object.keys(this.#draft.values).length) {
       this.#keepsEntries = true;
@@ -267,25 +281,55 @@ export class AskElement extends HTMLElement {
     }
     this.#drawAnswer();
     if (view.status !== "pending") this.#draft.forget();
-    else if (!before && view.canAnswer) {
+    else if (isNew && view.canAnswer) {
       for (const [path, value] of Object.entries(this.#draft.values)) this.#surface.write(path, value);
     }
     if (!before && this.#previous && isSentBack(this.#source, this.#previous.#source)) this.#replace(this.#previous);
     if (before?.revision === view.revision) return;
     this.#status.replaceChildren(...this.#statusOf(view));
+    this.#alerts.replaceChildren(...this.#alertsOf(view));
     if (view.nextId) {
       const next = new AskElement(this.#channel, view.nextId);
       next.#previous = this;
       this.#sequel.replaceChildren(next);
-    } else if (view.result) this.#sequel.replaceChildren(resultNode(view.result, view.imageHosts));
+    } else this.#sequel.replaceChildren(...(view.result ? [resultNode(view.result, view.imageHosts)] : []));
     this.dispatchEvent(new CustomEvent("askchange", { detail: view, bubbles: true }));
+  }
+
+  /** Starts over with a surface. Of what was typed, only the comment still fits. @param {AskView} view @param {AskView} [before] */
+  #take(view, before) {
+    const comment = before && view.canAnswer ? this.#draft.values["/comment"] : undefined;
+    if (before) this.#draft.forget();
+    this.#draft = new Draft(`${view.id}${view.edition}`);
+    if (comment) this.#draft.keep({ path: "/comment", value: comment });
+    this.#isUnseen ||= !!before && view.surface.data_model?.revision !== this.#source?.data_model?.revision;
+    [this.#source, this.#chosen, this.#keepsEntries] = [view.surface, undefined, false];
+    this.#briefings.replaceChildren(...view.briefings.map((each) => resultNode(each, view.imageHosts)));
+  }
+
+  /** @param {AskView} view */
+  #alertsOf(view) {
+    const alerts = view.alerts.map((text) =>
+      htmlNode("div", { class: "alert ask-result", "data-variant": "warning" }, text),
+    );
+    if (!this.#isUnseen || !view.canAnswer) return alerts;
+    const seen = box("ask-status");
+    const goOn = () => {
+      this.#isUnseen = false;
+      this.#surface.interactive = this.#takesInput();
+      seen.remove();
+      this.#status.focus({ preventScroll: true });
+    };
+    seen.append(smallButton("Decide on the new values", goOn, { "data-variant": "primary" }));
+    return [...alerts, seen];
   }
 
   /** Drawing again would lose what the person has typed, so it waits for an answer that is not at their cost. */
   #drawAnswer() {
     if (!this.#view) return;
     const { imageHosts, dataModel, chosen, loaders, status } = this.#view;
-    if (chosen !== this.#chosen && !this.#keepsEntries && this.#press?.deed !== "answer") {
+    const isAnswered = chosen !== this.#chosen && !this.#keepsEntries && this.#press?.deed !== "answer";
+    if (isAnswered || this.#chosen === undefined) {
       const surface = chosen ? withoutErrors(this.#source) : this.#source;
       this.#surface.show(surface, { imageHosts, dataModel: dataModel ?? undefined, chosen: chosen ?? undefined });
       this.#chosen = chosen;
@@ -335,7 +379,10 @@ export class AskElement extends HTMLElement {
 export const isOpen = (view) => !view || view.status === "pending" || view.status === "running";
 
 /** @param {AskView} view @param {AskView} before */
-const hasMovedOn = (view, before) => view.status !== before.status || view.stage !== before.stage;
+const hasMovedOn = (view, before) =>
+  view.status !== before.status ||
+  view.decided !== before.decided ||
+  (view.canRunAgain && view.revision !== before.revision);
 
 /** Only Toolpane's own pages have a session. A widget's visitor has a token. @param {any} error */
 const isSignedOut = (error) => error?.status === 401 && !!document.body.dataset.person;
@@ -344,7 +391,8 @@ const isSignedOut = (error) => error?.status === 401 && !!document.body.dataset.
 const mayPass = (error) => !error.final || isSignedOut(error);
 
 /** @param {AskView} view */
-function whyTooLate({ status }) {
+function whyTooLate({ status, surface }) {
+  if (status === "pending" && surface?.data_model?.revision) return "this call had been edited, or had moved on";
   if (status === "pending") return "this approval had already moved on to its next stage";
   if (status === "expired") return "this had already expired";
   return status === "cancelled" ? "this had already been cancelled" : "this had already been answered";
@@ -367,10 +415,10 @@ function isSentBack(surface, before) {
   return !!surface?.errors && paths(surface) === paths(before);
 }
 
-/** Replies can cross on the way, and an ask never goes back. @param {AskView} view @param {AskView} shown */
-function isStale(view, shown) {
-  if (view.status === "pending") return shown.status !== "pending" || view.stage < shown.stage;
-  return view.status === "running" && ["answered", "failed"].includes(shown.status);
+/** Replies can cross on the way, and only “Run again” takes an ask back. @param {AskView} view @param {AskView} shown @param {boolean} mayRestart */
+function isStale(view, shown, mayRestart) {
+  if (view.status === "pending") return shown.status !== "pending" || view.decided < shown.decided;
+  return view.status === "running" && (shown.status === "answered" || (shown.status === "failed" && !mayRestart));
 }
 
 if (!customElements.get("toolpane-ask")) customElements.define("toolpane-ask", AskElement);
