@@ -70,6 +70,10 @@ def test_nobody_approves_twice_and_one_rejection_ends_it(shop):
     assert "rejected by bob@example.com" in half.press("Reject", by=BOB).answer["message"]
 
 
+def test_an_apps_own_tests_approve_without_a_passkey(shop):
+    assert shop('Approval("admin", passkey=True)').call("pay", amount=1).press("Approve").text == "1"
+
+
 def test_a_condition_sees_the_default_that_then_runs(shop):
     made = "amount: Annotated[int, Field(default_factory=itertools.count(99).__next__)]"
     client = shop('Approval("admin", when="args.amount >= 100")', made)

@@ -135,7 +135,7 @@ def refusal(caller: Caller, installation: Installation, tool: Tool, public_url: 
         )
     if tool.name in installation.withheld:
         return changed_tool(caller, installation.app.name, tool.name, public_url)
-    if user.only_reads and tool.verb != "GET":
+    if tool.verb != "GET" and user.only_reads:
         return Forbidden(
             f"`{tool.name}` may change data, and {caller.user.email} is {with_article(user.role)} of the site "
             f"`{caller.site.slug}`. An admin of the site can change that role."

@@ -81,7 +81,14 @@ class StoredAccess:
             return found
         if await self._database.read(is_later, version, found.version):
             raise Forbidden(ROLLED_BACK)
-        return replace(found, app=await self._versions.load(version), version=version)
+        try:
+            return replace(found, app=await self._versions.load(version), version=version)
+        except NotLoaded as error:
+            if not error.cause:
+                raise
+            # The admin page speaks only of the version that serves.
+            message = f"The earlier version of `{app}` that asked no longer loads. Call the tool again."
+            raise NotLoaded(message, error.cause) from None
 
     async def app_names(self, site_id: str) -> list[str]:
         cache = self._cache.app_names
@@ -186,7 +193,7 @@ class StoredAccess:
 def _installed(connection: Connection, site_id: str, app: str) -> tuple[Row[Any, Any], Row[Any, Any], list[Any]] | None:
     if (served := serving(connection, site_id, app)) is None:
         return None
-    webhook = select(secrets).filter_by(site_id=site_id, holder=webhooks.HOLDER, name=webhooks.NAME).exists()
+    webhook = select(secrets).filter_by(site_id=site_id, holder=webhooks.HOLDER).exists()
     site = connection.execute(select(sites.c.image_hosts, webhook.label("has_webhook")).where(sites.c.id == site_id))
     return served, site.one(), list(connection.execute(select(switches).filter_by(site_id=site_id, app=app)))
 

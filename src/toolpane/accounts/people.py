@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 from sqlalchemy import Connection, delete, select, update
 
+from toolpane.accounts import passkeys
 from toolpane.accounts.passwords import replace_password
 from toolpane.errors import NotFound, Refused
 from toolpane.sites.authority import OPERATOR, Actor, record_change, require_org_admin
@@ -62,6 +63,11 @@ def remove_person(connection: Connection, actor: Actor, email: str) -> None:
     connection.execute(delete(links).filter_by(email=address))
     connection.execute(delete(users).where(users.c.id == user_id))
     record_change(connection, actor, "remove account", target=address)
+
+
+def clear_passkeys(connection: Connection, actor: Actor, email: str) -> int:
+    require_org_admin(actor, "clear someone's passkeys")
+    return passkeys.clear(connection, actor, user_named(connection, email))
 
 
 def user_named(connection: Connection, email: str) -> str:

@@ -16,7 +16,20 @@ from toolpane.store.database import insert_new, upsert
 from toolpane.store.database.signals import announce
 from toolpane.store.tables import jobs
 
-Kind = Literal["follow-up", "timeout", "poll", "remind", "escalate", "turn", "delivery", "retention", "calls"]
+Kind = Literal[
+    "follow-up",
+    "timeout",
+    "poll",
+    "remind",
+    "escalate",
+    "turn",
+    "ending",
+    "delivery",
+    "mail",
+    "link mail",
+    "retention",
+    "calls",
+]
 
 SCHEDULED = "jobs"
 

@@ -71,7 +71,9 @@ async def answer(request: Request, user_id: str) -> View:
     ask, user = await _find(request, user_id)
     pressed = await json_body(request, Pressed)
     button, values, stage = pressed.component_id, pressed.data_model, pressed.stage
-    ask = await core_of(request).asks.answer(ask, user, button, values, verified=True, stage=stage)
+    ask = await core_of(request).asks.answer(
+        ask, user, button, values, verified=True, stage=stage, assertion=_assertion(request)
+    )
     reply = await _new_view(request, ask, user)
     reply.counted = has_counted(ask, user, button, values, stage)
     return reply
@@ -85,7 +87,14 @@ async def cancel(request: Request, user_id: str) -> View:
 async def run_again(request: Request, user_id: str) -> View:
     await core_of(request).database.hear_others()
     ask, user = await _find(request, user_id)
-    return await _new_view(request, await core_of(request).asks.follow_ups.run_again(ask, user), user)
+    asks = core_of(request).asks
+    if asks.follow_ups.may_run_again(ask, user):
+        await asks.passkeys.require(ask, user, "run again", _assertion(request))
+    return await _new_view(request, await asks.follow_ups.run_again(ask, user), user)
+
+
+def _assertion(request: Request) -> str | None:
+    return request.headers.get("toolpane-passkey")
 
 
 async def _find(request: Request, user_id: str) -> tuple[Ask, User]:

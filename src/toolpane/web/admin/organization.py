@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from toolpane.accounts import links, people
+from toolpane.accounts import links, passkeys, people
 from toolpane.bodies import MAX_BYTES
 from toolpane.errors import Forbidden, NotFound, Refused
 from toolpane.installs import library
@@ -28,7 +28,8 @@ async def add_site(admin: AdminRequest) -> Response:
 
 async def show_people(admin: AdminRequest, once: ShownOnce | None = None) -> Response:
     everyone = await listing(admin.request, "people", ("email",), people.list_people, admin.actor)
-    return admin.show("people", once, people=everyone)
+    holders = await admin.core.database.read(passkeys.holders_among, [each.email for each in everyone.rows])
+    return admin.show("people", once, people=everyone, passkey_holders=holders)
 
 
 async def set_org_admin(admin: AdminRequest) -> Response:
@@ -37,15 +38,25 @@ async def set_org_admin(admin: AdminRequest) -> Response:
     return admin.go("/people")
 
 
+def how_it_travels(admin: AdminRequest) -> str:
+    return "The link is being mailed to them." if admin.core.outbox.has_mail else "Send them the link yourself."
+
+
 async def reset_link(admin: AdminRequest) -> ShownOnce:
     email = (await admin.fields())["email"]
-    url = admin.core.public_url + await admin.change(links.reset, email)
-    advice = "Their password, sessions and connections have ended. Send them this link. It works once, within a day."
+    url = admin.core.public_url + await admin.change(links.reset, email, admin.core.outbox)
+    ended = "Their password, passkeys, sessions and connections have ended."
+    advice = f"{ended} {how_it_travels(admin)} It works once, within a day."
     return ShownOnce(f"Reset link for {email}", url, advice)
 
 
 async def reset(admin: AdminRequest) -> Response:
     return await show_people(admin, await reset_link(admin))
+
+
+async def clear_passkeys(admin: AdminRequest) -> Response:
+    await admin.change(people.clear_passkeys, (await admin.fields())["email"])
+    return admin.go("/people")
 
 
 async def delete_person(admin: AdminRequest) -> Response:
@@ -86,6 +97,7 @@ routes = [
     route("GET", "/people", show_people),
     route("POST", "/people/org-admin", set_org_admin),
     route("POST", "/people/reset", reset),
+    route("POST", "/people/clear-passkeys", clear_passkeys),
     route("POST", "/people/delete", delete_person),
     route("GET", "/library", show_library),
     route("POST", "/library/upload", upload),
