@@ -5,6 +5,7 @@ from pathlib import Path
 
 from toolpane.apps.server.definitions import is_servable
 from toolpane.apps.server.imports import Entry, read_entries
+from toolpane.apps.server.loader import with_definitions
 from toolpane.cli.operator import AppName, SiteName, on_site
 from toolpane.cli.output import say
 from toolpane.core import Core
@@ -12,6 +13,7 @@ from toolpane.errors import Refused
 from toolpane.installs import installations
 from toolpane.installs import secrets as app_secrets
 from toolpane.people import Site
+from toolpane.problems import Report
 from toolpane.sites.authority import OPERATOR
 from toolpane.sites.directory import DEFAULT_PRODUCT
 from toolpane.upstream.pins import Review
@@ -47,6 +49,7 @@ async def refresh(app: AppName, /, *, site: SiteName, yes: bool = False) -> None
         change = await core.pins.accept(OPERATOR, review) if yes and review.is_news else None
     for each in review.differences:
         print(f"{each.subject}: {each.change}", *each.lines, "", sep="\n")
+    _tell_of_misfits(review)
     if change:
         say(f"Installed {app} {change.version} on {site}.")
         _tell_of_new(review)
@@ -60,10 +63,12 @@ async def pin_first(core: Core, site: Site, app: str) -> None:
         review = await core.pins.review(OPERATOR, site, app)
     except Refused as error:
         return say(f"Its server was not asked for its tools. {error}\nThen: {_refresh(app, site)} --yes")
+    _tell_of_misfits(review)
     if review.served.app.pins:
         return say(_how_to_accept(review)) if review.is_news else None
     change = await core.pins.accept(OPERATOR, review)
-    return say(f"Pinned the server's {len(review.found.tools)} tools in version {change.version}.")
+    count = len(review.found.tools)
+    return say(f"Pinned the server's {count} tool{'s' * (count != 1)} in version {change.version}.")
 
 
 async def _import(core: Core, site: Site, entry: Entry) -> None:
@@ -82,6 +87,13 @@ async def _import(core: Core, site: Site, entry: Entry) -> None:
 def _how_to_accept(review: Review) -> str:
     command = _refresh(review.served.app.name, review.served.site)
     return f"The server has changed. New and changed tools are withheld until you accept that: {command} --yes"
+
+
+def _tell_of_misfits(review: Review) -> None:
+    """Say where `server.yml` names a tool or an argument that its server lacks."""
+    with_definitions(review.served.app, review.found, report := Report())
+    for problem in report.problems:
+        say(f"{problem.place}: warning: {problem.message}")
 
 
 def _tell_of_new(review: Review) -> None:

@@ -105,7 +105,9 @@ class _PythonInput(ConvertingInput):
 
     def record_changes(self, record: CallRecord, changes: dict[str, Any]) -> CallRecord:
         function, hints = self._parameters.function, self._parameters.hints
-        parameters = _Parameters(function, {name: hints[name] for name in hints if self._recorder.keys[name] in changes})
+        parameters = _Parameters(
+            function, {name: hints[name] for name in hints if self._recorder.keys[name] in changes}
+        )
         narrowed = _PythonInput(parameters, *parameters.compiled())
         return narrowed.record(narrowed.accept(changes))
 

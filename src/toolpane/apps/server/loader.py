@@ -65,7 +65,13 @@ def load(folder: Path, file: str, report: Report, *, default_name: str) -> AppMo
         server_file=declared,
     )
     pins = _pins(folder, report)
-    return with_definitions(app, pins, report) if pins else app
+    if not pins:
+        return app
+    # A server may rename an argument. If that kept a version from loading, neither pins nor rules could change first.
+    app = with_definitions(app, pins, misfits := Report())
+    for problem in misfits.problems:
+        report.warning(problem.place, problem.message)
+    return app
 
 
 def with_definitions(app: AppModel, definitions: Definitions, report: Report) -> AppModel:
@@ -105,13 +111,14 @@ def with_stand_in(app: AppModel) -> AppModel:
 def _tool(server: Server, declared: ServerFile, listed: dict[str, Any], report: Report) -> Tool:
     override = declared.overrides.get(listed["name"]) or Override(declared.place, None, None)
     tool = tool_of(server, listed, override.verb or verb_of(listed), override.place)
-    shared = () if tool.verb == "GET" else declared.approval
-    rules = shared if override.approval is None else override.approval
     schema: dict[str, Any] = {"properties": {}} | tool.input.listed
-    # A rule stays in force whatever is wrong with it: a condition that fails counts as true.
+    rules = [] if tool.verb == "GET" or override.approval is not None else list(declared.approval)
     for rule in override.approval or ():
-        for _, message in rule_faults(rule, schema, ()):
-            report.error(override.place, message)
+        faults = list(rule_faults(rule, schema, ()))
+        for _, message in faults:
+            report.error(override.place, f"in the rule for `{tool.name}`, {message}")
+        # Otherwise a condition with `has` would let every call through.
+        rules.append(replace(rule, when=None) if "when" in dict(faults) else rule)
     return replace(tool, approval=tuple(replace(rule, edit=editable(rule, schema)) for rule in rules))
 
 
