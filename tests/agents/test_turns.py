@@ -7,6 +7,7 @@ from tests.agents.model import HANG_UP, Call, Ending, call, failure
 from tests.agents.workers import eventually, make_agent, new_chat, person, worker
 from toolpane import agents
 from toolpane.agents import turns
+from toolpane.asks.views import view_of
 from toolpane.errors import NotFound, Refused
 from toolpane.installs import switches
 from toolpane.sites import members
@@ -362,10 +363,20 @@ async def test_a_message_has_a_length(core, text):
         await (await new_chat(core)).say(text)
 
 
-async def test_a_visitor_is_not_sent_to_the_servers_log(core):
+async def test_a_visitor_is_not_sent_to_the_servers_log(core, model):
     agent, admin = await make_agent(core), await person(core, "admin")
     widget = agents.Widget(("https://shop.example.com",), ("office/misbehave",))
     token = await agents.visitor_token(core.vault, await agents.set_widget(core, admin, agent.id, widget), "ann")
     chat = await new_chat(core, agent=agent, caller=await agents.visitor_of(core, token, widget.origins[0]))
     assert (await chat.run("office/misbehave", how="crash")).last.text.startswith("It failed.")
     assert (await chat.run("office/misbehave", how="refuse")).last.text == "No such order."
+
+    served = await switches.find_served(core.database, core.versions, admin.site, "office")
+    await core.database.write(switches.set_approval, OPERATOR, served, ["misbehave"], "caller")
+    model.script(call("misbehave", how="crash"), "Sorry.")
+    await chat.say()
+    ask = await chat.ask()
+    await chat.answer("approve")
+    view = await view_of(core.asks, *await core.asks.find(ask.id, chat.caller.user.id))
+    told = "It failed. It may or may not have taken effect."
+    assert (view.result["text"], json.loads(model.results[-1])["result"]) == (told, told)

@@ -35,6 +35,15 @@ def forge(parent, name, digit):
     return write_files(parent / f"{name}-{digit}", {"manifest.yml": manifest, "src/index.py": handler})
 
 
+def test_an_accent_in_a_folder_s_file_is_stored_as_code_spells_it(setup, tmp_path):
+    folder = write_files(ledger(tmp_path), {"menu\u0301.txt": "soup"})
+    add(setup, folder)
+    archive = setup.write(lambda connection: connection.scalar(select(versions.c.archive)))
+    assert zipfile.ZipFile(io.BytesIO(archive)).read("men\u00fa.txt") == b"soup"
+    with pytest.raises(Refused, match="spelt in two ways"):
+        add(setup, write_files(folder, {"men\u00fa.txt": "salad"}))
+
+
 def test_a_version_leaves_out_hidden_files_and_links_that_leave_the_folder(setup, tmp_path):
     folder = write_files(
         ledger(tmp_path), {".env": "KEY=1", ".git/config": "", "data/.env.local": "", "data/a.txt": "a"}

@@ -12,6 +12,22 @@ def test_the_response_carries_state_and_issuer(org, member, client):
     assert (record.event, record.actor, record.app, record.target) == ("consent", MEMBER, "pantry", "Editor")
 
 
+def test_allowing_twice_gives_two_codes_for_one_connection(org, member, client):
+    form = {"decision": "allow", "offer": offers_on(member.get(path := client.path()))[0], "form-key": "same"}
+    consents = len(org.setup.audit(actor=MEMBER))
+    codes = [query_of(member.post(path, data=form).headers["location"])["code"] for _ in range(2)]
+    granted = [client.redeem(code).json()["access_token"] for code in codes]
+    assert all(map(org.accepts, granted))
+    assert len(org.setup.audit(actor=MEMBER)) == consents + 1
+    assert client.redeem(codes[0]).status_code == 400
+    eventually(lambda: not any(map(org.accepts, granted)))
+
+
+def test_a_consent_page_does_not_act_for_someone_who_signed_in_later(member, client):
+    form = {"decision": "allow", "offer": offers_on(member.get(client.path()))[0], "form-shown-to": "another"}
+    assert member.post(client.path(), data=form).status_code == 409
+
+
 def test_cancel_gives_no_code(org, member, client):
     sent = query_of(member.post(client.path(), data={"decision": "deny"}).headers["location"])
     assert (sent["error"], sent["iss"], "code" in sent) == ("access_denied", org.url, False)

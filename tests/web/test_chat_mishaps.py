@@ -240,7 +240,7 @@ def test_the_studio_refuses_a_save_from_an_older_tab(site, page):
     newer.page.route("**/save", lose_reply, times=1)
     newer.page.get_by_role("button", name="Remove office").click()
     newer.button("Save").click()
-    expect(newer.page.get_by_text("Cannot reach the server")).to_be_visible()
+    expect(newer.page.get_by_text("may or may not have been done")).to_be_visible()
     newer.button("Save").dblclick()
     expect(newer.page.locator("#state")).to_have_text("Saved")
 

@@ -4,7 +4,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.agents.model import call
-from tests.servers import APPS, Server
+from tests.agents.remote import remote_server
+from tests.servers import APPS, Server, eventually
 from tests.web.chatting import chat_server
 
 DIGITS = "1234567890.123456789"
@@ -122,6 +123,23 @@ def test_the_chat_shows_a_form_s_errors_in_place(page, site):
     order_with_mistakes(chat.log)
     chat.shows("Done.")
     expect(chat.log.get_by_text(PLACED, exact=True)).to_be_visible()
+
+
+def test_the_chat_s_argument_form_has_the_fields_of_a_root_s_branches(page, site):
+    branches = [
+        {"properties": {name: {"type": kind}}, "required": [name], "additionalProperties": False}
+        for name, kind in (("number", "integer"), ("email", "string"))
+    ]
+    with remote_server() as depot:
+        depot.tools = [{"name": "find", "inputSchema": {"type": "object", "anyOf": branches}}]
+        chat = site.open(page, "/?agent=" + site.agent("Finder", {"url": depot.url}))
+        chat.input.fill("/find")
+        page.get_by_role("listbox").get_by_role("option", name="find").click()
+        expect(page.get_by_text("Give number, or email.")).to_be_visible()
+        page.get_by_label("Number").fill("7")
+        with page.expect_response("**/run"):
+            chat.button("Run").click()
+        assert eventually(lambda: depot.calls) == [("find", {"number": 7})]
 
 
 def test_the_chat_s_argument_form_sends_every_digit(page, site):

@@ -137,3 +137,39 @@ def test_a_person_in_two_sites_chooses_one(site, page):
     expect(page.get_by_label("Message")).to_be_visible()
     page.get_by_label("Site").select_option("annex")
     expect(page.get_by_role("link", name="Create an agent")).to_have_attribute("href", "/studio/annex/new")
+
+
+def test_lost_replies_make_one_agent_show_no_dead_key_and_delete_once(site, page):
+    chat = site.open(page, "/studio/acme/new", ADMIN)
+
+    def press(name, confirm=True):
+        chat.button(name).click()
+        if confirm:
+            page.get_by_role("dialog").get_by_role("button", name=name).click()
+
+    def lose(path, name, confirm=True):
+        page.route(f"**/{path}", lambda route: (route.fetch(), route.abort()), times=1)
+        press(name, confirm)
+        expect(page.get_by_text("may or may not have been done").last).to_be_visible()
+
+    def named():
+        return [each.name for each in site.as_admin(agents.list_agents) if each.name.startswith("Lost")]
+
+    page.get_by_label("Name", exact=True).fill("Lost")
+    lose("save", save := page.locator("#agent").get_by_role("button").last.inner_text(), confirm=False)
+    page.get_by_label("Name", exact=True).fill("Lost and found")
+    press(save, confirm=False)
+    expect(page.get_by_text("Your earlier try did make Lost")).to_be_visible()
+    page.get_by_label("Name", exact=True).fill("Lost")
+    press(save, confirm=False)
+    page.get_by_label("Allowed origins").fill("https://shop.example")
+    assert named() == ["Lost"]
+    press("Turn on", confirm=False)
+    expect(page.locator("#key")).to_be_visible()
+    lose("key", "New key")
+    expect(page.locator("#key")).to_be_hidden()
+    lose("delete", "Delete")
+    expect(page.locator("#agent").get_by_text("may or may not have been done")).to_be_visible()
+    press("Delete")
+    page.wait_for_url("**/studio?site=acme")
+    assert named() == []

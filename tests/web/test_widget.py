@@ -96,6 +96,28 @@ def test_a_visitor_chats_and_confirms_with_no_cookie(site, page, axe):
     chat.ends_with("Still here.")
 
 
+def test_approve_with_no_token_and_with_a_lost_reply(site, page):
+    page.goto(site.origin)
+    chat = Chat(page)
+    page.locator("toolpane-chat").evaluate("widget => widget.setAttribute('sign-in-url', '/in')")
+    site.model.script(call("count"), "Counted.")
+    chat.say("Count")
+    chat.shows("Run count?")
+    page.route("**/chat-token", lambda route: route.fulfill(status=401))
+    site.key = site.as_admin(agents.new_widget_key, site.shop)
+    chat.button("Approve").click()
+    chat.shows("Your session has ended. Your “Approve” did not count.")
+    expect(link := page.get_by_role("link", name="Sign in")).to_have_attribute("href", "/in")
+
+    page.unroute("**/chat-token")
+    expect(link).to_be_hidden()
+    expect(chat.log.get_by_role("alert")).to_have_text("Your “Approve” did not arrive. Try again.")
+    page.route("**/answer", lambda route: (route.fetch(), route.abort()), times=1)
+    chat.button("Approve").click()
+    chat.ends_with("Counted.")
+    expect(chat.log.get_by_role("alert")).to_have_count(0)
+
+
 def test_a_page_of_an_unlisted_origin_gets_nothing(site, page):
     page.goto(site.host.url)
     expect(page.get_by_role("alert")).to_contain_text("Cannot reach the server")

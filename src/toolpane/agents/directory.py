@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from sqlalchemy import Connection, bindparam, delete, func, select, update
 
 from toolpane.access import Access, Caller
+from toolpane.accounts.tokens import hashed
 from toolpane.agents.built_in import find_built_in, list_built_in
 from toolpane.agents.definitions import Agent, Capability, Definition, checked
 from toolpane.agents.models import require_offered
@@ -93,11 +94,13 @@ async def save_agent(
     agent_id: str | None = None,
     *,
     seen: float | None = None,
+    key: str | None = None,
 ) -> Agent:
     """Make an agent, or with `agent_id` replace that one's definition.
 
     Its author and the site's admins may change an agent. While its widget is on, only the admins may.
     `seen` is the `updated_at` of the definition that was edited. If the agent has changed since, this raises.
+    A new agent that is saved again with the same `key`, as after a lost reply, is the same agent.
     """
     require_author(caller)
     definition = checked(definition)
@@ -107,7 +110,8 @@ async def save_agent(
     for app in (each.app for each in definition.capabilities if each.app):
         if not (earlier and earlier.capability(app)):
             await require_installed(core.access, caller, app)
-    return _shown_to(caller, *await core.database.write(_save, core.vault, caller, definition, agent_id, seen))
+    new_id = hashed(f"{caller.site.id} {caller.user.id} {key}")[:16] if key else secrets.token_hex(8)
+    return _shown_to(caller, *await core.database.write(_save, core.vault, caller, definition, agent_id, new_id, seen))
 
 
 async def delete_agent(core: Core, caller: Caller, agent_id: str) -> None:
@@ -168,17 +172,25 @@ def _save(
     caller: Caller,
     definition: Definition,
     agent_id: str | None,
+    new_id: str,
     seen: float | None,
 ) -> tuple[Agent, set[str]]:
     site = lock_site(connection, caller.site.id)
+    kept = tuple(replace(each, headers=dict.fromkeys(each.headers)) for each in definition.capabilities)
+    if not agent_id and (made := _get(connection, site.id, new_id)):
+        if made.definition != replace(definition, capabilities=kept):
+            raise Conflict(
+                f"Your earlier try did make `{made.name}`, so this was not saved. "
+                "Copy what you have changed since, and open it under All agents."
+            )
+        agent_id = new_id
     earlier = _to_change(connection, caller, agent_id) if agent_id else None
     if connection.scalar(select(agents.c.id).filter_by(site_id=site.id, name=definition.name)) not in (None, agent_id):
         raise Refused(f"The site already has an agent named `{definition.name}`. Choose another name.")
     count = select(func.count()).where(agents.c.site_id == site.id)
     if not earlier and connection.execute(count).scalar_one() >= MAX_AGENTS:
         raise Refused(f"The site has {MAX_AGENTS} agents, which is the limit. Delete one first.")
-    agent = earlier or Agent(id=secrets.token_hex(8), site_id=site.id, definition=definition, author_id=caller.user.id)
-    kept = tuple(replace(each, headers=dict.fromkeys(each.headers)) for each in definition.capabilities)
+    agent = earlier or Agent(id=new_id, site_id=site.id, definition=definition, author_id=caller.user.id)
     agent = replace(agent, definition=replace(definition, capabilities=kept), updated_at=time.time())
     # A save that comes twice undoes nothing.
     if earlier and seen not in (None, earlier.updated_at) and agent.definition != earlier.definition:

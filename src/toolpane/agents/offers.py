@@ -8,13 +8,12 @@ from msgspec import Struct
 
 from toolpane.agents.definitions import MAX_NAME, AgentTool, fit_name
 from toolpane.apps.dialects import modernized
-from toolpane.apps.subschemas import Schema, Subschemas
+from toolpane.apps.subschemas import Schema, flattened, what_to_give
 
 # OpenAI's limit for one request.
 MAX_TOOLS = 128
 
 _ARGUMENT_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
-_NOT_AT_ROOT = {"anyOf", "oneOf", "allOf", "not", "enum", "const", "if", "then", "else", "$ref"}
 
 
 class Offer(Struct, frozen=True):
@@ -30,7 +29,9 @@ class Offer(Struct, frozen=True):
 
 
 def offer_of(tool: AgentTool) -> Offer:
-    schema = _flattened(modernized(tool.schema))
+    schema = flattened(own := modernized(tool.schema))
+    if advice := what_to_give(own):
+        schema["description"] = f"{own.get('description', '')} {advice}".lstrip()
     aliases: dict[str, str] = {}
     taken = set(schema["properties"])
     for name in (each for each in schema["properties"] if not _ARGUMENT_NAME.fullmatch(each)):
@@ -59,26 +60,3 @@ def unused(stem: str, taken: set[str]) -> str:
         name = f"{stem[: MAX_NAME - 7]}_{(number := number + 1)}"
     taken.add(name)
     return name
-
-
-def _flattened(schema: Schema) -> Schema:
-    """Make one plain object of a root that has branches: it has the arguments of them all."""
-    flat: Schema = {key: value for key, value in schema.items() if key not in _NOT_AT_ROOT} | {"type": "object"}
-    flat["properties"] = dict(schema.get("properties", {}))
-    if not schema.keys() & _NOT_AT_ROOT:
-        return flat
-    forms: dict[str, list[Any]] = {}
-    for branch in Subschemas(schema).applying([schema]):
-        for name, each in branch.get("properties", {}).items():
-            if name not in flat["properties"] and each not in forms.setdefault(name, []):
-                forms[name].append(each)
-    flat["properties"] |= {name: each[0] if len(each) == 1 else {"anyOf": each} for name, each in forms.items()}
-    flat["required"] = list(dict.fromkeys(name for each in (schema, *schema.get("allOf", ())) for name in _needs(each)))
-    choices = [" and ".join(_needs(each)) for each in (*schema.get("anyOf", ()), *schema.get("oneOf", ()))]
-    if choices and all(choices):
-        flat["description"] = f"{schema.get('description', '')} Give {', or '.join(dict.fromkeys(choices))}.".lstrip()
-    return flat
-
-
-def _needs(branch: Any) -> list[str]:
-    return branch.get("required", []) if isinstance(branch, dict) else []

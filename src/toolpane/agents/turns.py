@@ -28,7 +28,7 @@ from toolpane.calls.call import ChatCall
 from toolpane.calls.pipeline import UnknownTool
 from toolpane.calls.results import Result
 from toolpane.core import Core
-from toolpane.errors import NotConnected, Refused
+from toolpane.errors import Refused
 from toolpane.people import Visitor
 from toolpane.problems import did_you_mean
 from toolpane.store import asks
@@ -173,8 +173,6 @@ class _Runner:
             self.log.deferred.pop(result.ask.id, None)  # the same call, made again, finds the same ask
         elif result.connect_to:
             self.log.set(call, status="connect")
-        elif _is_for_operator(result) and await _is_visitor(self.core, self.log):
-            self._close(call, "failed", "It failed." + " It may or may not have taken effect." * result.has_run)
         else:
             self.log.set(call, surface=result.surface, image_hosts=result.image_hosts)
             self._close(call, "failed" if result.is_error else "done", text_of(result))
@@ -291,11 +289,6 @@ def _call_for(wanted: RequestedCall, offers: dict[str, Offer]) -> EntryRow:
     else:
         return call_row(offer.tool, offer.arguments(arguments), wanted.id)
     return EntryRow(Entry(kind="call", status="failed", name=name, title=name, call_id=wanted.id, text=fault))
-
-
-def _is_for_operator(result: Result) -> bool:
-    """Whether a call failed for a cause in the server or its set-up."""
-    return result.is_error and ((result.status or 0) >= 500 or result.status == NotConnected.status)
 
 
 def _notice(text: str, status: EntryStatus = "failed") -> EntryRow:

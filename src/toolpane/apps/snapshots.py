@@ -5,6 +5,7 @@ import io
 import os
 import shutil
 import tempfile
+import unicodedata
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -41,6 +42,7 @@ def take_snapshot(folder: Path, app: AppModel) -> Snapshot:
     digest = hashlib.sha256(app.name.encode())
     buffer = io.BytesIO()
     size = 0
+    names = set()
     with zipfile.ZipFile(buffer, "w") as archive:
         for count, path in enumerate(_files(folder, folder, ()), 1):
             size += path.stat().st_size
@@ -49,7 +51,11 @@ def take_snapshot(folder: Path, app: AppModel) -> Snapshot:
                     f"{folder} is over an app's limit of {MAX_FILES:,} files or {MAX_BYTES:,} bytes, at {path}. "
                     "Move what the app does not need out of its folder."
                 )
-            name, content = path.relative_to(folder).as_posix(), path.read_bytes()
+            # Code spells an accent as one character, where a file that came from macOS may have two.
+            name, content = unicodedata.normalize("NFC", path.relative_to(folder).as_posix()), path.read_bytes()
+            if name in names:
+                raise Refused(f"{folder} has `{name}` twice, with its accents spelt in two ways. Remove one.")
+            names.add(name)
             digest.update(b"\0%b\0%d\0%b" % (os.fsencode(name), len(content), content))
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, 1)
         if app.bundle:

@@ -14,6 +14,7 @@ Schema = dict[str, Any]
 _ONE = {"items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames"}
 _MANY = {"anyOf", "oneOf", "allOf", "prefixItems", "items"}
 _NAMED = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
+_NOT_AT_ROOT = {"anyOf", "oneOf", "allOf", "not", "enum", "const", "if", "then", "else", "$ref"}
 
 
 class Subschemas:
@@ -132,3 +133,29 @@ def _located(part: Any, pointer: str) -> Iterator[tuple[str, Schema]]:
         yield pointer, part
     for step, item in part.items() if isinstance(part, dict) else enumerate(part) if isinstance(part, list) else ():
         yield from _located(item, f"{pointer}/{str(step).replace('~', '~0').replace('/', '~1')}")
+
+
+def flattened(schema: Schema) -> Schema:
+    """Make one plain object of a root that has branches: it has the arguments of them all."""
+    flat: Schema = {key: value for key, value in schema.items() if key not in _NOT_AT_ROOT} | {"type": "object"}
+    flat["properties"] = dict(schema.get("properties", {}))
+    if not schema.keys() & _NOT_AT_ROOT:
+        return flat
+    forms: dict[str, list[Any]] = {}
+    for branch in Subschemas(schema).applying([schema]):
+        for name, each in branch.get("properties", {}).items():
+            if name not in flat["properties"] and each not in forms.setdefault(name, []):
+                forms[name].append(each)
+    flat["properties"] |= {name: each[0] if len(each) == 1 else {"anyOf": each} for name, each in forms.items()}
+    flat["required"] = list(dict.fromkeys(name for each in (schema, *schema.get("allOf", ())) for name in _needs(each)))
+    return flat
+
+
+def what_to_give(schema: Schema) -> str:
+    """Say in words which arguments a root's branches need, since `flattened` makes them all optional."""
+    choices = [" and ".join(_needs(each)) for each in (*schema.get("anyOf", ()), *schema.get("oneOf", ()))]
+    return f"Give {', or '.join(dict.fromkeys(choices))}." if choices and all(choices) else ""
+
+
+def _needs(branch: Any) -> list[str]:
+    return branch.get("required", []) if isinstance(branch, dict) else []

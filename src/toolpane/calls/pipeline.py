@@ -28,11 +28,12 @@ from toolpane.calls.limits import (
     TimedOut,
 )
 from toolpane.calls.opening import AskOpener
-from toolpane.calls.results import Result, Terms, check_result, failure
+from toolpane.calls.results import Result, Terms, check_result, failure, for_visitor
 from toolpane.calls.returned import BadResult, check_output
 from toolpane.errors import NotFound, PlacedError, Refused, ToolError
 from toolpane.installs.versions import Versions
 from toolpane.jobs.scheduler import Scheduler
+from toolpane.people import Visitor
 from toolpane.problems import did_you_mean, sentence
 from toolpane.runners.automation import HttpReply
 from toolpane.runners.dispatch import Runners
@@ -97,7 +98,8 @@ class Pipeline:
                 result.ask = await self._opener.open(call, installation, result, terms)
             return _noted(record, "error" if result.is_error else "ok", result)
         except (Exception, SystemExit, asyncio.CancelledError) as error:
-            return replace(self._failed(call, record, attempt, error), has_run=attempt.has_started)
+            result = replace(self._failed(call, record, attempt, error), has_run=attempt.has_started)
+            return for_visitor(result) if isinstance(call.caller.user, Visitor) else result
         finally:
             record.milliseconds = (time.time() - record.at) * 1000
             self.finished.append(record)

@@ -9,7 +9,7 @@ from toolpane import jsontext
 from toolpane.approval import answerer_fault
 from toolpane.apps.model import AppModel
 from toolpane.calls.returned import BadResult, as_json, clean_blocks, is_block
-from toolpane.errors import ToolError
+from toolpane.errors import NotConnected, ToolError
 from toolpane.problems import did_you_mean
 from toolpane.store.asks import Ask
 from toolpane.surfaces import MAX_COMPONENTS
@@ -64,6 +64,14 @@ def text_block(text: str) -> dict[str, Any]:
 
 def failure(message: str, status: int | None = None) -> Result:
     return Result([text_block(message)], is_error=True, status=status)
+
+
+def for_visitor(failed: Result) -> Result:
+    """Word a failure for a widget's visitor, who is not told of a cause in the server or its set-up."""
+    if (failed.status or 0) < 500 and failed.status != NotConnected.status:
+        return failed
+    text = "It failed." + " It may or may not have taken effect." * failed.has_run
+    return Result([text_block(text)], is_error=True, status=failed.status, has_run=failed.has_run)
 
 
 def check_result(value: Any, app: AppModel) -> tuple[Result, Terms | None]:

@@ -13,9 +13,9 @@ from toolpane.core import Core
 from toolpane.errors import Refused
 from toolpane.oauth import OAuthError, clients, grants, redirects
 from toolpane.web.inputs import form_fields
-from toolpane.web.pages import core_of, page, redirect, with_query
-from toolpane.web.sessions import login_path, visitor
-from toolpane.web.submissions import once
+from toolpane.web.pages import FORM_KEY, core_of, page, redirect, with_query
+from toolpane.web.sessions import login_path, signed_in, visitor
+from toolpane.web.submissions import require_shown_to
 
 _CHALLENGE = re.compile(r"[A-Za-z0-9_-]{43}")
 _DENIED = OAuthError("access_denied", "The person did not allow it.")
@@ -50,12 +50,12 @@ async def authorize(request: Request) -> Response:
     installed = await available_apps(core.database, core.access, person.id, app)
     if request.method != "POST":
         return _screen(request, auth, app, installed)
-    form = await form_fields(request)
+    require_shown_to(await signed_in(request), form := await form_fields(request))
     if form["decision"] != "allow":
         return redirect(auth.url(_DENIED.fields))
     if not (chosen := next((each for each in installed if each.is_exposed and each.key == form["offer"]), None)):
         return _screen(request, auth, app, installed, "The app has changed since this page was shown. Look again.")
-    terms = grants.CodeTerms(query["code_challenge"], auth.redirect_uri, person.until)
+    terms = grants.CodeTerms(query["code_challenge"], auth.redirect_uri, person.until, form[FORM_KEY][:100])
     code = await core.database.write(grants.allow, auth.client, chosen, terms, auth.destination)
     return redirect(auth.url({"code": code}))
 
@@ -98,4 +98,4 @@ def _screen(
     return page(request, "consent.html", 409 if problem else 200, here=f"/authorize?{request.url.query}", **values)
 
 
-routes = [Route("/authorize", once(authorize), methods=["GET", "POST"])]
+routes = [Route("/authorize", authorize, methods=["GET", "POST"])]

@@ -32,18 +32,35 @@ class CodeTerms(Struct, frozen=True):
     redirect_uri: str
     # When the connection ends, however often it is refreshed. Each refresh token hands this on.
     until: float | None = None
+    # Of the consent page, to know a second press of its button.
+    form_key: str = ""
 
 
 def allow(connection: Connection, client: Client, choice: AvailableApp, terms: CodeTerms, destination: str) -> str:
     """Record a consent. Returns its code."""
     app, version, site_id = choice.installation.app, choice.installation.version, choice.site.id
     who = site_id, choice.user.id, app.name
+    expires_at = tokens.expiry(CODE_SECONDS, terms.until)
+    # A repeat gets a code of its own: a client that was sent one code twice would revoke its connection.
+    if terms.form_key and (earlier := _allowed_before(connection, client, choice, terms.form_key)):
+        return tokens.issue(connection, earlier, "code", expires_at, terms)
     connection_id = tokens.add_connection(connection, *who, name=client.name, scopes=app.scopes, client_id=client.id)
     mark_allowed(connection, client)
     detail = f"To {destination}. Scopes: {', '.join(app.scopes) or 'none'}."
     person = Actor(choice.user.id, choice.user.email, "page")
     record(connection, person, "consent", site_id, app=app.name, version=version, target=client.name, detail=detail)
-    return tokens.issue(connection, connection_id, "code", tokens.expiry(CODE_SECONDS, terms.until), terms)
+    return tokens.issue(connection, connection_id, "code", expires_at, terms)
+
+
+def _allowed_before(connection: Connection, client: Client, choice: AvailableApp, form_key: str) -> str | None:
+    """Return the connection that this same consent page has made, if it has made one."""
+    app = choice.installation.app
+    ours = select(tables.connections).filter_by(site_id=choice.site.id, user_id=choice.user.id, app=app.name)
+    codes = ours.filter_by(client_id=client.id).add_columns(tables.tokens.c.terms).join(tables.tokens)
+    for row in connection.execute(codes.where(tables.tokens.c.kind == "code")).all():
+        if row.terms.get("form_key") == form_key and set(row.scopes) == set(app.scopes):
+            return str(row.id)
+    return None
 
 
 def check_proof(code: Token, verifier: str, redirect_uri: str) -> None:

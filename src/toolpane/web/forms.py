@@ -3,17 +3,21 @@
 from typing import Any
 
 from toolpane import jsontext, surfaces, ui
+from toolpane.apps.subschemas import flattened, what_to_give
 
 
 class ToolForm:
     def __init__(self, schema: dict[str, Any]) -> None:
-        self._schema = schema | {"title": ""}
+        self._schema = flattened(schema) | {"title": ""}
+        self._advice = what_to_give(schema)
         self.fields = {
-            name: each if isinstance(each, dict) else {} for name, each in schema.get("properties", {}).items()
+            name: each if isinstance(each, dict) else {} for name, each in self._schema["properties"].items()
         }
-        self.required = schema.get("required", ())
+        self.required = self._schema.get("required", ())
 
     def surface(self, initial: dict[str, Any] | None = None, **wording: Any) -> dict[str, Any]:
+        if self._advice:
+            wording["description"] = f"{wording.get('description', '')} {self._advice}".lstrip()
         surface: dict[str, Any] = ui.form(self._schema, initial, submit="Run", **wording)["__surface"]
         return surface
 

@@ -24,6 +24,7 @@ class Saved(Struct):
     id: str | None = None
     # The `updated_at` of what was edited.
     seen: float | None = None
+    key: str | None = None
 
 
 class SavedWidget(agents.Widget, frozen=True):
@@ -59,7 +60,9 @@ async def edit(request: Request, caller: Caller) -> Response:
 
 async def save(request: Request, caller: Caller) -> object:
     saved = await json_body(request, Saved)
-    agent = await agents.save_agent(core_of(request), caller, saved.definition, saved.id, seen=saved.seen)
+    agent = await agents.save_agent(
+        core_of(request), caller, saved.definition, saved.id, seen=saved.seen, key=saved.key
+    )
     return {"id": agent.id, "seen": agent.updated_at}
 
 

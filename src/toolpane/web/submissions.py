@@ -8,7 +8,7 @@ import base64
 import functools
 import hmac
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from http.cookies import SimpleCookie
 
 import msgspec
@@ -23,6 +23,7 @@ from toolpane.accounts import sessions
 from toolpane.accounts.tokens import hashed
 from toolpane.bodies import MAX_BYTES
 from toolpane.errors import Conflict, Refused
+from toolpane.sites.authority import Actor
 from toolpane.store.database import insert_new
 from toolpane.store.database.signals import announce
 from toolpane.store.tables import submissions
@@ -81,6 +82,12 @@ class Submission:
         return response
 
 
+def require_shown_to(person: Actor, fields: Mapping[str, str]) -> None:
+    """Refuse a form from a page that was shown to someone else."""
+    if fields.get(SHOWN_TO, person.id) != person.id:
+        raise Conflict(f"This browser is now signed in as {person.email}, so nothing was done. Reload.")
+
+
 def once(endpoint: Endpoint) -> Endpoint:
     """Wrap the endpoint that a page's form is sent to. A request with no key, such as a script's, just runs."""
 
@@ -94,8 +101,8 @@ def once(endpoint: Endpoint) -> Endpoint:
             return {"type": "http.request", "body": body}
 
         async def run() -> Response:
-            if person and fields.get(SHOWN_TO, person.id) != person.id:
-                raise Conflict(f"This browser is now signed in as {person.email}, so nothing was done. Reload.")
+            if person:
+                require_shown_to(person, fields)
             return await endpoint(Request(request.scope, receive))
 
         request.state.is_signed_in = bool(person := await visitor(request))

@@ -99,8 +99,8 @@ def test_the_account_page_under_double_clicks_reloads_and_back(org, site, page, 
     page.get_by_label("Current password").fill(PASSWORD)
     page.get_by_label("New password").fill(NEW)
     lose_one_reply(page, "**/account/password")
-    press(page, "Change password")
-    page.wait_for_url("chrome-error://**")
+    with page.expect_event("framenavigated", lambda frame: frame.url.startswith("chrome-error:")):
+        press(page, "Change password")
     page.reload()
     expect(page.get_by_text("Your password is changed.")).to_be_visible()
     assert events(org, site.member) == ["token create", "revoke", "change password"]
@@ -122,9 +122,13 @@ def test_an_ended_session_leads_back_to_the_account_and_to_the_consent(org, site
     page.get_by_label("Name").fill("nightly")
     page.context.clear_cookies()
     press(page, "Create token")
-    expect(page.get_by_role("status")).to_contain_text("nothing was done")
-    sign_in(page, site.member)
-    page.wait_for_url("**/account")
+    with page.expect_popup() as opened:
+        page.get_by_role("alert").get_by_role("link", name="Sign in").click()
+    sign_in(opened.value, site.member)
+    opened.value.wait_for_url("**/account")
+    assert events(org, site.member) == []
+    press(page, "Create token")
+    expect(page.get_by_role("button", name="Revoke nightly")).to_be_visible()
 
     callback = f"{org.url}/healthz"
     page.goto(org.url + org.register(redirect_uris=[callback]).path(resource=f"{org.url}/mcp/{site.app}"))
@@ -133,7 +137,17 @@ def test_an_ended_session_leads_back_to_the_account_and_to_the_consent(org, site
     sign_in(page, site.member)
     page.get_by_role("button", name="Allow").dblclick(delay=30)
     page.wait_for_url(f"{callback}?*")
-    assert (query_of(page.url)["state"], events(org, site.member)) == ("a state & more", ["consent"])
+    assert (query_of(page.url)["state"], events(org, site.member)) == ("a state & more", ["token create", "consent"])
+
+
+def test_a_switch_takes_no_key_before_the_scripts_have_run(site, page, visit):
+    visit(site.admin, site.page)
+    page.wait_for_load_state()
+    focus = "() => { const it = document.querySelector('[role=switch]'); it.focus(); return it.matches(':focus') }"
+    page.evaluate("delete document.documentElement.dataset.ready")
+    assert not page.evaluate(focus)
+    page.evaluate("document.documentElement.dataset.ready = ''")
+    assert page.evaluate(focus)
 
 
 def test_an_admin_signs_in_again_and_keeps_what_was_typed(org, site, page, visit):

@@ -1,4 +1,4 @@
-import { box, htmlNode, smallButton } from "../surface/dom.js";
+import { box, htmlNode, smallButton, withCode } from "../surface/dom.js";
 import { SurfaceElement } from "../surface/element.js";
 import { asList, isRecord, parseJson, writeJson } from "../surface/values.js";
 
@@ -82,7 +82,8 @@ export class Draft {
 /** A result that waits for nobody. @param {ShownResult} result @param {string[]} imageHosts */
 export function resultNode(result, imageHosts) {
   if (!result.surface) {
-    return htmlNode("div", { class: "alert ask-result", "data-variant": result.isError && "error" }, result.text);
+    const content = result.isError ? withCode(result.text) : [result.text];
+    return htmlNode("div", { class: "alert ask-result", "data-variant": result.isError && "error" }, ...content);
   }
   const element = new SurfaceElement();
   element.show(result.surface, { interactive: false, imageHosts });
@@ -165,7 +166,8 @@ export class AskElement extends HTMLElement {
     const [press, view] = [this.#press, this.#view];
     if (!press?.failure || !view) return;
     if (!hasMovedOn(view, press.on)) {
-      const cause = press.failure instanceof TypeError || press.failure.final ? "" : ` ${press.failure.message}`;
+      const { failure } = press;
+      const cause = failure instanceof TypeError || isSignedOut(failure) ? "" : ` ${failure.message}`;
       this.#notice = `${press.name} did not arrive. Try again.${cause}`;
     } else {
       // By now the same answer can change nothing, and its reply says whether it is the one that counted.
@@ -194,7 +196,9 @@ export class AskElement extends HTMLElement {
     if (isSignedOut(outage)) {
       const href = `/login?${new URLSearchParams({ next: location.pathname + location.search })}`;
       const unsent = isSignedOut(this.#press?.failure) ? ` ${this.#press?.name} did not count.` : "";
-      parts = [`Your session has ended.${unsent} `, htmlNode("a", { href }, "Sign in and come back"), "."];
+      parts = [`Your session has ended.${unsent} `];
+      // A widget shows its host's own link.
+      if (!outage.isHosts) parts.push(htmlNode("a", { href }, "Sign in and come back"), ".");
     } else if (outage?.final) parts = [outage.message];
     else if (outage && this.#press?.failure) {
       parts = [`Cannot reach the server. ${this.#press.name} may or may not have arrived. Trying again…`];
@@ -337,8 +341,8 @@ export const isOpen = (view) => !view || view.status === "pending" || view.statu
 /** @param {AskView} view @param {AskView} before */
 const hasMovedOn = (view, before) => view.status !== before.status || view.stage !== before.stage;
 
-/** Only Toolpane's own pages have a session. A widget's visitor has a token. @param {any} error */
-const isSignedOut = (error) => error?.status === 401 && !!document.body.dataset.person;
+/** Only Toolpane's own pages have a session. A widget's host page may give no token. @param {any} error */
+const isSignedOut = (error) => !!error?.isHosts || (error?.status === 401 && !!document.body.dataset.person);
 
 /** Whether a failure may be over later. The person may sign in again in another tab. @param {any} error */
 const mayPass = (error) => !error.final || isSignedOut(error);

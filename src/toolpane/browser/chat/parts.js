@@ -1,5 +1,5 @@
 // Small pieces that the chat, the studio and the admin pages share.
-import { box, htmlNode, svgNode } from "../surface/dom.js";
+import { box, htmlNode, svgNode, withCode } from "../surface/dom.js";
 
 const ICONS = {
   add: "M8 3v10M3 8h10",
@@ -35,9 +35,6 @@ export const iconButton = (name, label, onclick, attributes = {}) =>
     title: label,
     ...attributes,
   });
-
-/** The server's messages mark names with backticks. @param {string} text */
-export const withCode = (text) => text.split("`").map((part, at) => (at % 2 ? htmlNode("code", {}, part) : part));
 
 /** @param {string} text @param {string | false} [variant] */
 export const alertNode = (text, variant) =>

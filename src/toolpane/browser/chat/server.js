@@ -125,10 +125,18 @@ export class Feed {
   }
 
   /** @param {string} id @param {string} componentId @param {object} dataModel @param {number} [stage] */
-  answer = (id, componentId, dataModel, stage) => this.#server.ask(`${id}/answer`, { componentId, dataModel, stage });
+  answer = (id, componentId, dataModel, stage) => this.#press(`${id}/answer`, { componentId, dataModel, stage });
 
   /** @param {string} id @param {string} deed */
-  act = (id, deed) => this.#server.ask(`${id}/${deed}`, {});
+  act = (id, deed) => this.#press(`${id}/${deed}`, {});
+
+  /** If the person is signed out, the feed asks anew, so that it says so and notices when they are back. @param {string} path @param {object} body */
+  #press(path, body) {
+    return this.#server.ask(path, body).catch((error) => {
+      if (error.status === 401 || error.isHosts) this.#poll.abort();
+      throw error;
+    });
+  }
 
   #revisions() {
     return [...this.#followed].map(([id, { seen }]) => `${id}:${seen}`).join(",");

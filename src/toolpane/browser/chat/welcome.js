@@ -1,6 +1,6 @@
 // What the chat shows before its first message.
-import { box, htmlNode } from "../surface/dom.js";
-import { button, gist, withCode } from "./parts.js";
+import { box, htmlNode, withCode } from "../surface/dom.js";
+import { button, gist } from "./parts.js";
 
 /**
  * @import {Tool} from "./composer.js"

@@ -1,13 +1,13 @@
 // Sends the admin pages' forms without leaving the page, and then shows what the server holds.
 // A form with `data-instant` has no button: its one control saves itself.
-import { confirmed, withCode } from "../chat/parts.js";
-import { htmlNode } from "../surface/dom.js";
+import { confirmed } from "../chat/parts.js";
+import { htmlNode, withCode } from "../surface/dom.js";
 import { patch } from "./admin-patch.js";
+import { NO_ANSWER } from "./server.js";
 
 /** @typedef {{ form: HTMLFormElement, url: string, sent: FormData, withheld?: boolean }} Change */
 
 const AS_JSON = { accept: "application/json" };
-const NO_ANSWER = "The server did not answer, so this may or may not have been done. It is safe to try again.";
 
 /** @param {string} id */
 const part = (id) => /** @type {HTMLElement} */ (document.getElementById(id));

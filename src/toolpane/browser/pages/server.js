@@ -2,6 +2,7 @@
 import { parseJson, writeJson } from "../surface/values.js";
 
 const UNREACHABLE = "Cannot reach the server. Try again in a moment.";
+export const NO_ANSWER = "The server did not answer, so this may or may not have been done. It is safe to try again.";
 
 /** The JSON that the server put into the page. @returns {any} */
 export const pageData = () => parseJson(document.getElementById("data")?.textContent ?? "null");

@@ -1,3 +1,4 @@
+import { newKey } from "../chat/drafts.js";
 import { ChatElement } from "../chat/element.js";
 import { confirmed } from "../chat/parts.js";
 import { ChatServer } from "../chat/server.js";
@@ -18,6 +19,7 @@ const readTools = () => server.get("/tools", { agent: data.id });
 const listWidgetTools = byId("widget") && editWidget(`${root}/agents/${data.id}/widget`, data.widget, readTools);
 /** @type {Set<CapabilityCard>} */
 const cards = new Set();
+const key = newKey();
 let { id, seen } = data;
 let unsavedChanges = 0;
 
@@ -72,7 +74,7 @@ async function save() {
   const written = { name, description, model, instructions: byId("instructions").value };
   const lists = { starters: lines(byId("starters").value), capabilities: [...cards].map((card) => card.value) };
   const sentChanges = unsavedChanges;
-  ({ id, seen } = await post(`${root}/save`, { id, seen, definition: { ...written, ...lists } }));
+  ({ id, seen } = await post(`${root}/save`, { id, key, seen, definition: { ...written, ...lists } }));
   history.replaceState(null, "", `${root}/agents/${id}`);
   document.querySelector("h1")?.replaceChildren(name);
   // What was typed while the request was on its way is still to be saved.
@@ -91,7 +93,8 @@ async function showSurplus() {
 async function remove() {
   const question = "Delete this agent, with its stored headers and its widget? People keep their conversations.";
   if (!(await confirmed(document.body, question, "Delete"))) return;
-  await post(`${root}/agents/${id}/delete`);
+  // It may be gone already: another tab, or a request whose reply was lost, has deleted it.
+  await post(`${root}/agents/${id}/delete`).catch((error) => error.status === 404 || Promise.reject(error));
   unsavedChanges = 0;
   location.assign(`/studio?site=${data.site}`);
 }

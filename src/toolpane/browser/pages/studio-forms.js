@@ -1,5 +1,6 @@
 // What the studio's forms share.
 import { alertNode, signInNode, signInPath } from "../chat/parts.js";
+import { NO_ANSWER } from "./server.js";
 
 /** @param {string} id @returns {any} */
 export const byId = (id) => document.getElementById(id);
@@ -19,7 +20,8 @@ export async function attempt(form, work) {
   try {
     await work();
   } catch (/** @type {any} */ error) {
-    problem.append(error.status === 401 ? signInNode(signInPath(), true) : alertNode(error.message, "error"));
+    const message = error instanceof TypeError ? NO_ANSWER : error.message;
+    problem.append(error.status === 401 ? signInNode(signInPath(), true) : alertNode(message, "error"));
   }
   busy.delete(form);
 }

@@ -54,8 +54,11 @@ export function editWidget(path, widget, readTools) {
 
   /** @param {string} id @param {string} question @param {() => Promise<void>} work */
   function onConfirmed(id, question, work) {
-    byId(id).onclick = async () =>
-      (await confirmed(document.body, question, byId(id).textContent)) && attempt(form, work);
+    byId(id).onclick = async () => {
+      if (!(await confirmed(document.body, question, byId(id).textContent))) return;
+      form.querySelector("[role=status]")?.replaceChildren();
+      attempt(form, work);
+    };
   }
 
   onSubmit(form, async () => {
@@ -68,7 +71,12 @@ export function editWidget(path, widget, readTools) {
     seen = saved.widget;
   });
   onConfirmed("new-key", "Make a new key? The present one stops working at once.", async () => {
-    show(true, "The earlier key has stopped working", (await post(`${path}/key`)).key);
+    const { key } = await post(`${path}/key`).catch((error) => {
+      // With no reply, the key on show may have stopped working.
+      if (!error.final) byId("key").hidden = true;
+      throw error;
+    });
+    show(true, "The earlier key has stopped working", key);
   });
   onConfirmed("turn-off", "Turn the widget off? Its key and its visitors' tokens stop working at once.", async () => {
     await post(`${path}/remove`);

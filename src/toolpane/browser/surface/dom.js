@@ -39,6 +39,10 @@ export function textOrHide(node, text) {
   node.hidden = !text;
 }
 
+/** The server's messages mark names with backticks. @param {string} text */
+export const withCode = (text) =>
+  text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? htmlNode("code", {}, part) : part));
+
 /** @param {string} label @param {() => void} onclick */
 export function smallButton(label, onclick, attributes = {}) {
   const node = htmlNode("button", { type: "button", class: "button", "data-size": "sm", ...attributes }, label);
