@@ -23,11 +23,12 @@ def test_an_approver_finds_it_in_a_live_inbox_and_the_frozen_call_runs(office, l
     assert axe(page) == [] and ledger.read_text() == ""
     expect(waiting.locator(f"[href$='{ask['id']}']")).to_contain_text("amount: 12.5, memo: <i>rent</i><U+202E>")
     waiting.locator(f"[href$='{ask['id']}']").click()
-    expect(page.get_by_text("<i>rent</i><U+202E>")).to_be_visible()
+    pane = page.locator("#request:not([aria-busy])")
+    expect(pane.get_by_text("<i>rent</i><U+202E>")).to_be_visible()
     assert axe(page) == []
     page.get_by_label("Comment").fill("Within budget")
     page.get_by_role("button", name="Approve").click()
-    expect(page.get_by_text("Approved by finance@example.com")).to_be_visible()
+    expect(pane.get_by_text("Approved by finance@example.com")).to_be_visible()
     state = office.client().wait(ask)
     assert (state["status"], state["result"], state["dataModel"]) == (
         "answered",

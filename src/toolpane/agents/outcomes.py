@@ -28,7 +28,7 @@ async def told_of(asks: Asks, chain: list[Ask]) -> tuple[str, str]:
     An approval that only let the call go on has nothing to tell.
     """
     told, shown = [], []
-    for ask in (each for each in chain if not (each.is_approval and each.next_id)):
+    for ask in (each for each in chain if not (each.is_approval and each.next_id and not each.edits)):
         told.append(state := await _state(asks, ask))
         typed = state.get("dataModel")
         shown.append(state | {"dataModel": without_passwords(ask.surface, typed)} if typed else state)

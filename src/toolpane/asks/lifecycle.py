@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from toolpane import surfaces
-from toolpane.access import Access, Installation
-from toolpane.approval import stages_of
+from toolpane.access import Access
+from toolpane.asks.decisions import Decisions, Press, has_decided
 from toolpane.asks.follow_ups import FollowUps
 from toolpane.calls.approval_surface import APPROVE
 from toolpane.calls.opening import loaders_of
@@ -17,12 +17,11 @@ from toolpane.calls.pipeline import Pipeline
 from toolpane.errors import Forbidden, NotFound, Refused
 from toolpane.jobs.scheduler import Scheduler
 from toolpane.jobs.watch import MAX_SECONDS, Watch, Watches
-from toolpane.notify import webhooks
 from toolpane.people import User
 from toolpane.settings import Settings
 from toolpane.store import ask_secrets
 from toolpane.store import asks as stored
-from toolpane.store.asks import Answer, Ask, Decision, Verdict
+from toolpane.store.asks import Answer, Ask
 from toolpane.store.audit import Record, append
 from toolpane.store.encryption.vault import Vault
 from toolpane.store.jobs import Job, Lease, schedule
@@ -37,7 +36,7 @@ class Asks:
         self.follow_ups = FollowUps(vault, access, calls, jobs)
         # A wait that is part of a call must end before that call's own time is up.
         self.longest_wait = min(MAX_SECONDS, settings.call_seconds * 0.9)
-        self._ask_seconds, self._audit, self._watches = settings.ask_days * 86_400, calls.audit, watches
+        self._decisions, self._audit, self._watches = Decisions(settings, vault, access, calls), calls.audit, watches
 
     async def find(self, ask_id: str, user_id: str, *, within: tuple[str, str] | None = None) -> tuple[Ask, User]:
         """Get an ask that a person may see, and that person as its site has them.
@@ -64,6 +63,8 @@ class Asks:
             raise Forbidden(fault)
         if ask.status != "pending":
             return ask
+        if ask.is_approval:
+            return await self._answer_approval(ask, user, component_id, data_model, stage)
         checked = surfaces.check_answer(ask.surface, component_id, data_model)
         paths: list[ValuePath] = [*checked.passwords]
         masked, passwords = ask_secrets.split(checked.data_model, paths)
@@ -78,10 +79,7 @@ class Asks:
             email=user.email,
             verified=verified,
         )
-        if not ask.is_approval:
-            return await self.follow_ups.commit(self._close, ask, given, door, passwords)
-        installation = await self.access.installation(ask.site_id, ask.app)
-        return await self.follow_ups.commit(self._decide, ask.id, stage, user, given, installation)
+        return await self.follow_ups.commit(self._close, ask, given, door, passwords)
 
     async def record_answer(self, ask: Ask, given: Answer, door: str) -> Ask:
         """End a question with an answer that no person gave."""
@@ -134,41 +132,38 @@ class Asks:
             return f"This can be answered only on its page: {ask.url(self.public_url)}"
         return None
 
-    def _decide(
-        self,
-        connection: Connection,
-        ask_id: str,
-        stage: int | None,
-        user: User,
-        given: Answer,
-        installation: Installation | None,
-    ) -> tuple[Ask, Lease | None]:
-        """Add a person's decision to an approval, which moves it to its next stage or ends it."""
-        ask = stored.required(_expire_if_overdue(connection, ask_id))
-        if ask.status != "pending" or stage not in (None, ask.stage) or not self.access.may_answer(ask, user):
+    def _awaits(self, ask: Ask, user: User, stage: int | None) -> bool:
+        return ask.status == "pending" and stage in (None, ask.stage) and self.access.may_answer(ask, user)
+
+    async def _answer_approval(self, ask: Ask, user: User, button: str, data_model: Any, stage: int | None) -> Ask:
+        screening = None
+        if button == APPROVE and self.access.may_answer(ask, user):
+            screening = await self._decisions.screen(ask, await self.follow_ups.caller_of(ask, "page"))
+            ask = await self._decisions.follow_site(ask, screening) if screening else ask
+        if not self._awaits(ask, user, stage):
+            # Its decisions are read after its row, so a press of a moment ago may be in one and not in the other.
+            return await self._read(ask.id)
+        press = await self._decisions.check(ask, user, button, data_model, screening)
+        return await self.follow_ups.commit(self._decide, press, stage)
+
+    def _decide(self, connection: Connection, press: Press, stage: int | None) -> tuple[Ask, Lease | None]:
+        """Add a person's decision to an approval, which moves it on or ends it."""
+        ask = stored.required(_expire_if_overdue(connection, press.seen.id))
+        if not self._awaits(ask, press.user, stage):
             return ask, None
-        verdict, comment = _verdict_of(given.name, given.data_model)
-        ask = stored.add_decision(connection, ask, Decision(ask.stage, user.id, user.email, verdict, comment, given.at))
-        # The site's rule may have changed since the call, and the one that holds now is the one that counts.
-        reached, later = ask.stages[: ask.stage + 1], ask.stages[ask.stage + 1 :]
-        site_rule = installation.approvals.get(ask.tool) if installation else None
-        stages = stages_of(*reached, *(each for each in later if each.set_by == "app"), site_rule)
-        if verdict == "reject" or len(stages) == len(reached):
-            return self._close(connection, ask, given, "page", [], stages=reached)
-        append(connection, _record_of(ask, given, "page"))
-        following = {"stage": ask.stage + 1, "answered_by": stages[ask.stage + 1].by}
-        ask = stored.change(connection, ask, stages=stages, expires_at=given.at + self._ask_seconds, **following)
-        if installation and installation.has_webhook:
-            webhooks.tell_of(connection, ask, self.public_url)
+        ask, is_over = self._decisions.record(connection, ask, press)
+        if is_over:
+            return self._close(connection, ask, press.answer, "page", [])
+        append(connection, _record_of(ask, press.answer, "page"))
         return ask, None
 
     def _close(
-        self, connection: Connection, ask: Ask, given: Answer, door: str, passwords: list[Any], **changes: Any
+        self, connection: Connection, ask: Ask, given: Answer, door: str, passwords: list[Any]
     ) -> tuple[Ask, Lease | None]:
         runs = given.name == APPROVE if ask.is_approval else ask.on_action is not None
         comment = given.data_model.get("comment")
         summary = replace(given, data_model={"comment": comment[:500]} if isinstance(comment, str) else {}, secrets=[])
-        changes |= {"answer": given, "answer_summary": summary, "answerer_id": given.user_id, "closed_at": given.at}
+        changes = {"answer": given, "answer_summary": summary, "answerer_id": given.user_id, "closed_at": given.at}
         status: stored.Status = "running" if runs else "answered"
         record = _record_of(ask, given, door)
         if given.at < ask.expires_at and (closed := stored.close(connection, ask, status, record, **changes)):
@@ -179,27 +174,22 @@ class Asks:
 
 def has_counted(ask: Ask, user: User, component_id: str, data_model: Any, stage: int | None = None) -> bool:
     """Whether this very answer of this person is on record, from this press or from an earlier one like it."""
+    if ask.is_approval:
+        return has_decided(ask, user, component_id, data_model if isinstance(data_model, dict) else {}, stage)
     try:
         given = surfaces.check_answer(ask.surface, component_id, data_model)
     except Refused:
         return False
-    if ask.is_approval:
-        own = [each for each in ask.decisions if each.user_id == user.id and stage in (None, each.stage)]
-        return _verdict_of(given.name, given.data_model) in [(each.verdict, each.comment) for each in own]
     if not ask.answer or (ask.answer.user_id, ask.answer.component_id) != (user.id, component_id):
         return False
     # Passwords are left out: they may have been deleted, and the reply must not confirm a guess at one.
     return ask.answer.data_model == ask_secrets.split(given.data_model, [*given.passwords])[0]
 
 
-def _verdict_of(action: str, data_model: dict[str, Any]) -> tuple[Verdict, str]:
-    """Read an approval's answer as a verdict and a comment."""
-    return "approve" if action == APPROVE else "reject", str(data_model.get("comment") or "").replace("\0", "")
-
-
 def _had_a_say(ask: Ask, user: User) -> bool:
     """Whether a stage that an approval has reached was this person's to decide."""
-    return any(stage.by.includes(user, ask.caller_id) for stage in ask.stages[: ask.stage + 1])
+    reached = [stage.by for stage in ask.stages[: ask.stage + 1]]
+    return ask.is_approval and any(each.includes(user, ask.caller_id) for each in (*reached, *ask.answerers))
 
 
 def _record_of(ask: Ask, given: Answer, door: str) -> Record:

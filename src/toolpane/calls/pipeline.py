@@ -14,9 +14,11 @@ from sqlalchemy import Connection
 
 from toolpane import surfaces
 from toolpane.access import Access, Caller, Installation, refusal
+from toolpane.apps.arguments import Values
+from toolpane.apps.context import Approved
 from toolpane.apps.model import Handler, Tool
 from toolpane.apps.python.modules import raised_at
-from toolpane.calls.call import BuiltinCall, Call, Continuation, Errand, FollowUp, OnAction
+from toolpane.calls.call import BuiltinCall, Call, Continuation, Errand, FollowUp, OnAction, Poll, RulePreview
 from toolpane.calls.journal import Journal
 from toolpane.calls.limits import (
     ERRAND_SECONDS,
@@ -30,7 +32,9 @@ from toolpane.calls.limits import (
 from toolpane.calls.opening import AskOpener
 from toolpane.calls.results import Result, Terms, check_result, failure, for_visitor
 from toolpane.calls.returned import BadResult, check_output
+from toolpane.calls.stages import Screening
 from toolpane.errors import NotFound, PlacedError, Refused, ToolError
+from toolpane.installs.standing import Standing
 from toolpane.installs.versions import Versions
 from toolpane.jobs.scheduler import Scheduler
 from toolpane.people import Visitor
@@ -40,7 +44,8 @@ from toolpane.runners.dispatch import Runners
 from toolpane.runners.invocation import Invocation, Services
 from toolpane.settings import Settings
 from toolpane.sites.authority import ACCESS_CHANGED
-from toolpane.store import asks
+from toolpane.store import ask_secrets, asks
+from toolpane.store.asks import Briefing
 from toolpane.store.audit import Audit, Record
 from toolpane.store.database.outages import Outage
 from toolpane.store.jobs import LeaseLost
@@ -86,8 +91,15 @@ class Pipeline:
             record.version = installation.version
             tool = self._authorize(call, installation, record.at)
             handler, payload = call.prepare(installation.app, tool)
-            if stages := call.stages(installation, tool):
-                return _noted(record, "held", await self._opener.hold(call, installation, tool, payload, stages))
+            if call.may_wait(installation, tool):
+                screening = Screening(call.caller, installation, Values(tool, payload))
+                if stages := screening.stages() or call.confirmation(tool):
+                    attempt.standing = await self._opener.standing_for(call, screening, stages)
+                    if not attempt.standing:
+                        briefings = () if isinstance(call, Poll) else await self.brief(screening)
+                        return _noted(record, "held", await self._opener.hold(call, screening, stages, briefings))
+                    _name_standing(record, attempt.standing)
+                payload = screening.values.settled()
             if (tool.verb != "GET" or type(call) is Errand) and not isinstance(call, FollowUp):
                 attempt.number = await self.journal.begin(record)
             value = await self._run(call, installation, tool, handler, payload, attempt)
@@ -102,6 +114,8 @@ class Pipeline:
             return for_visitor(result) if isinstance(call.caller.user, Visitor) else result
         finally:
             record.milliseconds = (time.time() - record.at) * 1000
+            if attempt.standing:
+                _name_standing(record, attempt.standing)  # the outcome may have taken the detail's place
             self.finished.append(record)
             if attempt.number:
                 await self.journal.end(attempt.number, record)
@@ -109,6 +123,19 @@ class Pipeline:
                 await self.audit.commit(record)
             elif not attempt.is_flood:
                 self.audit.note(record)
+
+    async def brief(self, screening: Screening) -> tuple[Briefing, ...]:
+        """Run the previews of the rules that hold a call."""
+        briefings, installation = [], screening.installation
+        for function, for_caller in screening.previews.items():
+            called = (screening.caller, installation.app.name, screening.values.tool.name)
+            record = ask_secrets.masked(screening.values.record())
+            result = await self.perform(
+                RulePreview(*called, {}, version=installation.version, function=function, record=record)
+            )
+            text = f"The preview failed. {result.text}" if result.is_error else result.text
+            briefings.append(Briefing(text, result.surface, result.is_error, for_caller))
+        return tuple(briefings)
 
     async def resolve(self, caller: Caller, app: str, version: str | None = None) -> Installation:
         """Find what serves the calls of an app, or of an agent's upstream server."""
@@ -154,6 +181,12 @@ class Pipeline:
         app, version, user, site = installation.app, installation.version, call.caller.user, call.caller.site
         start = partial(self._start_errand, call, version)
         invocation = Invocation(user, site, app, version, self._services, start, call.progress, installation.approvals)
+        if isinstance(call, FollowUp):
+            invocation.id = call.ask.id
+            invocation.approved = tuple(Approved.of(e.user_id, e.email, e.at, e.comment) for e in call.ask.approvals)
+        elif attempt.standing:
+            given = ((each.giver_id, each.giver_email, each.created_at, each.comment) for each in attempt.standing)
+            invocation.approved = tuple(Approved.of(*each, standing=True) for each in given)
         with (self._errand_deadlines if type(call) is Errand else self._deadlines).limit():
             try:
                 return await self._runners.run(handler, call.name, payload, invocation, call.trace)
@@ -245,6 +278,8 @@ class _Attempt(Struct, gc=False):
     has_started: bool = False
     may_have_written: bool = False
     is_flood: bool = False
+    # The standing approvals that let it through.
+    standing: tuple[Standing, ...] = ()
     # Its number in the journal, if it is there.
     number: int | None = None
 
@@ -260,6 +295,11 @@ def _record_of(call: Call) -> Record:
     if isinstance(call, FollowUp):
         record.ask_id, record.chain_id = call.ask.id, call.ask.chain_id
     return record
+
+
+def _name_standing(record: Record, given: tuple[Standing, ...]) -> None:
+    named = "; ".join(f"standing approval {each.id} by {each.giver_email}" for each in given)
+    record.detail = named if record.detail in (None, named) else f"{named}; {record.detail}"
 
 
 def _noted(record: Record, outcome: str, result: Result) -> Result:

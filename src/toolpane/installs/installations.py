@@ -10,6 +10,7 @@ from sqlalchemy import Connection, bindparam, delete, insert, select, union, upd
 
 from toolpane.apps.model import AppModel, Tool
 from toolpane.errors import Conflict, NotFound, Refused
+from toolpane.installs import standing
 from toolpane.installs.library import list_versions, load_version, version_named
 from toolpane.installs.versions import ROLLED_BACK, Versions, serving
 from toolpane.people import Site
@@ -240,6 +241,7 @@ def hide_what_is_gone(connection: Connection, actor: Actor, site_id: str, app: s
     connection.execute(
         update(switches).filter_by(site_id=site_id, app=app).where(gone), {"exposed": False, "public": False}
     )
+    standing.end_for_app(connection, actor, site_id, app)
     if model:
         _hand_on_approval(connection, actor, site_id, model)
     _trim_widgets(connection, actor, site_id, app, model)
@@ -250,11 +252,12 @@ def _hand_on_approval(connection: Connection, actor: Actor, site_id: str, app: A
     ours, gone = {"site_id": site_id, "app": app.name}, switches.c.name.not_in(switchable(app))
     connection.execute(delete(switches).filter_by(**ours, approval=None).where(gone))
     # The caller's own approval is the weakest.
-    left = select(switches.c.approval).filter_by(**ours).where(gone)
-    approver = connection.scalar(left.order_by(switches.c.approval == "caller", switches.c.name).limit(1))
+    left = connection.scalars(select(switches.c.approval).filter_by(**ours).where(gone).order_by(switches.c.name))
+    rules = min(left, key=lambda each: all(rule["by"] == "caller" for rule in each), default=None)
+    approver = rules and ", ".join(rule["by"] for rule in rules)
     for name in app.tools | app.agent_tools:
         if (
-            insert_new(connection, switches, **ours, name=name, exposed=False, public=False, approval=approver)
+            insert_new(connection, switches, **ours, name=name, exposed=False, public=False, approval=rules)
             and approver
         ):
             record_change(connection, actor, "set approval", site_id, app=app.name, target=name, detail=approver)

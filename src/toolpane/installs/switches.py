@@ -1,27 +1,32 @@
 """A site's switches for an app: what is exposed, what is public, and what needs approval."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Literal
 
 from msgspec import Struct
 from sqlalchemy import Connection, func, select
 
-from toolpane.approval import Approver, answerer_fault
-from toolpane.apps.model import AppModel
-from toolpane.errors import NotFound, Refused
+from toolpane import jsontext
+from toolpane.approval import Approval, Approver, Declared, Stage, answerer_fault, rules_of, with_site_stages
+from toolpane.apps.model import AppModel, Tool
+from toolpane.apps.rules import rule_faults, rule_in_words
+from toolpane.errors import Conflict, NotFound, Refused
+from toolpane.installs import standing
 from toolpane.installs.installations import installations_of, list_installed, switchable
 from toolpane.installs.library import load_version
 from toolpane.installs.versions import Versions
 from toolpane.people import Site
 from toolpane.problems import did_you_mean, sentence
 from toolpane.sites.authority import Actor, administer, record_change
-from toolpane.sites.members import list_groups
+from toolpane.sites.members import count_approvers, list_groups
 from toolpane.store.database import Database, upsert
 from toolpane.store.tables import switches
 
 Exposure = Literal["hidden", "exposed", "public"]
+
+MAX_RULES = 20
 
 _EVENTS = {"hidden": "hide", "exposed": "expose", "public": "make public"}
 
@@ -40,25 +45,32 @@ class Switch(Struct, frozen=True):
     verb: str
     # An action that only an agent of the app lists can never be exposed.
     exposure: Exposure | Literal["agent only"]
-    # Who must approve each call on the admin's orders, and on the app's own.
+    # Whom the site's rules name, and whom the app's own do.
     approval: str | None
     app_approval: str | None
 
 
-class EmptyGroup(Struct, frozen=True):
-    """A group that must approve calls, and has no member. Its text is the warning for an admin."""
+class Shortage(Struct, frozen=True):
+    """Approvers of whom the site has fewer than some tools' rules need. Its text is the warning for an admin."""
 
-    name: str
+    approver: Approver
     app: str
     tools: list[str]
+    people: int
+    needed: int
     # The site's groups, one of which may be this one spelt differently.
-    others: list[str]
+    groups: list[str]
 
     def __str__(self) -> str:
-        tools = ", ".join(f"`{name}`" for name in self.tools)
-        alike = [each for each in self.others if each.casefold() == self.name.casefold()]
-        hint = f" Letter case counts, so `{alike[0]}` is another group." if alike else ""
-        return f"The group `{self.name}` has no member, so nobody can approve {tools} of `{self.app}`.{hint}"
+        group, tools = self.approver.group, ", ".join(f"`{name}`" for name in self.tools)
+        who, kind = (f"The group `{group}`", "member") if group else ("The site", "admin")
+        if not self.people:
+            alike = [each for each in self.groups if each.casefold() == group.casefold()]
+            hint = f" Letter case counts, so `{alike[0]}` is another group." if alike else ""
+            return f"{who} has no {kind}, so nobody can approve {tools} of `{self.app}`.{hint}"
+        has = f"{self.people} {kind}{'s' * (self.people > 1)}"
+        needs = f"up to {self.needed} different ones if all its rules hold. Nobody could approve such a call."
+        return f"{who} has only {has}, and a call of {tools} in `{self.app}` needs {needs}"
 
 
 async def find_served(database: Database, stored: Versions, site: Site, app: str) -> Served:
@@ -70,8 +82,8 @@ def list_switches(connection: Connection, served: Served) -> list[Switch]:
     rows = connection.execute(select(switches).filter_by(site_id=served.site.id, app=served.app.name)).all()
     exposures: dict[str, Exposure | Literal["agent only"]]
     exposures = {row.name: "public" if row.public else "exposed" for row in rows if row.exposed}
-    approvals = {row.name: row.approval for row in rows}
-    declared = {name: str(tool.approval.by) for name, tool in switchable(served.app).items() if tool.approval}
+    approvals = {name: _approvers(rules) for name, rules in site_rules(connection, served).items()}
+    declared = {name: _approvers(tool.approval) for name, tool in switchable(served.app).items() if tool.approval}
     exposures |= dict.fromkeys(served.app.agent_tools.keys() - served.app.tools.keys(), "agent only")
     return [
         Switch(name, target.verb, exposures.get(name, "hidden"), approvals.get(name), declared.get(name))
@@ -81,28 +93,36 @@ def list_switches(connection: Connection, served: Served) -> list[Switch]:
 
 def list_gone(connection: Connection, served: Served) -> list[Switch]:
     """The tools for which the site requires an approval, and which this version lacks. One may have been renamed."""
-    query = select(switches).filter_by(site_id=served.site.id, app=served.app.name).order_by(switches.c.name)
-    rows = connection.execute(
-        query.where(switches.c.approval.is_not(None), switches.c.name.not_in(switchable(served.app)))
-    )
-    return [Switch(row.name, "", "hidden", row.approval, None) for row in rows]
+    rules = site_rules(connection, served)
+    gone = sorted(rules.keys() - switchable(served.app).keys())
+    return [Switch(name, "", "hidden", _approvers(rules[name]), None) for name in gone]
 
 
-def list_empty_groups(connection: Connection, served: Served) -> list[EmptyGroup]:
-    groups, needed = list_groups(connection, served.site.id), defaultdict[str, list[str]](list)
-    for switch in list_switches(connection, served):
-        for group in {Approver.parse(word).group for word in (switch.approval, switch.app_approval) if word}:
-            needed[group].append(switch.name)
-    return [EmptyGroup(name, served.app.name, needed[name], groups) for name in sorted(needed.keys() - {"", *groups})]
+def list_shortages(connection: Connection, served: Served) -> list[Shortage]:
+    site, needs = site_rules(connection, served), defaultdict[str, dict[str, int]](dict)
+    for name, tool in switchable(served.app).items():
+        for stage in with_site_stages(_demands(tool.approval), _demands(site.get(name, ()))):
+            needs[str(stage.by)][name] = needs[str(stage.by)].get(name, 0) + stage.count
+    found, groups = [], list_groups(connection, served.site.id)
+    for word in sorted(needs.keys() - {"caller"}):
+        approver, most = Approver.parse(word), max(needs[word].values())
+        if (people := count_approvers(connection, served.site.id, [approver], (), most)) < most:
+            tools = [name for name, needed in needs[word].items() if needed > people]
+            found.append(Shortage(approver, served.app.name, tools, people, most, groups))
+    return found
 
 
-async def find_empty_groups(database: Database, stored: Versions, site: Site) -> list[EmptyGroup]:
-    """List the empty approver groups of all the site's apps that load."""
+def _demands(rules: Iterable[Approval]) -> list[Stage]:
+    return [Stage(Approver.parse(rule.by), count=rule.count) for rule in rules]
+
+
+async def find_shortages(database: Database, stored: Versions, site: Site) -> list[Shortage]:
+    """List the shortages of approvers in all the site's apps that load."""
     found = []
     for each in await database.read(list_installed, site.id):
         if each.serves:
             with suppress(Refused):
-                found += await database.scan(list_empty_groups, await find_served(database, stored, site, each.app))
+                found += await database.scan(list_shortages, await find_served(database, stored, site, each.app))
     return found
 
 
@@ -126,20 +146,73 @@ def set_exposure(
 
 
 def set_approval(
-    connection: Connection, actor: Actor, served: Served, names: Iterable[str], approver: str | None
+    connection: Connection, actor: Actor, served: Served, names: Iterable[str], approval: Declared, add: bool = False
 ) -> None:
-    """With None, the site requires no approval beyond any that the app itself does."""
-    if fault := approver is not None and answerer_fault(approver):
-        raise Refused(sentence(f"The approver {fault}"))
-    chosen = _begin(connection, actor, served, names, () if approver else list_gone(connection, served))
-    if group := approver and Approver.parse(approver).group:
-        _require_members(connection, served.site, group)
-    for switch in chosen:
+    """Replace the site's rules for some tools, or add to them. With None, it has none beyond the app's own."""
+    rules = rules_of(approval)
+    for rule in rules:
+        if fault := answerer_fault(rule.by):
+            raise Refused(sentence(f"The approver {fault}"))
+    for switch in _begin(connection, actor, served, names, () if rules else list_gone(connection, served)):
         if switch.name in served.app.targets and switch.name not in served.app.tools:
             raise Refused(f"`{switch.name}` is an endpoint, whose caller cannot wait. Only a tool can need approval.")
-        if switch.approval != approver:
-            _write(connection, served, switch, approval=approver)
-            _record(connection, actor, served, switch, "set approval", approver or "none")
+        before = site_rules(connection, served).get(switch.name, ())
+        new = [rule for rule in rules if rule not in before]
+        for rule in new:
+            _check_rule(connection, served, switch.name, rule)
+        if (after := (*before, *new) if add else rules) != before:
+            if len(after) > MAX_RULES:
+                raise Refused(f"A site may have {MAX_RULES} rules for one tool. Remove one first.")
+            _write(connection, served, switch, approval=after or None)
+            standing.end_for_app(connection, actor, served.site.id, served.app.name, switch.name)
+            detail = " ".join(each.by if each == Approval(each.by) else rule_in_words(each) for each in after)
+            _record(connection, actor, served, switch, "set approval", detail or "none")
+
+
+def choose_approver(connection: Connection, actor: Actor, served: Served, name: str, approver: str | None) -> None:
+    """Have one approver, or nobody, decide every call of a tool. It never replaces rules that say more than that."""
+    administer(connection, actor, served.site.id)
+    if name in switchable(served.app) and not is_plain(site_rules(connection, served).get(name, ())):
+        raise Conflict(f"`{name}` has been given other rules. Change them under “Approval rules”.")
+    set_approval(connection, actor, served, [name], approver)
+
+
+def remove_rule(connection: Connection, actor: Actor, served: Served, name: str, key: str) -> None:
+    """Remove the site's rule for a tool whose JSON is `key`."""
+    administer(connection, actor, served.site.id)
+    rules = site_rules(connection, served).get(name, ())
+    if len(kept := [rule for rule in rules if jsontext.dumps(rule) != key]) == len(rules):
+        raise Conflict("This rule has been changed or removed already.")
+    set_approval(connection, actor, served, [name], kept)
+
+
+def is_plain(rules: Sequence[Approval]) -> bool:
+    """Whether a word says all that these rules do."""
+    return len(rules) <= 1 and all(rule == Approval(rule.by) for rule in rules)
+
+
+def tool_named(served: Served, name: str) -> Tool:
+    if name not in (tools := served.app.tools | served.app.agent_tools):
+        raise NotFound(f"The app `{served.app.name}` has no tool `{name[:128]}`{did_you_mean(name, tools) or '.'}")
+    return tools[name]
+
+
+def site_rules(connection: Connection, served: Served) -> dict[str, tuple[Approval, ...]]:
+    """The site's own rules, for each tool that has any."""
+    query = select(switches.c.name, switches.c.approval).filter_by(site_id=served.site.id, app=served.app.name)
+    return {name: tuple(Approval(**keys) for keys in rules) for name, rules in connection.execute(query) if rules}
+
+
+def _check_rule(connection: Connection, served: Served, tool: str, rule: Approval) -> None:
+    for _, fault in rule_faults(rule, switchable(served.app)[tool].input.listed, served.app.previews):
+        raise Refused(sentence(f"In the rule for `{tool}`, {fault}"))
+    for word in (rule.by, *([rule.escalate["to"]] if rule.escalate else [])):
+        if group := Approver.parse(word).group:
+            _require_members(connection, served.site, group)
+
+
+def _approvers(rules: Iterable[Approval]) -> str | None:
+    return ", ".join(rule.by for rule in rules) or None
 
 
 def _require_members(connection: Connection, site: Site, group: str) -> None:

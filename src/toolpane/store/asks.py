@@ -10,14 +10,15 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select, update
 
-from toolpane.approval import CALLER, Approval, Approver
+from toolpane.approval import CALLER, Approver, Stage, with_site_stages
 from toolpane.errors import NotFound
 from toolpane.jsontext import iso
+from toolpane.store import ask_search
 from toolpane.store.audit import Record, append
 from toolpane.store.database.signals import announce
-from toolpane.store.jobs import Job, schedule
+from toolpane.store.jobs import Job, schedule, unschedule
 from toolpane.store.records import CallRecord, ValuePath
-from toolpane.store.tables import ask_bodies, ask_secrets, asks, decisions
+from toolpane.store.tables import ask_bodies, ask_secrets, asks, decisions, earlier_deciders
 
 Status = Literal["pending", "running", "answered", "expired", "cancelled", "failed", "interrupted"]
 Verdict = Literal["approve", "reject"]
@@ -49,6 +50,39 @@ class Decision(Struct, frozen=True):
     verdict: Verdict
     comment: str
     at: float
+    # That of the ask, once the verdict was given. An approval of an earlier revision is void.
+    revision: int = 0
+    # The end that a standing approval was given with. This stays once that has expired or been revoked.
+    stands_until: float | None = None
+
+
+class Edit(Struct, frozen=True):
+    """An approver's change to a held call. No secret can be edited, so it holds none."""
+
+    user_id: str
+    email: str
+    at: float
+    # The arguments that changed. One that had no value, or now has none, is missing from its side.
+    before: dict[str, Any]
+    after: dict[str, Any]
+    # Those before the edit, to which the decisions of that revision refer.
+    stages: tuple[Stage, ...]
+    # Of the values `before`, as a `CallRecord` has them.
+    types: dict[str, Any] = {}
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.before | self.after)
+
+
+class Briefing(Struct, frozen=True, rename="camel"):
+    """What a rule's `preview` returned. It is only for those who decide or audit."""
+
+    text: str
+    surface: dict[str, Any] | None
+    is_error: bool
+    # Whether the caller decides under its rule.
+    for_caller: bool = False
 
 
 class LoaderState(Struct, frozen=True, kw_only=True):
@@ -74,9 +108,17 @@ class Ask(Struct, frozen=True, kw_only=True):
     external: bool
     # The conversation whose turn waits for it.
     conversation_id: str | None = None
+    # The name of the connection that it came through, or of the agent.
+    client: str | None = None
+    agent: str | None = None
     title: str
-    # Of an approval's arguments, for lists.
-    preview: str = ""
+    # For lists. `add` fills these in, and each change keeps them true.
+    preview: list[ask_search.Field] = []
+    search_text: str = ""
+    # Whether it has ever waited for someone other than its caller. Only then may admins and auditors read it.
+    has_second_person: bool = False
+    # In whose inbox it waits to be run again.
+    rerun_by: str | None = None
     # The bytes of its body, as it opened.
     size: int = 0
     status: Status = "pending"
@@ -92,9 +134,18 @@ class Ask(Struct, frozen=True, kw_only=True):
     state: Any = None
     # An approval's frozen arguments, its rules in order, and the index of the one that it has reached.
     call: CallRecord | None = None
-    stages: tuple[Approval, ...] = ()
+    stages: tuple[Stage, ...] = ()
     stage: int = 0
-    # Held by an approval while it is pending, so that the same call finds it again.
+    # Who may decide the present stage as well, now that it has waited.
+    escalated_to: Approver | None = None
+    # How many edits it has had, and those edits in order.
+    revision: int = 0
+    edits: tuple[Edit, ...] | None = None
+    briefings: tuple[Briefing, ...] | None = None
+    # The same for every ask that an equal call by this caller has opened.
+    call_hash: str | None = None
+    # Held while it is pending by an approval, or a question for a second person,
+    # so that the same call finds it again.
     fingerprint: str | None = None
     # How often the follow-up's handler has started, and when the present attempt's did, if it has.
     runs: int = 0
@@ -132,14 +183,68 @@ class Ask(Struct, frozen=True, kw_only=True):
         return self.answered_by is not None and self.answered_by.kind != "caller"
 
     @property
+    def is_private(self) -> bool:
+        """Whether its surface is an app's own for a second person, and so none of its caller's business."""
+        return self.kind == "question" and self.needs_second_person
+
+    def as_shown_to(self, user_id: str) -> "Ask":
+        """Give the ask as someone may see it. Of a private one, its caller gets the text and how it stands."""
+        if not (self.is_private and user_id == self.caller_id):
+            return self
+        text = "\n".join(block["text"] for block in self.content if block["type"] == "text")
+        shown = [{"id": "text", "component": "Text", "content": text or f"This is for {self.answerer_in_words}."}]
+        surface = {key: self.surface[key] for key in ("surface_id", "catalog_id") if key in self.surface}
+        answer = self.answer_summary and replace(self.answer_summary, label="", data_model={})
+        return replace(
+            self,
+            title=self.tool,
+            preview=[],
+            surface=surface | {"components": shown},
+            answer=answer,
+            answer_summary=answer,
+        )
+
+    @property
     def deciders(self) -> set[str]:
         return {each.user_id for each in self.decisions}
 
     @property
+    def approvals(self) -> list[Decision]:
+        """Those that no edit has voided."""
+        return [each for each in self.decisions if each.verdict == "approve" and each.revision == self.revision]
+
+    @property
+    def needs_passkey(self) -> bool:
+        """Whether approving its present stage needs a passkey."""
+        return self.is_approval and self.stages[self.stage].passkey
+
+    @property
+    def answerers(self) -> list[Approver]:
+        """Who may answer it now."""
+        return [self.answered_by or CALLER, *filter(None, [self.escalated_to])]
+
+    @property
+    def answers_needed(self) -> int:
+        """How many more of those who may answer it now must do so, at this stage and at later ones."""
+        same = [index for index, stage in enumerate(self.stages) if stage.by == self.answered_by]
+        return max(1, sum(map(self.lacks, same)))
+
+    def lacks(self, stage: int) -> int:
+        """Count the approvals that a stage still needs."""
+        return max(0, self.stages[stage].count - sum(each.stage == stage for each in self.approvals))
+
+    def first_open_stage(self) -> int | None:
+        return next((index for index in range(len(self.stages)) if self.lacks(index)), None)
+
+    def under_site_stages(self, site: Iterable[Stage]) -> "Ask":
+        """Give the ask with the stages of the site's present rules."""
+        given = [each.stage for each in self.approvals]
+        passed = [given.count(index) for index in range(max([self.stage, *given]) + 1)]
+        return replace(self, stages=with_site_stages(self.stages, site, passed))
+
+    @property
     def answerer_in_words(self) -> str:
-        if not (self.answered_by and self.needs_second_person):
-            return self.caller_email
-        return f"a member of {self.answered_by.group}" if self.answered_by.group else "a site admin"
+        return " or ".join(self.caller_email if each == CALLER else each.in_words() for each in self.answerers)
 
     def loader(self, loader_id: str) -> LoaderState:
         return (self.loaders or {}).get(loader_id) or LoaderState()
@@ -162,7 +267,8 @@ class Ask(Struct, frozen=True, kw_only=True):
 
 _COLUMNS = [str(column.name) for column in asks.columns]
 BODY = [str(column.name) for column in ask_bodies.columns][1:]
-_GET = select(asks, *ask_bodies.c[*BODY]).join_from(asks, ask_bodies).where(asks.c.id == bindparam("ask"))
+_WHOLE = select(asks, *ask_bodies.c[*BODY]).join_from(asks, ask_bodies)
+_GET = _WHOLE.where(asks.c.id == bindparam("ask"))
 _LOCK = _GET.with_for_update()
 _SAME_CALL = select(asks.c.id).where(asks.c.fingerprint == bindparam("same")).with_for_update()
 _INSERT, _INSERT_BODY = insert(asks), insert(ask_bodies)
@@ -173,7 +279,18 @@ _PENDING = select(func.count(), func.sum(asks.c.size)).where(
     asks.c.caller_id == bindparam("user"), asks.c.status == "pending"
 )
 _OVERDUE = select(asks.c.id).where(asks.c.status == "pending", asks.c.expires_at <= bindparam("now")).limit(200)
-_DECISIONS = select(decisions).where(decisions.c.ask_id.in_(bindparam("asks", expanding=True))).order_by("stage", "at")
+_DECISIONS = (
+    select(decisions.c.ask_id, *decisions.c[Decision.__struct_fields__])
+    .where(decisions.c.ask_id.in_(bindparam("asks", expanding=True)))
+    .order_by(decisions.c.number)
+)
+_ADD_EARLIER = insert(earlier_deciders).from_select(
+    ["ask_id", "user_id", "closed_at"],
+    select(asks.c.id, decisions.c.user_id, asks.c.closed_at)
+    .join_from(asks, decisions)
+    .where(asks.c.id == bindparam("ask"), decisions.c.user_id.is_distinct_from(asks.c.answerer_id))
+    .distinct(),
+)
 
 
 def ask_topic(ask_id: str) -> str:
@@ -186,7 +303,7 @@ def inbox_topic(site_id: str, whose: str | Approver) -> str:
 
 
 def _inbox_topics(ask: Ask) -> list[str]:
-    approvers = {ask.answered_by, *(each.by for each in ask.stages[: ask.stage])} - {CALLER}
+    approvers = {ask.answered_by, ask.escalated_to, *(each.by for each in ask.stages)} - {CALLER}
     concerned: list[str | Approver | None] = [ask.caller_id, ask.answerer_id, *ask.deciders, *approvers]
     return [inbox_topic(ask.site_id, each) for each in concerned if each]
 
@@ -194,6 +311,12 @@ def _inbox_topics(ask: Ask) -> list[str]:
 def get(connection: Connection, ask_id: str) -> Ask | None:
     ask = _ask(connection, connection.execute(_GET, {"ask": ask_id}).first())
     return get(connection, str(ask.next_id)) if ask and ask.kind == "alias" else ask
+
+
+def get_many(connection: Connection, ids: list[str]) -> list[Ask]:
+    """Read those of some asks that still exist, in the order given."""
+    rows = connection.execute(_WHOLE.where(asks.c.id.in_(ids))).all()
+    return with_decisions(connection, sorted(map(_converted, rows), key=lambda ask: ids.index(ask.id)))
 
 
 def lock(connection: Connection, ask_id: str) -> Ask | None:
@@ -212,6 +335,27 @@ def lock_same_call(connection: Connection, fingerprint: str) -> Ask | None:
     return get(connection, ask_id) if ask_id else None
 
 
+def equal_calls(connection: Connection, ask: Ask, since: float) -> tuple[float | None, bool]:
+    """Find when another ask of the same call last took effect since a time, and whether one is pending."""
+    if ask.call_hash is None:
+        return None, False
+    others = select(asks.c.status, asks.c.kind, asks.c.runs, asks.c.closed_at).where(
+        asks.c.call_hash == ask.call_hash, asks.c.id != ask.id, asks.c.closed_at.is_(None) | (asks.c.closed_at > since)
+    )
+    rows = connection.execute(others).all()
+    ran = [row.closed_at for row in rows if row.runs or (row.kind, row.status) == ("question", "answered")]
+    return max(ran, default=None), any(row.status == "pending" for row in rows)
+
+
+def set_clocks(connection: Connection, ask: Ask) -> None:
+    """Schedule the reminder and the escalation of the stage that an ask has just reached, in place of any earlier."""
+    stage, reminder, escalation = ask.stages[ask.stage], Job("remind", ask.id), Job("escalate", ask.id)
+    for job, seconds in [(escalation, stage.escalate and stage.escalate.after), (reminder, stage.remind)]:
+        unschedule(connection, job)
+        if seconds:
+            schedule(connection, job, seconds)
+
+
 def chain_from(connection: Connection, ask_id: str | None) -> list[Ask]:
     """List an ask, and those that have followed from it."""
     chain = []
@@ -223,7 +367,7 @@ def chain_from(connection: Connection, ask_id: str | None) -> list[Ask]:
 
 def with_decisions(connection: Connection, found: Iterable[Ask]) -> list[Ask]:
     made, listed = defaultdict(list), list(found)
-    if ids := [ask.id for ask in listed if ask.is_approval and (ask.stage or ask.answerer_id)]:
+    if ids := [ask.id for ask in listed if ask.is_approval]:
         for ask_id, *fields in connection.execute(_DECISIONS, {"asks": ids}):
             made[ask_id].append(Decision(*fields))
     return [replace(ask, decisions=tuple(made[ask.id])) if ask.id in made else ask for ask in listed]
@@ -236,18 +380,24 @@ def count_pending(connection: Connection, user_id: str) -> tuple[int, int]:
 
 
 def add(connection: Connection, ask: Ask) -> None:
+    ask = replace(ask, **_summary(ask))
     connection.execute(_INSERT, {name: value for name in _COLUMNS if (value := getattr(ask, name)) is not None})
     connection.execute(_INSERT_BODY, {"ask_id": ask.id} | {name: getattr(ask, name) for name in BODY})
+    if ask.has_second_person:
+        ask_search.index(connection, ask.site_id, ask.id, ask.search_text, is_new=True)
     announce(connection, *_inbox_topics(ask))
 
 
 def add_decision(connection: Connection, ask: Ask, decision: Decision) -> Ask:
-    connection.execute(insert(decisions), {"ask_id": ask.id, **asdict(decision)})
+    connection.execute(insert(decisions), {"ask_id": ask.id, "number": len(ask.decisions), **asdict(decision)})
     return replace(ask, decisions=(*ask.decisions, decision))
 
 
 def change(connection: Connection, ask: Ask, /, **changes: Any) -> Ask:
     """Change a locked ask, and wake those who wait for it."""
+    if "status" in changes:
+        is_unfinished = changes["status"] == "interrupted" or (changes["status"] == "failed" and ask.is_approval)
+        changes["rerun_by"] = (ask.answerer_id or ask.caller_id) if is_unfinished else None
     if listed := _without_body(changes):
         connection.execute(_UPDATE, {"ask": ask.id, **listed})
     return _changed(connection, ask, changes)
@@ -291,14 +441,44 @@ def _is_for_handler(ask: Ask) -> bool:
     return bool((ask.call and ask.call.secrets) or (ask.on_action and ask.answer and ask.answer.secrets))
 
 
+def readable(call: CallRecord) -> dict[str, Any]:
+    """Give a call's values as lists and evidence may show them."""
+    return ask_search.masked_by_name(call.values) if call.types is None else call.values
+
+
+def _summary(ask: Ask) -> dict[str, Any]:
+    fields = ask_search.fields_in(readable(ask.call)) if ask.call else ask_search.fields_on(ask.surface)
+    people = [ask.caller_email, *(each.email for each in ask.decisions), ask.answer.email if ask.answer else None]
+    verdict = ask_search.REJECTED if any(each.verdict == "reject" for each in ask.decisions) else None
+    names = dict.fromkeys(filter(None, [ask.app, verdict, ask.tool, ask.client, ask.agent, *people]))
+    preview, text = ask_search.summarize(ask.title, names, fields)
+    has_second_person = ask.has_second_person or any(each != CALLER for each in ask.answerers)
+    return {"preview": preview, "search_text": text, "has_second_person": has_second_person}
+
+
+def _relist(connection: Connection, ask: Ask) -> Ask:
+    """Bring what lists read of an ask up to date with its values and its people."""
+    summary = _summary(ask)
+    if (listed := replace(ask, **summary)) != ask:
+        connection.execute(_UPDATE, {"ask": ask.id, **summary})
+        if listed.has_second_person:
+            ask_search.index(connection, ask.site_id, ask.id, listed.search_text, is_new=False)
+    if ask.is_approval:
+        connection.execute(delete(earlier_deciders).filter_by(ask_id=ask.id))
+        connection.execute(_ADD_EARLIER, {"ask": ask.id})
+    return listed
+
+
 def _changed(connection: Connection, ask: Ask, changes: dict[str, Any]) -> Ask:
-    ask = replace(ask, **changes)
+    before, ask = ask, replace(ask, **changes)
+    if before.status == "pending" and ask.answered_by:
+        ask = _relist(connection, ask)
     if body := {name: changes[name] for name in BODY if name in changes}:
         connection.execute(_UPDATE_BODY, {"ask": ask.id, **body})
     if "status" in changes and ask.status in ("answered", "cancelled", "expired") and _is_for_handler(ask):
         connection.execute(delete(ask_secrets).filter_by(ask_id=ask.id))
-    if "status" in changes or "stage" in changes:
-        announce(connection, ask_topic(ask.id), *_inbox_topics(ask))
+    if changes.keys() & {"status", "stage", "escalated_to", "rerun_by"}:
+        announce(connection, ask_topic(ask.id), *{*_inbox_topics(before), *_inbox_topics(ask)})
     elif "loaders" in changes:
         announce(connection, ask_topic(ask.id))
     if "status" in changes and ask.conversation_id and not ask.is_open:
@@ -307,6 +487,8 @@ def _changed(connection: Connection, ask: Ask, changes: dict[str, Any]) -> Ask:
 
 
 def _ask(connection: Connection, row: Any) -> Ask | None:
-    return (
-        row and with_decisions(connection, [msgspec.convert(dict(zip([*_COLUMNS, *BODY], row, strict=True)), Ask)])[0]
-    )
+    return row and with_decisions(connection, [_converted(row)])[0]
+
+
+def _converted(row: Any) -> Ask:
+    return msgspec.convert(dict(zip([*_COLUMNS, *BODY], row, strict=True)), Ask)

@@ -165,7 +165,8 @@ switches = Table(
     required("name", primary_key=True),
     required("exposed", Boolean, default=False),
     required("public", Boolean, default=False),
-    Column("approval", Text),
+    # The site's rules: a list, each with the keys that a manifest's would have.
+    Column("approval", Json),
 )
 
 # All that is encrypted with the server's key.
@@ -342,14 +343,51 @@ asks = Table(
     Column("answerer_id", Text),
     Column("next_id", Text),
     Column("reason", Text),
-    required("preview"),
+    required("preview", Json),
+    required("search_text"),
+    required("has_second_person", Boolean),
+    Column("rerun_by", Text),
+    Column("client", Text),
+    Column("agent", Text),
     Column("answer_summary", Json),
     required("size", BigInteger),
+    required("revision", Integer, default=0),
+    Column("escalated_to", ApproverWord),
+    Column("call_hash", Text),
+    # Partial on PostgreSQL too, as the audit's are.
+    Index(None, "escalated_to", "site_id", "status", "created_at", sqlite_where=text("escalated_to IS NOT NULL")),
+    Index(None, "call_hash", "started_at", sqlite_where=text("call_hash IS NOT NULL")),
     Index(None, "status", "expires_at"),
     Index(None, "caller_id", "status", "created_at", "size"),
     Index(None, "site_id", "answered_by", "status", "created_at"),
     Index(None, "caller_id", "closed_at"),
     Index(None, "answerer_id", "closed_at"),
+    # Partial on PostgreSQL too, as the audit's are.
+    Index(None, "site_id", "created_at", sqlite_where=text("has_second_person = 1")),
+    Index(None, "site_id", "answered_by", "status", "expires_at", sqlite_where=text("answered_by IS NOT NULL")),
+    Index(None, "rerun_by", sqlite_where=text("rerun_by IS NOT NULL")),
+)
+
+# The words of `search_text`, for each ask that has a second person.
+ask_words = Table(
+    "ask_words",
+    metadata,
+    required("site_id", primary_key=True),
+    required("word", Key, primary_key=True),
+    owner("ask_id", "asks.id", primary_key=True, index=True),
+    sqlite_with_rowid=False,
+)
+
+# Those who have decided on an approval without ending it, so that their inboxes can follow an index.
+earlier_deciders = Table(
+    "earlier_deciders",
+    metadata,
+    owner("ask_id", "asks.id", primary_key=True),
+    required("user_id", primary_key=True),
+    # The ask's.
+    Column("closed_at", Double),
+    Index(None, "user_id", "closed_at"),
+    sqlite_with_rowid=False,
 )
 
 # All of an ask that may be large. Lists never read it.
@@ -362,6 +400,8 @@ ask_bodies = Table(
     Column("result", Json),
     Column("state", Json),
     Column("call", Json),
+    Column("edits", Json),
+    Column("briefings", Json),
     required("content", Json),
     required("surface", Json),
 )
@@ -375,13 +415,42 @@ decisions = Table(
     "decisions",
     metadata,
     owner("ask_id", "asks.id", primary_key=True),
-    required("stage", Integer, primary_key=True, autoincrement=False),
-    required("user_id", primary_key=True),
+    required("number", Integer, primary_key=True, autoincrement=False, default=0),
+    required("revision", Integer, default=0),
+    required("stage", Integer),
+    required("user_id"),
     required("email"),
     required("verdict"),
     required("comment"),
     required("at", Double),
-    Index(None, "user_id", "at"),
+    Column("stands_until", Double),
+)
+
+# One approver's leave for one caller to pass one rule of one tool without asking.
+standing_approvals = Table(
+    "standing_approvals",
+    metadata,
+    required("id", primary_key=True),
+    required("site_id"),
+    required("app"),
+    required("version"),
+    required("tool"),
+    required("rule_id"),
+    required("why"),
+    # Whom the rule names. The giver must still be one of them.
+    required("approver", ApproverWord),
+    required("caller_id"),
+    required("caller_email"),
+    required("giver_id"),
+    required("giver_email"),
+    required("comment"),
+    # The ask on which it was given.
+    required("ask_id"),
+    required("created_at", Double),
+    required("expires_at", Double),
+    Index(None, "site_id", "caller_id"),
+    ForeignKeyConstraint(["caller_id", "site_id"], ["members.user_id", "members.site_id"], ondelete="CASCADE"),
+    ForeignKeyConstraint(["giver_id", "site_id"], ["members.user_id", "members.site_id"], ondelete="CASCADE"),
 )
 
 audit = Table(
