@@ -8,7 +8,7 @@ from toolpane.apps.subschemas import flattened, what_to_give
 
 class ToolForm:
     def __init__(self, schema: dict[str, Any]) -> None:
-        self._schema = flattened(schema) | {"title": ""}
+        self._schema: dict[str, Any] = flattened(schema) | {"title": ""}
         self._advice = what_to_give(schema)
         self.fields = {
             name: each if isinstance(each, dict) else {} for name, each in self._schema["properties"].items()

@@ -101,6 +101,7 @@ def test_the_account_page_under_double_clicks_reloads_and_back(org, site, page, 
     lose_one_reply(page, "**/account/password")
     with page.expect_event("framenavigated", lambda frame: frame.url.startswith("chrome-error:")):
         press(page, "Change password")
+    page.wait_for_load_state()
     page.reload()
     expect(page.get_by_text("Your password is changed.")).to_be_visible()
     assert events(org, site.member) == ["token create", "revoke", "change password"]
