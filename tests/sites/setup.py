@@ -22,7 +22,7 @@ from toolpane.installs import installations, library, switches
 from toolpane.installs import secrets as app_secrets
 from toolpane.server.data import open_server_core
 from toolpane.settings import Settings
-from toolpane.sites import configuration, directory, members
+from toolpane.sites import directory, members, webhooks
 from toolpane.sites.authority import OPERATOR, administered
 from toolpane.store.audit.search import Filter, search
 
@@ -79,12 +79,14 @@ class Setup:
         self.write(members.remove_member, OPERATOR, self.site_id(site), email)
 
     def install(self, folder, site, product="default", *, expose=False):
-        """Returns the app's name."""
+        """Returns the app's name. With `expose`, the tools of a `server.yml` are pinned first."""
 
         async def work(core, site):
             added = await library.add_folder(core.database, OPERATOR, Path(folder))
             where = (site.id, added.app, product, added.version)
             await installations.install(core.database, core.versions, OPERATOR, *where)
+            if expose and (await core.versions.load(added.version)).server:
+                await core.pins.accept(OPERATOR, await core.pins.review(OPERATOR, site, added.app))
             if expose:
                 await _switch(core, site, added.app, switches.set_exposure, (), "exposed")
             return added.app
@@ -107,10 +109,19 @@ class Setup:
     def approval(self, app, site, tool, approver):
         self._on_site(site, _switch, app, switches.set_approval, [tool], approver)
 
-    def token(self, email, site, app, name="test", days=None):
+    def allow(self, app, site, groups, tools=None):
+        """With None for `groups`, everyone. With None for `tools`, the whole app."""
+
+        async def work(core, site):
+            served = await switches.find_served(core.database, core.versions, site, app)
+            await core.database.write(switches.set_allowed, OPERATOR, served, tools, groups)
+
+        self._on_site(site, work)
+
+    def token(self, email, site, app=None, name="test", days=None):
         async def work(core, site):
             member = await core.database.read(members.member_named, site, email)
-            model = (await switches.find_served(core.database, core.versions, site, app)).app
+            model = app and (await switches.find_served(core.database, core.versions, site, app)).app
             return await core.database.write(
                 connections.personal_token, OPERATOR, site.id, member.id, model, name, days
             )
@@ -122,7 +133,7 @@ class Setup:
 
     def webhook(self, site, url):
         """Returns the signing secret."""
-        return self._on_site(site, _configure, configuration.set_webhook, url)
+        return self._on_site(site, _configure, webhooks.set_webhook, url)
 
     def audit(self, **wanted):
         """The records that match a `Filter`, the oldest first."""

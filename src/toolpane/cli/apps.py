@@ -10,19 +10,24 @@ from cyclopts import App, Parameter
 
 from toolpane.accounts import connections
 from toolpane.apps.model import APP_NAME
+from toolpane.cli import servers
 from toolpane.cli.approval_rules import approval
 from toolpane.cli.operator import AppName, Names, SiteName, Yes, confirm, on_server, on_site
 from toolpane.cli.output import AsJson, print_json, print_rows, say
 from toolpane.core import Core
 from toolpane.errors import NotFound, Refused
-from toolpane.installs import installations, library, switches, upgrades
+from toolpane.installs import allowed, installations, library, switches, upgrades
 from toolpane.installs.versions import Versions
 from toolpane.people import Site
+from toolpane.problems import did_you_mean
 from toolpane.sites.authority import OPERATOR
 from toolpane.sites.directory import DEFAULT_PRODUCT
+from toolpane.sites.members import list_groups
 from toolpane.store.database import Database
 
 commands = App(name="app")
+commands.command(servers.import_servers, name="import")
+commands.command(servers.refresh)
 
 All = Annotated[bool, Parameter(name="--all")]
 
@@ -44,8 +49,9 @@ async def install(
         if version is None and (path := _path_of(source)):
             added = await _add(core.database, path)
             app, version = added.app, added.version
+        version = await core.pins.version_for(OPERATOR, found, app, version)
         if not dry_run:
-            await _install(core.database, core.versions, found, app, product, version)
+            await _install(core, found, app, product, version)
         elif upgrade := await upgrades.preview(core.database, core.versions, found.id, app, product, version):
             say(f"This would {'roll back' if upgrade.is_roll_back else 'upgrade'} {app} to {upgrade.new_version}.")
             await _describe(core.database, found, upgrade)
@@ -77,7 +83,8 @@ async def rollback(app: AppName, /, *, site: SiteName, product: str | None = Non
     async with on_site(site) as (core, found):
         current = (await core.database.read(installations.installations_of, found, app, product))[0]
         earlier = await core.database.scan(installations.earlier_version, found, current)
-        await _install(core.database, core.versions, found, app, current.product, earlier)
+        earlier = await core.pins.version_for(OPERATOR, found, app, earlier)
+        await _install(core, found, app, current.product, earlier)
 
 
 @commands.command
@@ -134,13 +141,15 @@ async def show(app: AppName, /, *, site: SiteName, as_json: AsJson = False) -> N
     """Print an app's URL, and the switches of its tools and endpoints."""
     async with _on_app(site, app) as (core, served):
         found = await core.database.read(switches.list_switches, served)
+        limits = await core.database.read(allowed.read_allowed, served.site.id, app)
         await _warn_of_gone(core.database, served)
     url, scopes = f"{core.public_url}/mcp/{app}", served.app.scopes
     details = {"app": app, "id": served.app.id, "version": served.version, "url": url, "scopes": scopes}
     if as_json:
-        return print_json(details | {"switches": found})
+        return print_json(details | {"allowed": limits, "switches": found})
     for name, value in (details | {"scopes": ", ".join(scopes) or "-"}).items():
         print(f"{name:9}{value}")
+    print(f"{'allowed':9}" + f"\n{'':9}".join(_who_may(limits)))
     print()
     return print_rows(found, False, "It has no tools.")
 
@@ -159,13 +168,14 @@ async def expose(
     """Let outside clients call tools or endpoints.
 
     Args:
-        every: The tools that the app has now. It covers neither endpoints nor tools that an upgrade adds.
-        tool: These tools.
+        every: The tools, resources and prompts that the app has now. It covers neither endpoints nor tools that an
+            upgrade adds.
+        tool: These tools, or `mcp/resources`, `mcp/prompts` or `mcp/views`.
         endpoint: These endpoints of a workspace, by path.
         public: Let anyone call the endpoints, with no token or sign-in.
     """
     async with _on_app(site, app) as (core, served):
-        names = _chosen(list(served.app.tools) if every else None, tool, endpoint)
+        names = _chosen([*served.app.tools, *served.app.features] if every else None, tool, endpoint)
         await core.database.write(switches.set_exposure, OPERATOR, served, names, "public" if public else "exposed")
     for name in names:
         url = f"{core.public_url}/sites/{site}/v2/workspaces/slug:{app}/webhooks{name}"
@@ -189,6 +199,40 @@ async def hide(app: AppName, /, *, site: SiteName, every: All = False, tool: Nam
     say(f"Hidden: {', '.join(names)}")
 
 
+@commands.command
+async def allow(
+    app: AppName,
+    /,
+    *,
+    site: SiteName,
+    tool: Names = (),
+    endpoint: Names = (),
+    group: Names = (),
+    everyone: bool = False,
+) -> None:
+    """Limit who may use an app or some of its tools, in every client, agent and chat.
+
+    Args:
+        tool: Only these tools. By default it is all that the app has and will have, in place of every earlier limit.
+        endpoint: Only these endpoints of a workspace, by path.
+        group: The members of any of these groups may. An admin must be in one too.
+        everyone: Every member may.
+    """
+    if bool(group) == everyone:
+        raise Refused("Say who may: either --group NAME or --everyone.")
+    names = _chosen([], tool, endpoint) or None
+    async with _on_app(site, app) as (core, served):
+        before = await core.database.read(allowed.read_allowed, served.site.id, app)
+        await core.database.write(switches.set_allowed, OPERATOR, served, names, group or None)
+        limits = await core.database.read(allowed.read_allowed, served.site.id, app)
+        known = await core.database.scan(list_groups, served.site.id)
+    say("Allowed: " + "\n  ".join(_who_may(limits)))
+    if before.tools and not names:
+        say(f"That replaces what was set for: {', '.join(before.tools)}")
+    for name in sorted(limits.named - set(known)):
+        say(f"The group `{name}` has no member{did_you_mean(name, known) or '.'}")
+
+
 commands.command(approval)
 
 
@@ -202,6 +246,11 @@ def _chosen(every: list[str] | None, tools: tuple[str, ...], endpoints: tuple[st
     if every is None and not tools and not endpoints:
         raise Refused("Say which: --all, --tool NAME or --endpoint PATH.")
     return [*(every or ()), *tools, *("/" + path.strip("/") for path in endpoints)]
+
+
+def _who_may(limits: allowed.Allowed) -> list[str]:
+    exceptions = [f"but for {name}: {allowed.in_words(groups)}" for name, groups in limits.tools.items()]
+    return [allowed.in_words(limits.app), *exceptions]
 
 
 def _path_of(source: str) -> Path | None:
@@ -221,9 +270,8 @@ async def _add(database: Database, path: Path) -> library.Added:
     return added
 
 
-async def _install(
-    database: Database, versions: Versions, site: Site, app: str, product: str, version: str | None
-) -> None:
+async def _install(core: Core, site: Site, app: str, product: str, version: str | None) -> None:
+    database, versions = core.database, core.versions
     known = await _tools_so_far(database, versions, site, app)
     upgrade = await upgrades.preview(database, versions, site.id, app, product, version)
     change = await installations.install(database, versions, OPERATOR, site.id, app, product, version)
@@ -241,6 +289,9 @@ async def _install(
     served = await switches.find_served(database, versions, site, app)
     if served.version != change.version:
         say(f"Another product has the later version {served.version}, which serves the site's calls.")
+    elif served.app.server:
+        await servers.pin_first(core, site, app)
+        served = await switches.find_served(database, versions, site, app)
     if known is not None and (new := [name for name in served.app.tools if name not in known]):
         # `--all` would also expose what an admin has hidden on purpose.
         which = f"--tool {shlex.join(new)}" if known else "--all"

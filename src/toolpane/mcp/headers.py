@@ -1,7 +1,6 @@
 """The headers in which a 2026 request repeats its body, for proxies. They must agree with it."""
 
 import base64
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache, reduce
 from typing import Any
@@ -11,27 +10,35 @@ import msgspec
 from toolpane import jsontext
 from toolpane.access import Installation
 from toolpane.apps.schemas import InputSchema
-from toolpane.mcp.messages import HEADER_MISMATCH, Message, RpcError
+from toolpane.apps.subschemas import mirrored
+from toolpane.mcp.messages import HEADER_MISMATCH, Message, Params, RpcError
 
 Headers = dict[bytes, bytes]
 
 
-def check_mirrors(headers: Headers, message: Message, installation: Installation) -> None:
+def check_mirrors(headers: Headers, message: Message, installation: Installation | None) -> None:
+    """Compare the method and the name, and the arguments too where the URL tells which app it is."""
     if message.method != "tools/call" or headers.get(b"mcp-method") != b"tools/call":
         _compare(headers, b"mcp-method", message.method)
     if not (params := message.params):
         return
     if message.method == "resources/read":
         _compare(headers, b"mcp-name", params.uri)
+    elif message.method == "prompts/get":
+        _compare(headers, b"mcp-name", params.name)
     elif message.method == "tools/call":
         # A tool's name needs no wrapping, so the usual header has its very bytes.
-        if (
-            not (tool := installation.app.tools.get(params.name or ""))
-            or headers.get(b"mcp-name") != tool.name.encode()
-        ):
-            _compare(headers, b"mcp-name", params.name)
-        for header, path in _mirrored(tool.input) if tool else ():
-            _compare(headers, header, reduce(_member, path, params.arguments))
+        name = params.name
+        if not (name and name.isascii() and headers.get(b"mcp-name") == name.encode()):
+            _compare(headers, b"mcp-name", name)
+        if installation:
+            check_arguments(headers, params, installation)
+
+
+def check_arguments(headers: Headers, params: Params, installation: Installation) -> None:
+    tool = installation.app.tools.get(params.name or "")
+    for header, path in _mirrored(tool.input) if tool else ():
+        _compare(headers, header, reduce(_member, path, params.arguments))
 
 
 def _member(value: Any, name: str) -> Any:
@@ -63,17 +70,9 @@ def _agrees(sent: bytes, value: Any) -> bool:
 
 @lru_cache(maxsize=10_000)
 def _mirrored(schema: InputSchema) -> list[tuple[bytes, tuple[str, ...]]]:
-    return list(_marked(schema.listed, ()))
+    return [(f"mcp-param-{name}".lower().encode(), path) for name, path, _ in mirrored(schema.listed)]
 
 
 def forget_schemas() -> None:
     """Drop what is known of each tool's schema, so that those of an unloaded app can be freed."""
     _mirrored.cache_clear()
-
-
-def _marked(schema: dict[str, Any], path: tuple[str, ...]) -> Iterator[tuple[bytes, tuple[str, ...]]]:
-    for name, each in schema.get("properties", {}).items():
-        if isinstance(each, dict):
-            if header := each.get("x-mcp-header"):
-                yield f"mcp-param-{header}".lower().encode(), (*path, name)
-            yield from _marked(each, (*path, name))

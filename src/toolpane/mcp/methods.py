@@ -10,28 +10,28 @@ from msgspec.structs import replace
 from toolpane import __version__, jsontext
 from toolpane.access import Installation
 from toolpane.errors import Refused
+from toolpane.mcp import features, site
 from toolpane.mcp.listing import URI_PREFIX, listing, resource_contents, resource_entry
 from toolpane.mcp.messages import (
     INTERNAL_ERROR,
-    INVALID_PARAMS,
     INVALID_REQUEST,
     LEGACY,
-    METHOD_NOT_FOUND,
     MODERN,
+    UNCACHED,
     Message,
     Params,
     RpcError,
     notification,
+    unknown_method,
 )
-from toolpane.mcp.peers import APPS_EXTENSION, Peer
+from toolpane.mcp.peers import APPS_EXTENSION, Peer, SitePeer, acknowledge
+from toolpane.mcp.relay import relay_call
 from toolpane.mcp.tools import call_tool
 from toolpane.sites.authority import ACCESS_CHANGED
 
 log = logging.getLogger("toolpane")
 
 _CAPABILITIES = {"tools": {"listChanged": True}, "resources": {}, "extensions": {APPS_EXTENSION: {}}}
-# What a caller is shown depends on who they are, and an admin can change it at any time.
-_UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
 _NO_PARAMS = Params()
 
 
@@ -39,12 +39,18 @@ async def respond(peer: Peer, message: Message) -> tuple[int, bytes]:
     """The reply, and the HTTP status that goes with it."""
     is_modern = peer.client.version == MODERN
     try:
-        if message.method == "tools/call":
-            result = await call_tool(peer, message.params or _NO_PARAMS)
+        if type(peer) is SitePeer and message.method != "ping":
+            result = await site.answer(peer, message)
+        elif message.method == "tools/call":
+            installation = await peer.core.access.installation(peer.caller.site.id, peer.app)
+            if installation and installation.app.server:
+                result = await relay_call(peer, installation, message)
+            else:
+                result = await call_tool(peer, message.params or _NO_PARAMS)
         elif method := (_MODERN_METHODS if is_modern else _LEGACY_METHODS).get(message.method or ""):
             result = await method(peer, message)
         else:
-            raise RpcError(METHOD_NOT_FOUND, f"Method not found: {str(message.method)[:100]}", status=404)
+            raise unknown_method(message)
         if is_modern:
             result.setdefault("resultType", "complete")
             result.setdefault("_meta", {})["io.modelcontextprotocol/serverInfo"] = _server_info(peer)
@@ -63,8 +69,8 @@ async def respond(peer: Peer, message: Message) -> tuple[int, bytes]:
 async def tell_of_changes(peer: Peer, params: dict[str, Any], *, wanted: bool = True) -> None:
     """Notify the client whenever its list of tools changes, until the server stops."""
     core, caller = peer.core, peer.caller
-    known = None
-    with core.watches.open(caller.user.id, ACCESS_CHANGED, seconds=math.inf) as watch:
+    known, changes = None, features.Changes(peer)
+    with core.watches.open(caller.user.id, ACCESS_CHANGED, changes.topic, seconds=math.inf) as watch:
         async for _ in watch:
             if not (member := await core.access.member(caller.site.id, caller.user.id)):
                 break
@@ -74,6 +80,8 @@ async def tell_of_changes(peer: Peer, params: dict[str, Any], *, wanted: bool = 
             if wanted and peer.send and known not in (None, current):
                 peer.send(notification("notifications/tools/list_changed", params))
             known = current
+            if installation:
+                await changes.tell(installation)
 
 
 def _server_info(peer: Peer) -> dict[str, str]:
@@ -87,8 +95,9 @@ async def _installation(peer: Peer) -> Installation:
 
 
 async def _about(peer: Peer) -> dict[str, Any]:
-    description = (await _installation(peer)).app.description
-    return {"capabilities": _CAPABILITIES} | ({"instructions": description} if description else {})
+    description = (installation := await _installation(peer)).app.description
+    capabilities = _CAPABILITIES | features.capabilities_of(peer, installation)
+    return {"capabilities": capabilities} | ({"instructions": description} if description else {})
 
 
 async def _initialize(peer: Peer, message: Message) -> dict[str, Any]:
@@ -97,7 +106,7 @@ async def _initialize(peer: Peer, message: Message) -> dict[str, Any]:
 
 
 async def _discover(peer: Peer, message: Message) -> dict[str, Any]:
-    return {"supportedVersions": [MODERN, *LEGACY], **await _about(peer), **_UNCACHED}
+    return {"supportedVersions": [MODERN, *LEGACY], **await _about(peer), **UNCACHED}
 
 
 async def _ping(peer: Peer, message: Message) -> dict[str, Any]:
@@ -105,33 +114,45 @@ async def _ping(peer: Peer, message: Message) -> dict[str, Any]:
 
 
 async def _list_tools(peer: Peer, message: Message) -> dict[str, Any]:
-    return {"tools": listing(peer, await _installation(peer)), **_UNCACHED}
+    peer.core.calls.gateway.look(peer.caller, installation := await _installation(peer))
+    return {"tools": listing(peer, installation), **UNCACHED}
 
 
 async def _list_resources(peer: Peer, message: Message) -> dict[str, Any]:
-    return {"resources": [resource_entry()] if peer.client.apps else [], **_UNCACHED}
+    page = await features.list_resources(peer, await _installation(peer), message)
+    if peer.client.apps and "nextCursor" not in page:
+        page["resources"] = [*page.get("resources", ()), resource_entry()]
+    return page | UNCACHED
 
 
 async def _list_templates(peer: Peer, message: Message) -> dict[str, Any]:
-    return {"resourceTemplates": [], **_UNCACHED}
+    return await features.list_resources(peer, await _installation(peer), message) | UNCACHED
+
+
+async def _list_prompts(peer: Peer, message: Message) -> dict[str, Any]:
+    if not (installation := await _installation(peer)).app.prompts:
+        raise unknown_method(message)
+    return {"prompts": features.listed_prompts(peer, installation), **UNCACHED}
+
+
+def _of_app(method: Callable[[Peer, Installation, Message], Awaitable[dict[str, Any]]]) -> "_Method":
+    async def answer(peer: Peer, message: Message) -> dict[str, Any]:
+        return await method(peer, await _installation(peer), message)
+
+    return answer
 
 
 async def _read_resource(peer: Peer, message: Message) -> dict[str, Any]:
     uri = (message.params and message.params.uri) or ""
     if not uri.startswith(URI_PREFIX):
-        code = INVALID_PARAMS if peer.client.version == MODERN else -32002
-        raise RpcError(code, "Resource not found", status=200, data={"uri": uri[:1000]})
-    return {"contents": [resource_contents(uri, await _installation(peer))], **_UNCACHED}
+        read = await features.read_resource(peer, await _installation(peer), message)
+        return read | UNCACHED if peer.client.version == MODERN and "contents" in read else read
+    return {"contents": [resource_contents(uri, await _installation(peer))], **UNCACHED}
 
 
 async def _listen(peer: Peer, message: Message) -> dict[str, Any]:
-    if peer.send is None:
-        raise RpcError(INVALID_REQUEST, "A subscription needs `Accept: text/event-stream`", status=406)
-    tag = {"_meta": {"io.modelcontextprotocol/subscriptionId": message.id}}
-    wanted = ((message.params and message.params.notifications) or {}).get("toolsListChanged") is True
-    agreed = {"notifications": {"toolsListChanged": True} if wanted else {}}
-    peer.send(notification("notifications/subscriptions/acknowledged", tag | agreed))
-    await tell_of_changes(peer, tag, wanted=wanted)
+    tag, wanted = acknowledge(peer, message, ["tools"])
+    await tell_of_changes(peer, tag, wanted=bool(wanted))
     return tag
 
 
@@ -141,6 +162,15 @@ _METHODS: dict[str, _Method] = {
     "resources/list": _list_resources,
     "resources/templates/list": _list_templates,
     "resources/read": _read_resource,
+    "prompts/list": _list_prompts,
+    "prompts/get": _of_app(features.get_prompt),
+    "completion/complete": _of_app(features.complete),
 }
 _MODERN_METHODS = _METHODS | {"server/discover": _discover, "subscriptions/listen": _listen}
-_LEGACY_METHODS = _METHODS | {"initialize": _initialize, "ping": _ping}
+_LEGACY_METHODS = _METHODS | {
+    "initialize": _initialize,
+    "ping": _ping,
+    "logging/setLevel": _of_app(features.set_log_level),
+    "resources/subscribe": _of_app(features.subscribe),
+    "resources/unsubscribe": _of_app(features.subscribe),
+}

@@ -13,6 +13,7 @@ from toolpane.apps.awaits import Made
 from toolpane.apps.context import Approved, Context, Progress
 from toolpane.apps.model import AppModel, Handler
 from toolpane.egress import Egress
+from toolpane.installs.allowed import Allowed
 from toolpane.people import Site, User
 from toolpane.runners.products import Products
 from toolpane.store.encryption.signing import Signer
@@ -45,6 +46,7 @@ class Invocation(Struct):
     progress: Progress | None
     # The tools for which an admin requires an approval.
     approvals: Collection[str]
+    allowed: Allowed | None
     made: list[Made] = []
     # That of its ask, if it follows from one.
     id: str | None = None
@@ -58,6 +60,11 @@ class Invocation(Struct):
     def about_call(self) -> dict[str, Any]:
         """Give the call's id and approvals as code in other languages gets them."""
         return {"callId": self.call_id, "approvals": msgspec.to_builtins(list(self.approved))}
+
+    @property
+    def denied(self) -> list[str]:
+        """The tools that the site has limited to groups which this user is not in."""
+        return [name for name in self.app.tools if not self.allowed.includes(self.user, name)] if self.allowed else []
 
     @property
     def context(self) -> Context:

@@ -11,7 +11,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from toolpane.access.local import LocalAccess, add_local_user, all_exposed
+from toolpane.access import Caller
+from toolpane.access.local import SITE, USER, LocalAccess, add_local_user, all_exposed
 from toolpane.apps.load import load_app
 from toolpane.apps.model import AppModel
 from toolpane.apps.snapshots import Snapshot, is_left_out, take_snapshot
@@ -22,12 +23,14 @@ from toolpane.server.unloading import unload_forever
 from toolpane.server.watchdog import Watchdog
 from toolpane.settings import Settings
 from toolpane.sites.authority import ACCESS_CHANGED
+from toolpane.upstream.gateway import RELIST, SERVER_CHANGED
 
 _CODE = {".py", ".js", ".jsx", ".cjs", ".mjs", ".ts", ".tsx"}
 # The empty suffix is a folder's, which may have been moved with all its files.
 _DATA = {"", ".yml", ".yaml", ".json", ".md"}
 # No event tells that a folder is back, or that one above it has moved, so this is looked for at intervals.
 _LOOK_MILLISECONDS = 250
+_AUTHOR = Caller(USER, SITE, "cli")
 
 
 class OwnFiles:
@@ -60,6 +63,8 @@ class Folders:
         self.core = core
         self.names: dict[Path, str] = {}
         self._access = core.access
+        # The apps that are other MCP servers, as their folders have them.
+        self._unpinned: dict[Path, tuple[AppModel, Snapshot]] = {}
         # A relative path leads nowhere once the working directory has been deleted and made again.
         self._absolute: dict[Path, Path] = {}
 
@@ -71,6 +76,12 @@ class Folders:
         loaded = await asyncio.to_thread(_read, self._absolute[folder], report)
         if loaded:
             self._check_unique(folder, loaded[0], report)
+        if loaded and loaded[0].server and not report.failed:
+            name = loaded[0].name
+            if folder in self._unpinned and self._unpinned[folder][1].digest != loaded[1].digest:
+                self.core.calls.gateway.stop(lambda session: session.route.app == name)  # its code may have changed
+            self._unpinned[folder] = loaded
+            loaded = await self.core.pins.follow(_AUTHOR, *loaded, report)
         if loaded and not report.failed:
             self._serve(folder, *loaded)
         self._publish(folder, [problem.under(folder) for problem in report.problems])
@@ -108,6 +119,24 @@ class Folders:
         self._access.loads += 1
         print(*problems, sep="\n", end="\n" if problems else "", file=sys.stderr)
         self.core.database.signals.deliver([ACCESS_CHANGED])
+
+    async def follow_servers(self) -> None:
+        """Serve what other MCP servers list, as soon as that may have changed. Runs until it is cancelled."""
+        with self.core.database.signals.watch(SERVER_CHANGED, RELIST) as changed:
+            while await changed.wait():
+                changed.clear()
+                for folder, before in list(self._unpinned.items()):
+                    app, snapshot = await self.core.pins.follow(_AUTHOR, *before, report := Report())
+                    serving = self._access.installations.get(app.name)
+                    if (
+                        serving
+                        and serving.version != snapshot.digest
+                        and self._unpinned[folder] is before
+                        and not report.failed
+                    ):
+                        self._serve(folder, app, snapshot)
+                        self.core.database.signals.deliver([ACCESS_CHANGED])
+                await asyncio.sleep(0.1)  # a server may announce changes without end
 
     def _check_unique(self, folder: Path, app: AppModel, report: Report) -> None:
         for other, name in self.names.items():
@@ -176,12 +205,17 @@ def _read(folder: Path, report: Report) -> tuple[AppModel, Snapshot] | None:
 
 
 @asynccontextmanager
-async def open_folders(settings: Settings, folders: Sequence[Path], public_url: str) -> AsyncIterator[Folders]:
+async def open_folders(
+    settings: Settings, folders: Sequence[Path], public_url: str, *, is_wrapping: bool = False
+) -> AsyncIterator[Folders]:
     """Open a core with one site and one user, whose calls are not limited. Its data is apart from that of `serve`."""
     settings = replace(settings, public_url=public_url, calls_per_minute=10**9)
     async with open_core(settings, settings.folder / "local", LocalAccess) as core:
         await add_local_user(core.database)
         served = Folders(core)
+        if is_wrapping:
+            core.calls.gateway.pass_on_environment()
+        core.jobs.forever(served.follow_servers())
         if not all([await served.load(folder) for folder in folders]):
             raise Refused("Fix the errors above, and try again.")
         core.take_jobs()

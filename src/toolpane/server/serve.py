@@ -19,13 +19,13 @@ from toolpane.server.protocol import serve_http
 from toolpane.server.unloading import unload_forever
 from toolpane.server.watchdog import Pulse, Watchdog
 from toolpane.settings import Settings
-from toolpane.web import account, admin, chat, endpoints, links, login, sso, studio, widget
+from toolpane.web import account, admin, chat, connecting, endpoints, links, login, sso, studio, widget
 
-_LINKS = [("Chat", "/"), ("Studio", "/studio"), ("Inbox", "/asks")]
+_LINKS = [("Chat", "/"), ("Studio", "/studio"), ("Inbox", "/asks"), ("Tools", "/tools")]
 
 
 def server_pages(core: Core) -> Starlette:
-    people = [*login.routes, *sso.routes, *links.routes, *account.routes]
+    people = [*login.routes, *sso.routes, *links.routes, *account.routes, *connecting.routes]
     oauth = [*api.metadata_routes, *consent.routes, *api.routes]
     return pages_app(
         core,

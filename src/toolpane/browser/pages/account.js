@@ -1,23 +1,18 @@
-// Sends a form only while the session lasts. Otherwise the page stays, with what was typed in it.
-import { signInNode, signInPath } from "../chat/parts.js";
-import { setAttributes } from "../surface/dom.js";
+// Adds a passkey: the browser makes it, and the form then sends it.
+import { textOrHide } from "../surface/dom.js";
+import { createPasskey } from "./passkey.js";
+import { request } from "./server.js";
 
-const ended = setAttributes(signInNode(signInPath(), true), { role: "alert" });
-/** @type {"idle" | "checking" | "sending"} */
-let step = "idle";
+const form = /** @type {HTMLFormElement} */ (document.getElementById("new-passkey"));
+const problem = /** @type {HTMLElement} */ (document.getElementById("passkey-problem"));
 
-document.addEventListener("submit", async (event) => {
-  const form = /** @type {HTMLFormElement} */ (event.target);
-  if (step === "sending" || !form.matches("[method=post][action^='/account']")) return;
+form.addEventListener("submit", async (event) => {
   event.preventDefault();
-  if (step === "checking") return;
-  step = "checking";
-  ended.remove();
-  const response = await fetch("/account", { method: "HEAD" }).catch(() => null);
-  step = "sending";
-  if (response?.status === 401) {
-    form.after(ended);
-    ended.scrollIntoView({ block: "nearest" });
-  } else form.requestSubmit(event.submitter);
-  step = "idle";
+  textOrHide(problem, "");
+  try {
+    form.credential.value = await createPasskey(await request("/account/passkeys/options"));
+    form.submit();
+  } catch (/** @type {any} */ error) {
+    textOrHide(problem, error.message);
+  }
 });

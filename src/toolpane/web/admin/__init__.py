@@ -1,5 +1,7 @@
 """The pages under `/admin`. Each action calls the operation that its command does."""
 
-from toolpane.web.admin import approvals, apps, audit, members, organization, settings
+from toolpane.web.admin import approvals, apps, audit, members, organization, servers, settings, webhooks
 
-routes = [*organization.routes, *apps.routes, *members.routes, *settings.routes, *approvals.routes, *audit.routes]
+_PAGES = (organization, apps, members, settings, webhooks, approvals, audit, servers)
+
+routes = [each for page in _PAGES for each in page.routes]
