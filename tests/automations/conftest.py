@@ -1,6 +1,7 @@
 import asyncio
 import json
 from textwrap import dedent
+from types import SimpleNamespace
 
 import pytest
 
@@ -26,7 +27,7 @@ class Workspace:
 
     def start(self, trace=None, **variables):
         assert not self.failed, self.problems
-        return self.program.run("main", variables, user=USER, host=None, trace=trace)
+        return self.program.run("main", variables, user=USER, host=SimpleNamespace(about_call=dict), trace=trace)
 
     def outcome(self, **variables):
         return asyncio.run(self.start(**variables))

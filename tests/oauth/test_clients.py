@@ -156,7 +156,7 @@ def test_a_client_can_be_named_by_the_url_of_its_document(publisher):
         ("/copy", "is not that URL"),
         ("/large", "over the limit"),
         ("/moved", "status 302"),
-        ("/nameless", "needs a `client_name`"),
+        ("/nameless", "needs a <code>client_name</code>"),
         ("/keyed", "must support"),
         ("/a/../client.json", "dot segment"),
         ("", "needs a path"),

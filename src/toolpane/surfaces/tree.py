@@ -12,6 +12,8 @@ from toolpane.surfaces.values import flag, items, name, number
 
 MAX_COMPONENTS = 20_000
 
+_TEXT = frozenset([str])
+
 INPUTS = frozenset(
     each.__name__
     for each in (
@@ -127,7 +129,9 @@ class Tree:
         """The ids that a node names as children."""
         if node.kind == "Tabs":
             return self._tabbed(node)
-        return map(name, children if type(children := node.json["children"]) is list else self._once(children))
+        if type(children := node.json["children"]) is not list:
+            return map(name, self._once(children))
+        return iter(children) if _TEXT.issuperset(map(type, children)) else map(name, children)
 
     def _tabbed(self, node: Node) -> Iterator[str | None]:
         """While it gives the ids of an entry of `tabs`, that entry is the node's `_open_tab`."""
