@@ -7,6 +7,7 @@ import itertools
 import os
 import shutil
 import tempfile
+import unicodedata
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -43,6 +44,7 @@ def take_snapshot(folder: Path, app: AppModel) -> Snapshot:
     digest = hashlib.sha256(app.name.encode())
     buffer = io.BytesIO()
     size = 0
+    names = set()
     with zipfile.ZipFile(buffer, "w") as archive:
         for count, path in enumerate(_files(folder, folder, ()), 1):
             size += path.stat().st_size
@@ -51,7 +53,12 @@ def take_snapshot(folder: Path, app: AppModel) -> Snapshot:
                     f"{folder} is over an app's limit of {MAX_FILES:,} files or {MAX_BYTES:,} bytes, at {path}. "
                     "Move what the app does not need out of its folder."
                 )
-            _add(archive, digest.update, path.relative_to(folder).as_posix(), path.read_bytes())
+            # Code spells an accent as one character, where a file that came from macOS may have two.
+            name = unicodedata.normalize("NFC", path.relative_to(folder).as_posix())
+            if name in names:
+                raise Refused(f"{folder} has `{name}` twice, with its accents spelt in two ways. Remove one.")
+            names.add(name)
+            _add(archive, digest.update, name, path.read_bytes())
         if app.bundle:
             digest.update(app.bundle.line)
             archive.writestr(zipfile.ZipInfo(BUNDLE_FILE), app.bundle.text, zipfile.ZIP_DEFLATED, 1)

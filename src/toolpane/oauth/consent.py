@@ -13,9 +13,9 @@ from toolpane.core import Core
 from toolpane.errors import Refused
 from toolpane.oauth import OAuthError, clients, grants, redirects
 from toolpane.web.inputs import form_fields
-from toolpane.web.pages import core_of, page, redirect, with_query
-from toolpane.web.sessions import login_path, visitor
-from toolpane.web.submissions import once
+from toolpane.web.pages import FORM_KEY, core_of, page, redirect, with_query
+from toolpane.web.sessions import login_path, signed_in, visitor
+from toolpane.web.submissions import require_shown_to
 
 _CHALLENGE = re.compile(r"[A-Za-z0-9_-]{43}")
 _DENIED = OAuthError("access_denied", "The person did not allow it.")
@@ -66,12 +66,12 @@ async def authorize(request: Request) -> Response:
     offers = await _offers(core, person.id, wanted)
     if request.method != "POST":
         return _screen(request, auth, offers)
-    form = await form_fields(request)
+    require_shown_to(await signed_in(request), form := await form_fields(request))
     if form["decision"] != "allow":
         return redirect(auth.url(_DENIED.fields))
     if not (chosen := offers.find(form["offer"])):
         return _screen(request, auth, offers, "The app has changed since this page was shown. Look again.")
-    terms = grants.CodeTerms(query["code_challenge"], auth.redirect_uri, person.until)
+    terms = grants.CodeTerms(query["code_challenge"], auth.redirect_uri, person.until, form[FORM_KEY][:100])
     code = await core.database.write(grants.allow, auth.client, chosen, terms, auth.destination)
     return redirect(auth.url({"code": code}))
 
@@ -117,4 +117,4 @@ def _screen(request: Request, auth: Authorization, offers: Offers, problem: str 
     return page(request, "consent.html", 409 if problem else 200, here=f"/authorize?{request.url.query}", **values)
 
 
-routes = [Route("/authorize", once(authorize), methods=["GET", "POST"])]
+routes = [Route("/authorize", authorize, methods=["GET", "POST"])]

@@ -39,6 +39,8 @@ class CodeTerms(Struct, frozen=True):
     redirect_uri: str
     # When the connection ends, however often it is refreshed. Each refresh token hands this on.
     until: float | None = None
+    # Of the consent page, to know a second press of its button.
+    form_key: str = ""
 
 
 def allow(
@@ -54,12 +56,19 @@ def allow(
         covers = f"Scopes: {', '.join(scopes) or 'none'}."
     site_id = choice.site.id
     who = site_id, choice.user.id, app
+    expires_at = tokens.expiry(CODE_SECONDS, terms.until)
+    # A repeat gets a code of its own: a client that was sent one code twice would revoke its connection.
+    ours = select(tables.connections).filter_by(site_id=site_id, user_id=choice.user.id, app=app, client_id=client.id)
+    codes = ours.add_columns(tables.tokens.c.terms).join(tables.tokens).filter_by(kind="code")
+    for earlier in connection.execute(codes).all() if terms.form_key else ():
+        if earlier.terms.get("form_key") == terms.form_key and set(earlier.scopes) == set(scopes):
+            return tokens.issue(connection, earlier.id, "code", expires_at, terms)
     connection_id = tokens.add_connection(connection, *who, name=client.name, scopes=scopes, client_id=client.id)
     mark_allowed(connection, client)
     detail = f"To {destination}. {covers}"
     person = Actor(choice.user.id, choice.user.email, "page")
     record(connection, person, "consent", site_id, app=app, version=version, target=client.name, detail=detail)
-    return tokens.issue(connection, connection_id, "code", tokens.expiry(CODE_SECONDS, terms.until), terms)
+    return tokens.issue(connection, connection_id, "code", expires_at, terms)
 
 
 def check_proof(code: Token, verifier: str, redirect_uri: str) -> None:
