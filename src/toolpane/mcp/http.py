@@ -138,9 +138,10 @@ class _Exchange:
             raise RpcError(INVALID_REQUEST, "This is an MCP endpoint. Add its URL to an MCP client.", status=405)
         self._resume_session()
         self._reply.open_stream()
+        tell = tell_of_changes if self._installation else site.tell_of_changes
         del self._installation
         with self._disconnect:
-            await (tell_of_changes if self._installation else site.tell_of_changes)(self._peer, {})
+            await tell(self._peer, {})
         return 200, b""
 
     def _identify(self, message: Message) -> None:
