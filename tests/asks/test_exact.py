@@ -9,7 +9,7 @@ from sqlalchemy import event, select
 
 from tests.calls.office import Office, arrange_office
 from tests.servers import APPS, Server, text_of, toolpane
-from toolpane.asks.inbox import Wanted, owner_of, read_inbox
+from toolpane.asks.inbox import InboxFilter, owner_of, read_inbox
 from toolpane.calls import opening
 from toolpane.store import tables
 from toolpane.testing import Client
@@ -106,7 +106,7 @@ def test_a_list_reads_no_body(office, client):
         engine = await core.database.read(lambda connection: connection.engine)
         event.listen(engine, "before_cursor_execute", lambda *given: statements.append(given[2]))
         owner = await owner_of(core.database, core.access, user_id)
-        return await core.database.scan(read_inbox, owner, Wanted(search="xxx"))
+        return await core.database.scan(read_inbox, owner, InboxFilter(search="xxx"))
 
     first = {name: each.entries[0] for name, each in office.setup.run(read).lists.items() if each.entries}
     assert first["you"].id == waiting["id"] and first["you"].preview == [("text", "0 " + "x" * 37 + "…")]

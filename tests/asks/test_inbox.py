@@ -68,7 +68,7 @@ def test_the_index_of_words_changes_no_result(busy, monkeypatch, rare):
 
     async def read(core):
         owner = await lists.owner_of(core.database, core.access, busy.ids["finance"])
-        return await core.database.scan(lists.read_inbox, owner, lists.Wanted(search="acme INV-204"))
+        return await core.database.scan(lists.read_inbox, owner, lists.InboxFilter(search="acme INV-204"))
 
     assert [each.id for each in busy.setup.run(read).lists["you"].entries] == [busy.asks[40], *busy.asks[42:50]]
 

@@ -30,8 +30,8 @@ from toolpane.agents.directory import (
     save_agent,
 )
 from toolpane.agents.files import export_agent, import_agent
+from toolpane.agents.model_tools import MAX_TOOLS, within_limit
 from toolpane.agents.models import NO_ANSWER, NO_MODEL, model_of
-from toolpane.agents.offers import MAX_TOOLS, within_limit
 from toolpane.agents.toolbox import Toolbox, probe, tools_of
 from toolpane.agents.transcript import Conversation, Entry
 from toolpane.agents.turns import start

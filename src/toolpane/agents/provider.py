@@ -30,7 +30,7 @@ from pydantic_ai.tools import ToolDefinition
 from toolpane import jsontext
 from toolpane.agents.definitions import ModelFault, fit_name
 from toolpane.agents.history import RESPONSE, messages_of
-from toolpane.agents.offers import Offer
+from toolpane.agents.model_tools import ModelTool
 from toolpane.agents.ollama import ollama_context
 from toolpane.agents.transcript import EntryRow, Turn
 from toolpane.errors import Refused
@@ -113,10 +113,10 @@ class Provider:
         self._set_context = settings.model_context
 
     async def reply(
-        self, instructions: str, offers: list[Offer], entries: list[EntryRow], turn: Turn, hear: Listener
+        self, instructions: str, model_tools: list[ModelTool], entries: list[EntryRow], turn: Turn, hear: Listener
     ) -> Reply:
         """Ask for a reply, of which `hear` gets the text as it comes. Any failure is a `Refused`, in plain words."""
-        tools = [(each.tool.name, each.tool.description, each.schema) for each in offers]
+        tools = [(each.tool.name, each.tool.description, each.schema) for each in model_tools]
         parameters = ModelRequestParameters(
             function_tools=[
                 ToolDefinition(name=name, description=description, parameters_json_schema=schema, strict=False)

@@ -12,7 +12,7 @@ from toolpane.access import Caller, Installation, refusal
 from toolpane.agents.built_in import tools_for
 from toolpane.agents.definitions import Agent, AgentTool, Capability, Definition, checked, fit_name
 from toolpane.agents.directory import find_agent, get_agent, require_author, require_installed, upstream_of
-from toolpane.agents.offers import unused
+from toolpane.agents.model_tools import unused
 from toolpane.core import Core
 from toolpane.errors import Refused
 from toolpane.people import Visitor

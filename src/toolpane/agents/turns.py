@@ -18,8 +18,8 @@ from toolpane.access import is_trusted
 from toolpane.agents.definitions import AgentTool, ModelFault
 from toolpane.agents.directory import caller_in, find_agent
 from toolpane.agents.masking import masked_arguments, takes_secrets
+from toolpane.agents.model_tools import ModelTool, for_model, within_limit
 from toolpane.agents.models import NO_ANSWER, Models, model_of
-from toolpane.agents.offers import Offer, offer_of, within_limit
 from toolpane.agents.outcomes import shortened, text_of, told_of
 from toolpane.agents.toolbox import Toolbox, open_toolbox
 from toolpane.agents.transcript import Entry, EntryRow, EntryStatus
@@ -252,11 +252,11 @@ class _Runner:
         provider = await self.models.provider_for(agent)
         self.toolbox = box = self.toolbox or await open_toolbox(self.core, caller, agent)
         tools, _ = within_limit(model_of(self.core.settings, agent), box.tools, turn.picked)
-        offers = {tool.name: offer_of(tool) for tool in tools}
+        model_tools = {tool.name: for_model(tool) for tool in tools}
         missing = box.missing and f"The tools of these are unavailable for now: {', '.join(sorted(box.missing))}."
         instructions = "\n\n".join(filter(None, [agent.definition.instructions, missing or ""]))
         earlier, hear = self.log.entries[:-1], partial(self.log.stream, draft)
-        reply = await provider.reply(instructions, list(offers.values()), earlier, turn, hear)
+        reply = await provider.reply(instructions, list(model_tools.values()), earlier, turn, hear)
         if len(reply.calls) > MAX_CALLS:
             raise Refused(f"The model asked for over the limit of {MAX_CALLS} calls at once, so none ran.")
         if not (reply.calls or reply.text.strip()):
@@ -266,7 +266,7 @@ class _Runner:
         turn.tokens += reply.tokens
         for row in (each for each in earlier if each.entry.number in turn.replaces):
             self.log.set(row, status="removed", text="")
-        calls = [self.log.add(_call_for(wanted, offers)) for wanted in reply.calls]
+        calls = [self.log.add(_call_for(wanted, model_tools)) for wanted in reply.calls]
         draft.response = reply.response
         if any(each.entry.has_secrets or each.entry.status == "failed" for each in calls):
             draft.mask()  # it quotes the arguments, and nothing says which of a faulty call's are secrets
@@ -277,19 +277,19 @@ class _Runner:
         return None
 
 
-def _call_for(wanted: RequestedCall, offers: dict[str, Offer]) -> EntryRow:
+def _call_for(wanted: RequestedCall, model_tools: dict[str, ModelTool]) -> EntryRow:
     name = wanted.name
     try:
         arguments = jsontext.decode(wanted.arguments, exact=True)
     except msgspec.DecodeError:
         arguments = None
-    if (offer := offers.get(name)) is None:
-        fault = f"There is no tool `{name}`{did_you_mean(name, offers) or '.'}"
+    if (model_tool := model_tools.get(name)) is None:
+        fault = f"There is no tool `{name}`{did_you_mean(name, model_tools) or '.'}"
     elif not isinstance(arguments, dict):
-        quote = "." if takes_secrets(offer.tool.schema) else f", and were: {shortened(wanted.arguments, 200)}"
+        quote = "." if takes_secrets(model_tool.tool.schema) else f", and were: {shortened(wanted.arguments, 200)}"
         fault = f"The arguments must be one JSON object{quote}"
     else:
-        return call_row(offer.tool, offer.arguments(arguments), wanted.id)
+        return call_row(model_tool.tool, model_tool.arguments(arguments), wanted.id)
     return EntryRow(Entry(kind="call", status="failed", name=name, title=name, call_id=wanted.id, text=fault))
 
 

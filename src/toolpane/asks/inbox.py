@@ -56,7 +56,7 @@ class Narrowing(Struct, frozen=True, kw_only=True, omit_defaults=True):
     outcome: Outcome | None = None
 
 
-class Wanted(Narrowing, frozen=True, kw_only=True):
+class InboxFilter(Narrowing, frozen=True, kw_only=True):
     """Which part of an inbox to show."""
 
     # With None, the start of all three.
@@ -117,7 +117,7 @@ async def owner_of(database: Database, access: Access, user_id: str) -> Owner:
     return Owner(user_id, {site: user for user, site in filter(None, found)}, access.author is not None)
 
 
-def read_inbox(connection: Connection, owner: Owner, wanted: Wanted, after: tuple[str, ...] = ()) -> Inbox:
+def read_inbox(connection: Connection, owner: Owner, wanted: InboxFilter, after: tuple[str, ...] = ()) -> Inbox:
     """Read a page of a person's asks. `after` counts only where one list is wanted."""
     queries = _Queries(connection, owner, wanted)
     names = [wanted.list] if wanted.list else get_args(ListName)
@@ -128,7 +128,7 @@ def read_inbox(connection: Connection, owner: Owner, wanted: Wanted, after: tupl
 def count(connection: Connection, owner: Owner, name: ListName) -> int:
     """Count the asks in a list, up to `MAX_COUNT`."""
     queries = (
-        each.with_only_columns(each.selected_columns.id) for each in _Queries(connection, owner, Wanted()).of(name)
+        each.with_only_columns(each.selected_columns.id) for each in _Queries(connection, owner, InboxFilter()).of(name)
     )
     return min(len({id for query in queries for id in connection.scalars(query.limit(MAX_COUNT)).all()}), MAX_COUNT)
 
@@ -186,7 +186,7 @@ def in_a_line(fields: list[Field]) -> str:
 class _Queries:
     """Each list is the union of a few queries, so that each can follow an index. They select the time and the id."""
 
-    def __init__(self, connection: Connection, owner: Owner, wanted: Wanted) -> None:
+    def __init__(self, connection: Connection, owner: Owner, wanted: InboxFilter) -> None:
         self._owner, self.wanted, self._search = owner, wanted, Search(wanted.search)
         self._sites = {site.id: user for site, user in owner.memberships.items() if wanted.site in ("", site.slug)}
         # Where to look for the asks of other callers.

@@ -36,7 +36,7 @@ class Authorization(Struct, frozen=True):
         return with_query(self.redirect_uri, fields | self.echo)
 
 
-class Offers(Struct, frozen=True):
+class Choices(Struct, frozen=True):
     """What the person may choose among. A client that names no `resource` leaves them both kinds."""
 
     wanted: grants.Resource | None
@@ -63,23 +63,23 @@ async def authorize(request: Request) -> Response:
         wanted = await grants.resource_at(core.access, core.public_url, query.get("resource"))
     except OAuthError as error:
         return _send_back(request, auth, error)
-    offers = await _offers(core, person.id, wanted)
+    choices = await _choices(core, person.id, wanted)
     if request.method != "POST":
-        return _screen(request, auth, offers)
+        return _screen(request, auth, choices)
     require_shown_to(await signed_in(request), form := await form_fields(request))
     if form["decision"] != "allow":
         return redirect(auth.url(_DENIED.fields))
-    if not (chosen := offers.find(form["offer"])):
-        return _screen(request, auth, offers, "The app has changed since this page was shown. Look again.")
+    if not (chosen := choices.find(form["offer"])):
+        return _screen(request, auth, choices, "The app has changed since this page was shown. Look again.")
     terms = grants.CodeTerms(query["code_challenge"], auth.redirect_uri, person.until, form[FORM_KEY][:100])
     code = await core.database.write(grants.allow, auth.client, chosen, terms, auth.destination)
     return redirect(auth.url({"code": code}))
 
 
-async def _offers(core: Core, user_id: str, wanted: grants.Resource | None) -> Offers:
+async def _choices(core: Core, user_id: str, wanted: grants.Resource | None) -> Choices:
     whose, app = (core.database, core.access, user_id), wanted.app if wanted else None
     installed = await available_apps(*whose, app) if app or not wanted else []
-    return Offers(wanted, installed, [] if app else await available_sites(*whose))
+    return Choices(wanted, installed, [] if app else await available_sites(*whose))
 
 
 async def _checked_client(core: Core, query: QueryParams) -> Authorization:
@@ -112,8 +112,8 @@ def _send_back(request: Request, auth: Authorization, error: OAuthError) -> Resp
     return page(request, "consent_error.html", error.status, auth=auth, error=error)
 
 
-def _screen(request: Request, auth: Authorization, offers: Offers, problem: str = "") -> Response:
-    values = {"auth": auth, "offers": offers, "problem": problem}
+def _screen(request: Request, auth: Authorization, choices: Choices, problem: str = "") -> Response:
+    values = {"auth": auth, "choices": choices, "problem": problem}
     return page(request, "consent.html", 409 if problem else 200, here=f"/authorize?{request.url.query}", **values)
 
 

@@ -50,9 +50,9 @@ async def revoke(request: Request) -> Response:
 async def make_token(request: Request) -> Response:
     core, person, form = core_of(request), await signed_in(request), await form_fields(request)
     whose = core.database, core.access, person.id
-    offers: list[AvailableSite | AvailableApp] = [*await available_sites(*whose), *await available_apps(*whose)]
+    available: list[AvailableSite | AvailableApp] = [*await available_sites(*whose), *await available_apps(*whose)]
     try:
-        offer = next((each for each in offers if each.key == form["offer"]), None)
+        offer = next((each for each in available if each.key == form["offer"]), None)
         if not offer or form["expires"] not in _LIFETIMES:
             raise Refused("Choose an app and an expiry from the lists. The app may have changed meanwhile.")
         app = offer.installation.app if isinstance(offer, AvailableApp) else None
@@ -134,15 +134,15 @@ def _change(connection: Connection, person: Actor, checked: str, password_hash: 
 
 async def _page(request: Request, person: Actor, status: int = 200, **outcome: Any) -> Response:
     core = core_of(request)
-    offers = await available_apps(core.database, core.access, person.id)
+    available = await available_apps(core.database, core.access, person.id)
     values = {
         "reload_at": "/account" if any(outcome.values()) else None,
-        "scopes": {(each.site.id, each.installation.app.name): each.installation.app.scopes for each in offers},
+        "scopes": {(each.site.id, each.installation.app.name): each.installation.app.scopes for each in available},
         "person": person,
         "connections": await listing(
             request, "connections", connections.KEY, connections.list_connections, user_id=person.id
         ),
-        "offers": offers,
+        "available": available,
         "sites": await available_sites(core.database, core.access, person.id),
         "products": await core.database.scan(products.connected_for, person.id),
         "passkeys": await core.database.read(passkeys.held_by, person.id),

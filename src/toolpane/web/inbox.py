@@ -13,7 +13,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from toolpane.asks import inbox
-from toolpane.asks.inbox import MAX_COUNT, Outcome, Owner, Wanted
+from toolpane.asks.inbox import MAX_COUNT, InboxFilter, Outcome, Owner
 from toolpane.sites.authority import ACCESS_CHANGED
 from toolpane.web.listings import chosen_in, cursor_in
 from toolpane.web.pages import core_of, json_reply, page, templates
@@ -32,7 +32,7 @@ async def show(request: Request) -> Response:
     return page(
         request,
         "inbox.html",
-        wanted=chosen_in(request, Wanted),
+        wanted=chosen_in(request, InboxFilter),
         lists=Markup(lists.html),
         counts=lists.counts,
         sites=sorted(site.slug for site in owner.memberships),
@@ -66,7 +66,7 @@ async def _owner(request: Request) -> Owner:
 
 
 async def _lists(request: Request, owner: Owner) -> _Lists:
-    wanted, after = chosen_in(request, Wanted), cursor_in(request)
+    wanted, after = chosen_in(request, InboxFilter), cursor_in(request)
     found = await core_of(request).database.scan(inbox.read_inbox, owner, wanted, after)
 
     def link(**changed: Any) -> str:

@@ -59,7 +59,7 @@ class App:
         self.image_hosts = _several(image_hosts)
         self.declarations: list[Declaration] = []
         # Each function with its URI, or None for a prompt, and the keys that MCP lists for it.
-        self.offers: list[tuple[Callable[..., Any], str | None, dict[str, Any]]] = []
+        self.features: list[tuple[Callable[..., Any], str | None, dict[str, Any]]] = []
 
     @overload
     def tool(self, function: F, /) -> F: ...
@@ -151,7 +151,7 @@ class App:
 
     def _offer(self, uri: str | None, name: str | None, keys: dict[str, Any]) -> Callable[[F], F]:
         def declare(function: F) -> F:
-            self.offers.append((function, uri, {"name": name or function.__name__, **keys}))
+            self.features.append((function, uri, {"name": name or function.__name__, **keys}))
             return function
 
         return declare
@@ -176,7 +176,7 @@ def load(folder: Path, file: str, report: Report, *, default_name: str) -> AppMo
     for host in app.image_hosts:
         if not HOST.fullmatch(host):
             report.error(Place(file), f"`{host}` in `image_hosts` is not a host; write `example.com`")
-    if not app.declarations and not app.offers:
+    if not app.declarations and not app.features:
         report.warning(Place(file), "the app has no tools; put `@app.tool` above a function")
     # A tool is no follow-up: it may need approval.
     functions = follow_ups(modules, [declared.function for declared in app.declarations])
@@ -208,7 +208,7 @@ def _features(app: App, modules: Modules, report: Report) -> tuple[dict[str, Too
     from toolpane.apps.python.features import Features  # it needs pydantic
 
     features = Features(report)
-    for function, uri, keys in app.offers:
+    for function, uri, keys in app.features:
         if uri is None:
             features.add_prompt(function, _place(function, modules), keys)
         else:

@@ -16,7 +16,7 @@ MAX_TOOLS = 128
 _ARGUMENT_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 
 
-class Offer(Struct, frozen=True):
+class ModelTool(Struct, frozen=True):
     """A tool as a model gets it. A call is still checked against the tool's own schema."""
 
     tool: AgentTool
@@ -28,7 +28,7 @@ class Offer(Struct, frozen=True):
         return {self.renamed.get(name, name): value for name, value in given.items()}
 
 
-def offer_of(tool: AgentTool) -> Offer:
+def for_model(tool: AgentTool) -> ModelTool:
     schema = flattened(own := modernized(tool.schema))
     if advice := what_to_give(own):
         schema["description"] = f"{own.get('description', '')} {advice}".lstrip()
@@ -39,7 +39,7 @@ def offer_of(tool: AgentTool) -> Offer:
     schema["properties"] = {aliases.get(name, name): each for name, each in schema["properties"].items()}
     if "required" in schema:
         schema["required"] = [aliases.get(name, name) for name in schema["required"]]
-    return Offer(tool, schema, {alias: name for name, alias in aliases.items()})
+    return ModelTool(tool, schema, {alias: name for name, alias in aliases.items()})
 
 
 def within_limit(
