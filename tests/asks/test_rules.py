@@ -18,6 +18,7 @@ from toolpane.testing import Client, Refused, person
 
 ANN, BOB, CY = (person(f"{name}@example.com", groups=["finance"]) for name in ("ann", "bob", "cy"))
 BOSS = person("boss@example.com", "admin")
+DATETIME = "from datetime import datetime"
 HEAD = """
 import itertools
 from decimal import Decimal
@@ -51,7 +52,73 @@ def shop(serve):
     return make
 
 
+# What an approver sees.
+
+
+def test_values_that_differ_do_not_read_alike(shop):
+    above = "from datetime import timedelta\nfrom enum import IntEnum\nLevel = IntEnum('Level', 'LOW HIGH')"
+    parameters = "flag: bool | str, ids: list[int | str], code: str, amount: Decimal, level: Level, wait: timedelta"
+    client = shop('Approval("admin", edit="level", count=2)', parameters, above=above)
+    same = {"ids": [1, "1"], "code": "007", "amount": "12.50", "level": 2, "wait": "P1DT3S"}
+    held = client.call("pay", flag="Yes", **same)
+    assert {'"Yes"', "- 1", '- "1"', "007", "12.50", "2 (HIGH)", "1 day, 3 seconds (P1DT3S)"} <= set(
+        held.shown.splitlines()
+    )
+    assert "Yes" in client.call("pay", flag=True, **same).shown.splitlines()
+    edited = held.fill(level=1).press("Approve").shown
+    assert "1 (LOW)" in edited and "HIGH" not in edited
+
+
+def test_what_a_validator_makes_of_an_edit_must_be_seen_before_it_runs(shop):
+    cents = "amount: Annotated[int, AfterValidator(lambda euros: euros * 100)]"
+    rule = 'Approval("group:finance", edit="amount", standing="1h")'
+    client = shop(rule, cents, above="from pydantic import AfterValidator")
+    edited = client.call("pay", amount=5).fill(amount=400, standing="1 hour").press("Approve", by=ANN)
+    assert edited.waits and "from 500 to 40000" in edited.alerts[0] and "did not count" in edited.alerts[0]
+    assert client.call("pay", amount=6).waits
+    assert edited.press("Approve", by=ANN).text == "40000"
+
+
+def test_an_edit_that_is_only_spelt_anew_counts(shop):
+    client = shop('Approval("admin", edit=["amount", "at"])', "amount: Decimal, at: datetime", above=DATETIME)
+    held = client.call("pay", amount=5, at="2030-01-01T10:00:00Z")
+    assert held.fill(amount=4.5, at="2030-01-02T10:00:00+00:00").press("Approve").text == "4.5"
+
+
+def test_an_escalation_gives_no_say_under_the_groups_other_rules(shop):
+    small = 'when="args.amount <= 5000", edit="amount", escalate={"after": "1h", "to": "admin"}'
+    client = shop(f'[Approval("group:finance", {small}), Approval("group:finance", when="args.amount > 5000")]')
+    first, second = client.call("pay", amount=100), client.call("pay", amount=200)
+    client.advance("2h")
+    assert first.refresh().fill(amount=90).press("Approve", by=BOSS).text == "90"
+    raised = second.refresh().fill(amount=90_000).press("Approve", by=BOSS)
+    assert raised.waits
+    assert raised.press("Approve", by=ANN).text == "90000"
+
+
+def test_a_page_whose_inputs_a_sites_rule_took_away_is_told_so(shop):
+    client = shop('Approval("admin", edit="amount")')
+    held = client.call("pay", amount=5)
+    client.require("pay", Approval("admin"))
+    with pytest.raises(Refused, match="rules for this call have changed"):
+        held.fill(amount=4).press("Approve")
+    assert held.refresh().press("Approve").text == "5"
+
+
+def test_the_caller_is_not_promised_another_run_once_it_is_too_late(shop):
+    client = shop('Approval("admin", expires="1h")', body="raise ToolError('Down.')")
+    held = client.call("pay", amount=5)
+    assert "can run it again" in held.press("Approve").answer["message"]
+    client.advance("2h")
+    assert "message" not in held.refresh().answer
+
+
 # Conditions and counts.
+
+
+def test_a_condition_that_returns_nothing_holds_the_call(shop):
+    held = shop('Approval("admin", when=large)', above="def large(amount):\n    amount >= 100").call("pay", amount=500)
+    assert held.waits and "could not be checked" in held.alerts[0]
 
 
 def test_the_amount_decides_how_many_people_it_takes(refunds):

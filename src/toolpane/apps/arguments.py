@@ -166,6 +166,7 @@ def revise_call(tool: Tool, record: CallRecord, changes: dict[str, Any]) -> Call
         by_path(record.defaulted, new.defaulted),
         by_path(record.secrets, new.secrets),
         by_name(record.types or {}, new.types or {}),
+        [each for each in record.enum_names if each[0][0] not in changes] + new.enum_names,
     )
 
 

@@ -1,6 +1,9 @@
 """Takes an approver's decision on a held call: their edit, their standing approval, and the move to the next stage."""
 
 import time
+from contextlib import suppress
+from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 from msgspec import Struct
@@ -31,6 +34,7 @@ MAX_EDITS = 20
 
 _EDITED = "This call has been edited since you saw it, so your approval was not counted. Look at its values again."
 _MOVED = "This call has moved on to another stage since you saw it, so your approval was not counted. Look again."
+_RULES_CHANGED = "The rules for this call have changed since you saw it, so your approval was not counted. Look again."
 
 
 class Revised(Struct, frozen=True):
@@ -102,6 +106,8 @@ class Decisions:
             # Only the page of an edited call has this key, so an answer without it names the values as they were asked.
             if (data_model or {}).get(REVISION, 0) != ask.revision:
                 raise Conflict(_EDITED)
+            if data_model and _has_lost_inputs(ask, data_model):
+                raise Conflict(_RULES_CHANGED)
         elif isinstance(data_model, dict):
             # A rejection runs nothing, so it counts whatever was on the page.
             data_model = {key: value for key, value in data_model.items() if key not in (EDITS, REVISION, STANDING)}
@@ -141,7 +147,9 @@ class Decisions:
         is_plain = not (revised or press.standing_seconds or press.passkey or ask.needs_passkey)
         if not is_plain and (ask.stage, ask.stages) != (seen.stage, seen.stages):
             raise Conflict(_MOVED)
-        if press.standing_seconds:
+        # What a validator made of an edit is stored and shown, but nobody has approved it yet.
+        counts = not (revised and revised.edit.is_adjusted)
+        if press.standing_seconds and counts:
             standing.give(connection, ask, decision, press.standing_seconds)
             decision = replace(decision, stands_until=decision.at + press.standing_seconds)
         after = ask
@@ -149,7 +157,8 @@ class Decisions:
             audit.append(connection, ask.record(user.email, "page", "edit", detail=", ".join(revised.edit.names)))
             after = replace(ask, call=revised.call, stages=revised.stages, briefings=revised.briefings or None)
             after = replace(after, edits=(*(ask.edits or ()), revised.edit), revision=ask.revision + 1)
-            decision = replace(decision, stage=revised.stage, revision=after.revision)
+            if counts:
+                decision = replace(decision, stage=revised.stage, revision=after.revision)
         after = stored.add_decision(connection, after, decision)
         is_approved = after.first_open_stage() is None
         if is_approved and not revised:
@@ -200,8 +209,9 @@ class Decisions:
                 )
         again = Screening(screening.caller, screening.installation, values)
         types = {name: each for name, each in (old.types or {}).items() if name in names}
-        edit = Edit(user.id, user.email, time.time(), _of(old, names), _of(new, names), ask.stages, types)
-        stages, index = _with_editor(again.stages(), stage, user, ask.caller_id)
+        is_adjusted = not all(_is_as_entered(changes[name], new.values.get(name)) for name in names)
+        edit = Edit(user.id, user.email, time.time(), _of(old, names), _of(new, names), ask.stages, types, is_adjusted)
+        stages, index = _with_editor(again.stages(), stage, user, ask.caller_id, is_author=bool(self._access.author))
         return Revised(edit, ask_secrets.masked(new), stages, index, await self._calls.brief(again))
 
 
@@ -231,6 +241,34 @@ def _changes(ask: Ask, entered: dict[str, Any]) -> dict[str, Any]:
     return {name: typed.get(name) for name in names if not surfaces.is_same(typed.get(name), untouched.get(name))}
 
 
+def _has_lost_inputs(ask: Ask, data_model: dict[str, Any]) -> bool:
+    """Whether an answer comes from a page with inputs that a site's rule has since taken away."""
+    stage = ask.stages[ask.stage]
+    if not (own := stage.unmerged):
+        return False
+    entered, kept = data_model.get(EDITS), {name for each in ask.stages for name in each.edit}
+    has_lost_edit = isinstance(entered, dict) and any(name in entered for name in set(own.edit) - kept)
+    return has_lost_edit or bool(data_model.get(STANDING) and own.standing and not stage.standing)
+
+
+def _is_as_entered(entered: Any, value: Any) -> bool:
+    """Whether a recorded value is the one that was entered, however it is spelt."""
+    if isinstance(entered, dict) and isinstance(value, dict):
+        return all(_is_as_entered(entered.get(key), value.get(key)) for key in entered | value)
+    if isinstance(entered, list) and isinstance(value, list):
+        return len(entered) == len(value) and all(map(_is_as_entered, entered, value))
+    return bool(_meaning(entered) == _meaning(value))
+
+
+def _meaning(value: Any) -> Any:
+    """Read a value as a number or a time, if it is one."""
+    for read in (Decimal, datetime.fromisoformat):
+        with suppress(ArithmeticError, ValueError):
+            if (found := read(str(value))) == found:  # NaN is only a word
+                return found
+    return value
+
+
 def _of(record: CallRecord, names: list[str]) -> dict[str, Any]:
     return {name: record.values[name] for name in names if name in record.values}
 
@@ -254,14 +292,16 @@ def _allows(condition: str, values: Values, asked: Values) -> bool:
 
 
 def _with_editor(
-    stages: tuple[Stage, ...], pressed: Stage, user: User, caller_id: str
+    stages: tuple[Stage, ...], pressed: Stage, user: User, caller_id: str, *, is_author: bool
 ) -> tuple[tuple[Stage, ...], int]:
     """Find the stage for which an editor's approval counts. If the new values have none, one is added to record it."""
-    theirs = [
-        index
-        for index, each in enumerate(stages)
-        if (each.by == pressed.by or each.by.includes(user, caller_id)) and (pressed.passkey or not each.passkey)
-    ]
+
+    def may_decide(stage: Stage) -> bool:
+        # Someone to whom a stage has escalated speaks for that rule alone, and not for its group's other rules.
+        is_same = stage.by == pressed.by and (is_author or stage.rule_id == pressed.rule_id)
+        return is_same or stage.by.includes(user, caller_id)
+
+    theirs = [index for index, each in enumerate(stages) if may_decide(each) and (pressed.passkey or not each.passkey)]
     if same := [index for index in theirs if stages[index].rule_id == pressed.rule_id] or theirs:
         return stages, same[0]
     return (Stage(pressed.by, why="An approver edited the call, and their rule no longer holds it."), *stages), 0

@@ -1,6 +1,7 @@
 """How an ask stands, as its caller's model reads it."""
 
 import re
+import time
 from typing import Any
 
 import msgspec
@@ -146,7 +147,7 @@ async def _meaning(asks: Asks, ask: Ask, user_id: str) -> str:
     if ask.is_approval and ask.answer and ask.answer.name != APPROVE:
         who = who_answered(ask, ask.answer, await hides_members(asks.access, ask, user_id))
         return f"The call was rejected by {who}, so it did not run."
-    if ask.status == "failed" and ask.is_approval and ask.runs:
+    if ask.status == "failed" and ask.is_approval and ask.runs and time.time() < ask.expires_at:
         return f"Its approver can run it again at {ask.url(asks.public_url)}"
     return ask.reason or _MEANINGS.get(ask.status, "").format(url=ask.url(asks.public_url))
 

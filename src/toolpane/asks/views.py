@@ -152,7 +152,9 @@ def _answered(ask: Ask, answer: Answer) -> dict[str, Any]:
 
 async def _alerts(asks: Asks, ask: Ask, viewer: User, *, decides: bool) -> list[str]:
     alerts = [edit_in_words(each, isinstance(viewer, Visitor)) for each in ask.edits or ()]
-    if any(each.revision < ask.revision for each in ask.decisions):
+    if ask.edits and ask.edits[-1].is_adjusted:
+        alerts[-1] += " The tool made that of what was entered, so the edit did not count as an approval."
+    elif any(each.revision < ask.revision for each in ask.decisions):
         alerts[-1] += " Earlier approvals no longer count."
     if not decides:
         return alerts

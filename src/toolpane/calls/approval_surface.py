@@ -1,5 +1,6 @@
 """What an approver is shown of a held call: every value that its handler will get, laid out for any reader."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ import msgspec
 from toolpane import jsontext, surfaces
 from toolpane.approval import Stage, duration_in_words
 from toolpane.apps.model import Tool
+from toolpane.apps.schemas import DIGITS
 from toolpane.apps.subschemas import Subschemas, members
 from toolpane.store.records import CallRecord, ValuePath
 from toolpane.surfaces.bindings import pointer
@@ -31,6 +33,11 @@ MAX_DEPTH = 4
 MAX_COMPONENTS = 3000
 
 _WORDS = {"true": "Yes", "false": "No", "null": "Nothing", '""': "Empty", "[]": "Empty list", "{}": "No entries"}
+_NUMERAL = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_DURATION = re.compile(
+    r"-?P((?P<year>\d+)Y)?((?P<month>\d+)M)?((?P<week>\d+)W)?((?P<day>\d+)D)?"
+    r"(T((?P<hour>\d+)H)?((?P<minute>\d+)M)?((?P<second>\d+(\.\d+)?)S)?)?"
+)
 
 
 def approval_surface(
@@ -103,6 +110,7 @@ class _Layout:
     def __init__(self, tool: Tool, call: CallRecord) -> None:
         self.components: list[dict[str, Any]] = []
         self._schemas, self._defaulted = Subschemas(tool.input.listed), set(call.defaulted)
+        self._parts, self._enum_names = tool.input.parts, dict(call.enum_names)
 
     def add(self, kind: str, **props: Any) -> str:
         self.components.append(component := {"id": f"part-{len(self.components)}", "component": kind, **props})
@@ -124,7 +132,7 @@ class _Layout:
         if word := _word(value):
             return self.add("Badge", variant="outline", label=word)
         if not isinstance(value, dict | list):
-            return self.add("Text", content=_visible(value))
+            return self.add("Text", content=self._text(value, path))
         inner = self._schemas.applying(schemas)
         if isinstance(value, list) and all(map(_is_short, value)):
             return self.add("List", items=[self._cell(each, (*path, index)) for index, each in enumerate(value)])
@@ -147,9 +155,25 @@ class _Layout:
         return self.add("DataTable", data=data, columns=columns, pageSize=100)
 
     def _cell(self, value: Any, path: ValuePath) -> str:
-        # With no badge to set a word apart, a text that reads like one is put in quotes.
-        text = _word(value) or (jsontext.dumps(value) if value in _WORDS.values() else _visible(value))
-        return text + self._mark(path)
+        return (_word(value) or self._text(value, path)) + self._mark(path)
+
+    def _text(self, value: Any, path: ValuePath) -> str:
+        """Write a text or a number. A text that could be taken for another value is put in quotes."""
+        if not isinstance(value, str):
+            return _visible(value) + (f" ({self._enum_names[path]})" if path in self._enum_names else "")
+        if value in _WORDS.values() or (_NUMERAL.fullmatch(value) and _takes_both(self._declared(path))):
+            return jsontext.dumps(value)
+        duration = _DURATION.fullmatch(value)
+        if duration and any(each.get("format") == "duration" for each in self._declared(path)):
+            return _duration_in_words(duration)
+        return _visible(value)
+
+    def _declared(self, path: ValuePath) -> list[dict[str, Any]]:
+        """Find the schemas of a value as they were written. The listed ones do not tell a Decimal from a union."""
+        schemas = self._parts.applying([self._parts.root])
+        for step in path:
+            schemas = self._parts.applying(members(schemas, step))
+        return schemas
 
     def _mark(self, path: ValuePath) -> str:
         return " (default)" if path in self._defaulted else ""
@@ -170,6 +194,26 @@ def _labels(names: list[str], schemas: list[dict[str, Any]]) -> dict[str, str]:
 
 def _word(value: Any) -> str | None:
     return _WORDS.get(jsontext.dumps(value)) if value is True or not value else None
+
+
+def _takes_both(schemas: list[dict[str, Any]]) -> bool:
+    """Whether a number and a text of the same digits are two values here. For a Decimal, they are one."""
+    kinds = {kind for each in schemas if DIGITS not in each for kind in _kinds(each)}
+    return not kinds or ("string" in kinds and bool(kinds & {"integer", "number"}))
+
+
+def _kinds(schema: dict[str, Any]) -> list[str]:
+    """List the types that a schema names, or that its fixed values have."""
+    named = schema.get("type", [])
+    fixed = schema.get("enum", [schema["const"]] if "const" in schema else [])
+    return ([named] if isinstance(named, str) else named) + [
+        "string" if type(each) is str else "number" for each in fixed if type(each) in (str, int, float)
+    ]
+
+
+def _duration_in_words(duration: re.Match[str]) -> str:
+    parts = [f"{count} {unit}{'s' * (count != '1')}" for unit, count in duration.groupdict().items() if count]
+    return f"{'minus ' * duration[0].startswith('-')}{', '.join(parts)} ({duration[0]})" if parts else duration[0]
 
 
 def _is_short(value: Any) -> bool:

@@ -59,7 +59,9 @@ class Screening:
         payload = self.values.settled()
         try:
             if not isinstance(condition, str):
-                return bool(call_by_name(condition, payload, self._context))
+                if (verdict := call_by_name(condition, payload, self._context)) is None:
+                    raise TypeError("a condition must return a value")  # a forgotten `return` would pass every call
+                return bool(verdict)
             compiled = expression(condition)
             variables = {"args": for_cel(self.values.plain(compiled.arguments))}
             if compiled.reads_user:

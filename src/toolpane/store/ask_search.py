@@ -64,7 +64,7 @@ def fields_in(value: Any, name: str = "") -> Iterator[Field]:
     elif isinstance(value, list | tuple):
         for each in value:
             yield from fields_in(each, name)
-    elif text := words(value):
+    elif text := words(value).strip():
         yield name, text
 
 

@@ -71,6 +71,8 @@ class Edit(Struct, frozen=True):
     stages: tuple[Stage, ...]
     # Of the values `before`, as a `CallRecord` has them.
     types: dict[str, Any] = {}
+    # Whether the tool's validation made other values of those entered, so that the editor has not seen them.
+    is_adjusted: bool = False
 
     @property
     def names(self) -> list[str]:

@@ -20,3 +20,5 @@ class CallRecord(Struct, frozen=True):
     # By argument, the Python types that its JSON stands for. None for a call held in format 0002, which has the
     # arguments as they were sent.
     types: dict[str, Any] | None = None
+    # The name of each member of an enum whose value is not text, and so says little by itself.
+    enum_names: list[tuple[ValuePath, str]] = []

@@ -180,7 +180,8 @@ class Recorder:
                 raise _Unrecordable((key,), "a value that contains itself") from None
             if shape:
                 types[key] = shape
-        return CallRecord(json, writer.defaulted, writer.secrets, msgspec.json.decode(jsontext.encode(types)))
+        shapes = msgspec.json.decode(jsontext.encode(types))
+        return CallRecord(json, writer.defaulted, writer.secrets, shapes, writer.enum_names)
 
     def _rebuilt(self, record: CallRecord) -> dict[str, Any]:
         """The arguments of a record, once writing them again has given that record."""
@@ -268,6 +269,7 @@ class _Writer:
         self._recorder = recorder
         self.defaulted: list[ValuePath] = []
         self.secrets: list[ValuePath] = []
+        self.enum_names: list[tuple[ValuePath, str]] = []
 
     def inside(self, place: _Place, key: str, schemas: list[Any], is_default: bool | None = None) -> _Place:
         """The place of a field. Unless its object knows better, it is a default if the caller sent the rest."""
@@ -292,6 +294,8 @@ class _Writer:
         name = self._recorder.name_of(cls)
         if isinstance(value, Enum):
             json, inner = self.write(value.value, place)
+            if value.name and type(json) is not str and not place.in_secret:
+                self.enum_names.append((place.path, value.name))
             return json, Shape(name, None if place.in_secret else value.name, [inner])
         if isinstance(value, _SECRETS):
             json, inner = self.write(value.get_secret_value(), place)
