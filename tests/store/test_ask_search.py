@@ -32,3 +32,8 @@ def test_a_long_value_is_cut_and_crowds_out_no_short_one():
 def test_a_call_held_by_the_first_release_is_masked_by_name():
     masked = masked_by_name({"shipping": "Oslo", "pin": "1", "logins": [{"apiKey": "2", "Password": "3"}]})
     assert [text for _, text in fields_in(masked)] == ["Oslo", *["••••••••"] * 3]
+
+
+def test_a_preview_has_no_name_without_a_value_and_no_json():
+    values = {"due": None, "note": " ", "to": {"city": "Oslo", "floors": [2]}}
+    assert summarize("Title", [], fields_in(values))[0] == [("city", "Oslo"), ("floors", "2")]
