@@ -31,13 +31,14 @@ from toolpane.calls.limits import (
 )
 from toolpane.calls.opening import AskOpener
 from toolpane.calls.relayed import check_relayed
-from toolpane.calls.results import Result, Terms, check_result, failure
+from toolpane.calls.results import Result, Terms, check_result, failure, for_visitor
 from toolpane.calls.returned import BadResult, check_output
 from toolpane.calls.stages import Screening
 from toolpane.errors import NotFound, PlacedError, Refused, ToolError
 from toolpane.installs.standing import Standing
 from toolpane.installs.versions import Versions
 from toolpane.jobs.scheduler import Scheduler
+from toolpane.people import Visitor
 from toolpane.problems import did_you_mean, sentence
 from toolpane.runners.automation import HttpReply
 from toolpane.runners.dispatch import Runners
@@ -113,7 +114,8 @@ class Pipeline:
                 result.ask = await self._opener.open(call, installation, result, terms)
             return _noted(record, "error" if result.is_error else "ok", result)
         except (Exception, SystemExit, asyncio.CancelledError) as error:
-            return replace(self._failed(call, record, attempt, error), has_run=attempt.has_started)
+            result = replace(self._failed(call, record, attempt, error), has_run=attempt.has_started)
+            return for_visitor(result) if isinstance(call.caller.user, Visitor) else result
         finally:
             record.milliseconds = (time.time() - record.at) * 1000
             if attempt.standing:
@@ -185,7 +187,9 @@ class Pipeline:
         attempt.has_started, attempt.may_have_written = True, tool.verb != "GET" or isinstance(call, Continuation)
         app, version, user, site = installation.app, installation.version, call.caller.user, call.caller.site
         start = partial(self._start_errand, call, version)
-        invocation = Invocation(user, site, app, version, self._services, start, call.progress, installation.approvals)
+        invocation = Invocation(
+            user, site, app, version, self._services, start, call.progress, installation.approvals, installation.allowed
+        )
         if isinstance(call, FollowUp):
             invocation.id = call.ask.id
             invocation.approved = tuple(Approved.of(e.user_id, e.email, e.at, e.comment) for e in call.ask.approvals)
@@ -267,6 +271,8 @@ class Pipeline:
             return Result(failure(str(error)).content, is_error=True, connect_to=call.app)
         if attempt.has_started:
             record.outcome = "error"
+        elif isinstance(error, Outage) and not isinstance(call, FollowUp):  # whose ask says so itself
+            return failure(f"It did not run. {error}", error.status)
         warning = f" `{record.target}` had started, so check what it has done before you repeat it."
         result = failure(str(error) + warning * attempt.may_have_written, error.status)
         if isinstance(error, ServerError) and attempt.has_started:
