@@ -113,6 +113,21 @@ def test_a_call_that_was_edited_since_it_was_shown_is_not_approved_with_the_rest
     assert site.caller.wait(edited, 0)["status"] == "pending"
 
 
+def test_those_decided_together_show_what_ran_and_how_it_ended(site, page):
+    lowered, other = (site.caller.ask("refund", order=f"LOW-{n}", amount=800 + n) for n in range(2))
+    site.press("colleague", other, "approve")
+    site.visit(page, "finance")
+    page.get_by_label("Select all").check()
+    page.get_by_role("button", name="Review together").click()
+    shows(page, "LOW-1 was refunded before.")
+    site.press("colleague", lowered, "approve", edit={"amount": 750})
+    site.press("finance", lowered, "approve", revision=1)
+    page.get_by_role("button", name="Approve 2").click()
+    expect(page.locator("#request").get_by_text("750", exact=True)).to_be_visible()
+    expect(page.locator("#request").get_by_text("800", exact=True)).to_have_count(0)
+    expect(page.locator("#request .ask-status .badge")).to_have_text(["Approved", "Approved"])
+
+
 def test_on_a_phone_the_list_and_the_request_take_turns(site, page, axe):
     first, second = site.pay("PHONE-1", vendor="W" * 200), site.pay("PHONE-2")
     page.set_viewport_size({"width": 360, "height": 700})

@@ -18,10 +18,18 @@ function valuesOf(surface) {
   return { ...surface, components };
 }
 
-/** @param {import("./request.js").Shown} shown */
-function card({ html, view }) {
+/** An approval's warnings, previews and values. @param {import("../ask/element.js").AskView} view */
+function partsOf(view) {
   const surface = new SurfaceElement();
   surface.show(valuesOf(view.surface), { interactive: false, imageHosts: view.imageHosts });
+  const alerts = view.alerts.map((text) =>
+    htmlNode("p", { class: "alert ask-result", "data-variant": "warning" }, text),
+  );
+  return [...alerts, ...view.briefings.map((each) => resultNode(each, view.imageHosts)), surface];
+}
+
+/** @param {import("./request.js").Shown} shown */
+function card({ html, view }) {
   const status = box("ask-status");
   /** @param {typeof view} now */
   const tell = (now) =>
@@ -30,19 +38,26 @@ function card({ html, view }) {
       box("ask-note", now.note),
     );
   if (!view.canAnswer || view.note) tell(view);
-  const alerts = view.alerts.map((text) =>
-    htmlNode("p", { class: "alert ask-result", "data-variant": "warning" }, text),
-  );
-  const briefings = view.briefings.map((each) => resultNode(each, view.imageHosts));
-  const node = htmlNode(
-    "li",
-    {},
-    parsed(html).querySelector(".heading p") ?? "",
-    ...alerts,
-    ...briefings,
-    surface,
-    status,
-  );
+  const heading = parsed(html).querySelector(".heading p") ?? "";
+  const node = htmlNode("li", {}, heading, ...partsOf(view), status);
+  let latest = view;
+
+  /** @param {typeof view} now @param {boolean} isLate */
+  function update(now, isLate) {
+    // A verdict must not stand under values that an edit has replaced.
+    if (now.surface && now.edition !== latest.edition) node.replaceChildren(heading, ...partsOf(now), status);
+    latest = now;
+    tell(now);
+    if (isLate) status.append(htmlNode("p", { class: "problem" }, "Your answer came too late, and did not count."));
+  }
+
+  /** Says how a call that was set off has ended. */
+  async function follow() {
+    const isLate = latest.counted === false;
+    while (latest.status === "running" && node.isConnected) {
+      update(await pageChannel.next(view.id, latest.revision), isLate);
+    }
+  }
 
   /** Only one that failed is worth sending again. @param {string} button @param {string} comment */
   async function decide(button, comment) {
@@ -50,16 +65,14 @@ function card({ html, view }) {
       // It names the revision that was read, so an approval does not count if the call has been edited since.
       const dataModel = { ...view.surface.data_model, comment };
       const reply = await pageChannel.answer(view.id, button, dataModel, view.stage);
-      tell(reply);
-      if (!reply.counted)
-        status.append(htmlNode("p", { class: "problem" }, "Your answer came too late, and did not count."));
+      update(reply, !reply.counted);
       return reply.counted ? "counted" : "late";
     } catch (/** @type {any} */ error) {
       status.replaceChildren(htmlNode("p", { class: "problem", role: "alert" }, error.message));
       return "failed";
     }
   }
-  return { node, decide, isOpen: view.canAnswer };
+  return { node, decide, follow, isOpen: view.canAnswer };
 }
 
 /** Makes the form. What it decides is what it has read here. @param {string[]} ids @param {AbortSignal} signal */
@@ -90,9 +103,12 @@ export async function batchForm(ids, signal) {
       const counted = ends.filter((end) => end === "counted").length;
       const done = `${button === approve ? "Approved" : "Rejected"} ${counted} of ${open.length}.`;
       outcome.textContent = counted < open.length ? `${done} The others say why not.` : done;
+      const answered = open.filter((_, index) => ends[index] !== "failed");
       open = open.filter((_, index) => ends[index] === "failed");
       offer();
       outcome.focus();
+      // One at a time, since a browser has few connections.
+      for (const each of answered) await each.follow().catch(() => {});
     };
   }
   offer();
