@@ -114,7 +114,7 @@ def test_an_ask_expires_and_a_follow_up_runs_on_the_version_that_asked(tmp_path)
         press(server, ask, "approve")
         assert client.wait(ask)["result"] == "old"
         late = client.ask("run")
-        eventually(lambda: "Expired" in server.http.get("/asks").text)
+        eventually(lambda: ">Expired</span>" in server.http.get("/asks").text)
         assert press(server, late, "approve").json()["status"] == client.wait(late)["status"] == "expired"
 
 

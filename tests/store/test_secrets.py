@@ -62,6 +62,8 @@ def test_only_the_modules_that_rotation_knows_of_encrypt():
         "vault.py",
         "events.py",
         "ask_secrets.py",
+        "mail.py",
+        "transcript.py",
     }
 
 

@@ -168,6 +168,7 @@ def test_a_second_person_approves(site, browser, chat, model, tmp_path):
     with browser.new_context() as theirs:
         inbox = site.open(theirs.new_page(), "/asks", MANAGER)
         inbox.page.get_by_role("link", name="Run pay?").click()
+        expect(inbox.page.locator("#request:not([aria-busy]) toolpane-ask")).to_be_visible()
         assert not ledger.exists()
         inbox.button("Approve").click()
         chat.ends_with("It is paid.")

@@ -162,6 +162,7 @@ def test_an_approval_outlives_the_next_message_and_its_dot_goes_with_it(site, br
     with browser.new_context() as theirs:
         inbox = site.open(theirs.new_page(), "/asks", MANAGER)
         inbox.page.get_by_role("link", name="Run pay?").click()
+        expect(inbox.page.locator("#request:not([aria-busy]) toolpane-ask")).to_be_visible()
         inbox.button("Approve").click()
         chat.ends_with("It is paid.")
     expect(chat.log.locator("> *")).to_contain_text(["Pay the", "Continued below", "Any", "Not", "Paid 12", "It is"])
@@ -227,8 +228,7 @@ def test_the_studio_names_the_tools_that_a_model_does_not_get(site, page):
     with remote_server() as depot:
         depot.tools = [{"name": f"t{number}"} for number in range(130)] + [{"name": "odd", "inputSchema": {"type": 1}}]
         site.open(page, "/studio/acme/agents/" + site.agent("Many", {"url": depot.url}), ADMIN)
-        expect(page.get_by_text("odd is left out")).to_be_visible()
-        expect(page.get_by_text("It does not get these: t128, t129.")).to_be_visible()
+        expect(page.get_by_text("It does not get these: t128, t129, odd.")).to_be_visible()
 
 
 def test_the_studio_refuses_a_save_from_an_older_tab(site, page):

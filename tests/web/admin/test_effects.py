@@ -159,7 +159,7 @@ def test_no_admin_route_serves_a_member_or_another_sites_admin(org, site, new_si
     for email in (site.member, outsider):
         browser = org.browser(email)
         for route in routes:
-            method, path = min(route.methods), route.path.format(site=site.slug, app=site.app)
+            method, path = min(route.methods), route.path.format(site=site.slug, app=site.app, format="csv", id="0")
             status = browser.request(method, path, data=fields).status_code
             for_outsider = 404 if site.slug in path else 200 if path == "/admin" else 403
             assert status == (for_outsider if email == outsider else 403), (email, path)
