@@ -59,6 +59,7 @@ async def test_it_comes_with_its_app_and_alone_reaches_its_own_actions(core, dat
         await agents.get_agent(core, await person(core, "outsider", "other"), clerk.id)
 
     Setup(data).uninstall("library", "acme")
+    await core.database.hear_others()
     assert [each.id for each in await agents.list_agents(core, member)] == [other.id]
 
 

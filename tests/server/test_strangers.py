@@ -2,7 +2,6 @@
 
 import selectors
 import socket
-import sys
 from contextlib import ExitStack, suppress
 
 import pytest
@@ -10,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.people import MEMBER
-from tests.servers import APPS, TOOLPANE, Server, eventually
+from tests.servers import APPS, Server, eventually
 from tests.sites.setup import PASSWORD, Setup
 from toolpane.bodies import Budget
 
@@ -20,7 +19,6 @@ bodies._strangers = bodies.Budget(5 * bodies.LEAST_BYTES)
 from toolpane.server import protocol
 protocol._long_heads = bodies.Budget(500_000)
 protocol.BODY_SECONDS, protocol.LINGER_SECONDS = 4, 0
-import toolpane.__main__
 """
 
 
@@ -30,9 +28,8 @@ def server(tmp_path_factory):
     setup.user(MEMBER, "acme", password=PASSWORD)
     setup.install(APPS / "office", "acme", expose=True)
     server = Server(setup.data, "serve")
-    server.command = [sys.executable, "-c", SMALL_LIMITS, *server.command[len(TOOLPANE) :]]
     server.token = setup.token(MEMBER, "acme", "office")
-    with server:
+    with server.patch(SMALL_LIMITS):
         yield server
 
 
