@@ -25,6 +25,11 @@ def missing(what):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since many tests wait for a server or a browser."""
+    return (os.cpu_count() or 1) + 1
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Marks as `quick` the tests of the parts that need no other process, unless they ask for one anyway."""

@@ -3,8 +3,12 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.asks.pages import succeeded
 from tests.servers import text_of
+
+pytestmark = pytest.mark.parametrize("new_data", ["sqlite"], indirect=True)
 
 
 def latest(treasury, ask, seconds=20):

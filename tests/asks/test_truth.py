@@ -12,6 +12,8 @@ from tests.asks.pages import succeeded, view, words
 from tests.asks.treasury import TREASURY, shipping
 from tests.servers import eventually, text_of
 
+pytestmark = pytest.mark.parametrize("new_data", ["sqlite"], indirect=True)
+
 
 def says_it_started(text):
     return "had started" in text and "did not run" not in text

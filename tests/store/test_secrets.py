@@ -85,9 +85,13 @@ async def test_what_a_node_writes_during_a_rotation_ends_up_under_the_new_key(va
 
 async def test_a_node_without_the_new_key_stops_using_the_old_one(vault_of, caplog):
     node, operator = await vault_of("old"), await vault_of("old", "new")
+    following = asyncio.create_task(node.follow_key())
     await operator.database.write(rotate, operator, key_id("new"))
     for _ in range(2):
         with pytest.raises(Unavailable, match="which this node lacks"):
             await node.of("local", "app").set("token", "hunter2")
+    while not caplog.messages:
+        await asyncio.sleep(0.01)
+    following.cancel()
     [logged] = caplog.messages
     assert key_id("new") in logged and "TOOLPANE_SECRET_KEY" in logged

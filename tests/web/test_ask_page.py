@@ -120,9 +120,9 @@ def test_a_page_that_is_drawn_before_its_scripts_have_run_takes_no_clicks(office
     page.route("**/login", as_firefox_reads_it)
     page.route("**/times.js", lambda route: held.append(route))
     page.goto(f"{office.server.url}/login", wait_until="commit")
-    expect(button(page, "Sign in")).to_have_css("pointer-events", "none")
+    expect(page.locator("form button").first).to_have_css("visibility", "hidden")
     held[0].continue_()
-    expect(button(page, "Sign in")).to_have_css("pointer-events", "auto")
+    expect(button(page, "Sign in")).to_be_visible()
 
 
 def test_an_ended_session_leads_to_signing_in_and_back_to_the_comment(treasury, page):

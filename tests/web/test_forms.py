@@ -145,6 +145,6 @@ def test_the_chat_s_argument_form_has_the_fields_of_a_root_s_branches(page, site
 def test_the_chat_s_argument_form_sends_every_digit(page, site):
     chat = site.open(page, f"/?agent={site.clerk}")
     chat.input.fill("/transfer")
-    page.get_by_role("option").first.click()
+    page.get_by_role("listbox").get_by_role("option").first.click()
     transfer_with_a_mistake(page)
     expect(chat.log.locator("pre").first).to_contain_text('"id": 9007199254740995')

@@ -213,13 +213,15 @@ def test_adding_needs_a_fresh_sign_in_and_a_reset_or_an_admin_clears(server, pag
 
     approver.add_passkey()
     page.get_by_role("button", name="Remove <b>Laptop</b>").click()
-    eventually(lambda: not approver.held())
+    expect(page.get_by_role("button", name="Remove <b>Laptop</b>")).to_have_count(0)
+    assert not approver.held()
     approver.add_passkey()
     server.setup.write(people.set_org_admin, OPERATOR, approver.email, True)
     page.goto(f"{server.url}/admin/people")
     page.get_by_role("button", name=f"Clear passkeys: {approver.email}").click()
     page.get_by_role("dialog").get_by_role("button", name="Clear passkeys").click()
-    eventually(lambda: not approver.held())
+    expect(page.get_by_role("button", name="Remove <b>Laptop</b>")).to_have_count(0)
+    assert not approver.held()
     approver.add_passkey()
     server.setup.write(links.reset, OPERATOR, approver.email)
     assert approver.held() == []

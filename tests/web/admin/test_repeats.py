@@ -175,7 +175,7 @@ def test_an_admins_lost_replies(org, site, page, visit):
     expect(page.get_by_role("alert")).to_contain_text("did not answer")
     expect(page.get_by_role("switch", name="Exposed: read")).to_be_checked()
 
-    page.get_by_role("link", name="Members", exact=True).click()
+    page.get_by_role("navigation", name="Site").get_by_role("link", name="Members").click()
     page.get_by_label("Email").fill(new_address())
     lose_one_reply(page, "**/invite")
     press(page, "Invite")

@@ -337,7 +337,7 @@ function fieldGroupControl(part, field) {
   };
 }
 
-/** Whether a value has the shape that an input answers with. @param {Record<string, any>} spec @param {any} value @returns {boolean} */
+/** @param {Record<string, any>} spec @param {any} value @returns {boolean} */
 function hasShapeOf(spec, value) {
   const { component, type, format, options, fields, item } = spec;
   if (component === "Select") return asList(options).some((option) => (option?.value ?? option) === value);

@@ -61,7 +61,7 @@ function numberFault(part, text, touched) {
     : `This goes in steps of ${localNumeral(limit("step"))}${from ? ` from ${localNumeral(limit("min"))}` : ""}.`;
 }
 
-/** False only where the server would agree, and that is quick to find out. It checks the rest. @param {string} pattern @param {string} text */
+/** False only where the server would agree. @param {string} pattern @param {string} text */
 function mayMatch(pattern, text) {
   const bare = pattern.replace(/\\[^1-9kp]|\[(?:\\.|[^\]\\[&~])*\]/gi, "x").replaceAll("(?:", "(");
   if (/[^ -~]/.test(text) || /\(\?|\)[*+{]|[[\\]/.test(bare) || pattern.includes("--")) return true;
@@ -224,7 +224,7 @@ export function optionIndex(options, wanted) {
   return exact < 0 ? options.findIndex(({ value }) => asText(value) === asText(wanted)) : exact;
 }
 
-/** A `configure` that calls `draw` when the options are other than before. @param {Part} part @param {() => unknown} draw @param {() => unknown} rest */
+/** Calls `draw` when the options change. @param {Part} part @param {() => unknown} draw @param {() => unknown} rest */
 export function onNewOptions(part, draw, rest) {
   /** @type {any} */
   let listed = part;

@@ -55,7 +55,7 @@ function timesIn(cells) {
   });
 }
 
-/** The cells' places in order: amounts and dates by unit and value, then text. Empty cells are last either way. @param {any[]} cells @param {number} sign */
+/** The cells' places in order: amounts and dates by unit and value, then text. @param {any[]} cells @param {number} sign */
 function sortedPlaces(cells, sign) {
   const [times, amounts, texts] = [timesIn(cells), amountsIn(cells), cells.map(cellText)];
   const hasUnits = new Set(amounts.flatMap((amount) => amount?.unit ?? [])).size > 1;
@@ -70,7 +70,7 @@ function sortedPlaces(cells, sign) {
   });
 }
 
-/** Writes a raw cell in a column's `format`. A cell that does not fit it is shown as it is. @param {any} column @returns {(cell: any) => string} */
+/** Writes a raw cell in a column's `format`. @param {any} column @returns {(cell: any) => string} */
 function cellWriter({ format, currency }) {
   if (format === "date" || format === "datetime") {
     const days = new Intl.DateTimeFormat(undefined, { dateStyle: "medium" });
@@ -115,7 +115,7 @@ function csvCell(cell) {
 /** Excel reads UTF-8 only after a byte order mark. @param {any[][]} rows */
 const csvText = (rows) => `\uFEFF${rows.map((row) => `${row.map(csvCell).join(",")}\r\n`).join("")}`;
 
-/** A host whose sandbox forbids downloads can cancel the event and save the file itself. @param {Element} source @param {string} name @param {string} text */
+/** A host can cancel the event and save the file itself. @param {Element} source @param {string} name @param {string} text */
 function download(source, name, text) {
   const options = { bubbles: true, composed: true, cancelable: true, detail: { name, text } };
   if (!source.dispatchEvent(new CustomEvent("download", options))) return;
@@ -244,7 +244,7 @@ function axisTicks(values) {
   return Array.from({ length: top - Math.floor(low / step) + 1 }, (_, at) => (top - at) * step);
 }
 
-/** Marks are placed in percent and labels are HTML, so text keeps its size at any width. @param {string[]} labels @param {Series[]} series @param {boolean} bars @param {number} every The step between the labels that are shown. */
+/** Labels are HTML, so that text keeps its size. @param {string[]} labels @param {Series[]} series @param {boolean} bars @param {number} every The step between the labels that are shown. */
 function axesChart(labels, series, bars, every) {
   const ticks = axisTicks(series.flatMap(({ values }) => values).filter(Number.isFinite));
   const band = 100 / labels.length;
@@ -285,7 +285,7 @@ function axesChart(labels, series, bars, every) {
   return box("axes", down, plot, across, chartLegend(series.map(({ header }) => header)));
 }
 
-/** Bars on their side, each with its label and value, for labels that do not fit across. @param {string[]} labels @param {Series[]} series */
+/** For labels that do not fit across. @param {string[]} labels @param {Series[]} series */
 function rowsChart(labels, series) {
   const numbers = series.flatMap(({ values }) => values).filter(Number.isFinite);
   const low = Math.min(0, ...numbers);
@@ -301,7 +301,7 @@ function rowsChart(labels, series) {
   return box("bars", ...cells, chartLegend(series.map(({ header }) => header)));
 }
 
-/** What the picture leaves out, or why it is not the one asked for. @param {string[]} labels @param {Series[]} series @param {string} type */
+/** What the picture leaves out. @param {string[]} labels @param {Series[]} series @param {string} type */
 function chartNote(labels, series, type) {
   const lacking = labels.filter((_, at) => series.some(({ values }) => Number.isNaN(values[at])));
   const more = lacking.length > 5 ? ` and ${lacking.length - 5} more` : "";
