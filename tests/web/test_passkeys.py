@@ -220,7 +220,7 @@ def test_adding_needs_a_fresh_sign_in_and_a_reset_or_an_admin_clears(server, pag
     page.goto(f"{server.url}/admin/people")
     page.get_by_role("button", name=f"Clear passkeys: {approver.email}").click()
     page.get_by_role("dialog").get_by_role("button", name="Clear passkeys").click()
-    expect(page.get_by_role("button", name="Remove <b>Laptop</b>")).to_have_count(0)
+    expect(page.get_by_role("button", name=f"Clear passkeys: {approver.email}")).to_have_count(0)
     assert not approver.held()
     approver.add_passkey()
     server.setup.write(links.reset, OPERATOR, approver.email)
