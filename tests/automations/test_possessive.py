@@ -39,7 +39,7 @@ def test_the_search_finds_each_form(source, expected):
 def test_only_the_parser_has_possessive_patterns():
     files = set(Path(toolpane.__file__).parent.rglob("*.py")) - {Path(parser.__file__)}
     found = [(file.name, text) for file in files for text in texts(file.read_bytes()) if is_possessive(text)]
-    assert [each for each in found if each[1] != "+++"] == []  # that one starts a line of a diff
+    assert found == [("definitions.py", "+++")]  # the head of a diff, not a pattern
 
 
 def test_the_parser_gives_re_none_of_its_patterns():
